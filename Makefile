@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: setup demo test lint generate
+
+setup: $(VENV)/.dev
+
+$(VENV)/.base: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: try make PYTHON=python3.11")'
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(PIP) --editable .
+	@touch $@
+
+$(VENV)/.torch: $(VENV)/.base
+	@$(BIN)/python tools/reuse_torch.py $(PYTHON) || $(PIP) --editable '.[demo]'
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.torch
+	$(PIP) --editable '.[dev]'
+	@touch $@
+
+demo: $(VENV)/.torch
+	$(BIN)/python -m operator run config/samples/pytorch-ddp.yaml
+
+test: setup
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,9 @@
+from .events import Event as Event
+from .resource import Key as Key
+from .resource import Model as Model
+from .resource import ObjectMeta as ObjectMeta
+from .resource import OwnerReference as OwnerReference
+from .resource import Resource as Resource
+from .resource import ResourceType as ResourceType
+from .resource import Untyped as Untyped
+from .resource import compact as compact

@@ -1,0 +1,5 @@
+"""Entry point of `python -m trainop` and `python -m operator`."""
+
+from trainop.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,39 @@
+"""The command line.
+
+Each command is a module with `main(arguments) -> int`, imported only when it is asked for, so
+the manager never loads the terminal views or the local cluster. With no command, the manager runs.
+"""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+COMMANDS = {
+    "run": "run a job on this machine, with no cluster",
+    "render": "check a job and print the pods and services that it would get",
+    "describe": "show a job's state, ranks, first failure and timeline",
+    "logs": "print the interleaved logs of a job's ranks",
+    "crd": "print the CustomResourceDefinitions",
+    "rbac": "print the roles that the operator needs",
+}
+
+
+class CommandError(Exception):
+    """Ends a command with a message for the user and no traceback."""
+
+    def __init__(self, message: str, exit_code: int = 1) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command that `arguments` name, and return the process's exit code."""
+    rest = list(sys.argv[1:] if arguments is None else arguments)
+    command = rest.pop(0) if rest and rest[0] in COMMANDS else "manager"
+    try:
+        return int(importlib.import_module(f"trainop.cli.{command}").main(rest))
+    except CommandError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return 130
