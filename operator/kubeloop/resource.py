@@ -27,7 +27,7 @@ class Model(BaseModel):
     not declare are dropped on reading.
     """
 
-    model_config = ConfigDict(**_WIRE_NAMES, frozen=True, use_attribute_docstrings=True)  # type: ignore[typeddict-item]
+    model_config = ConfigDict(**_WIRE_NAMES, frozen=True, use_attribute_docstrings=True)
 
     def to_wire(self) -> dict[str, Any]:
         """Return the JSON form, without the fields that are `None`."""
