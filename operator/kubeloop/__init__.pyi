@@ -7,3 +7,8 @@ from .resource import Resource as Resource
 from .resource import ResourceType as ResourceType
 from .resource import Untyped as Untyped
 from .resource import compact as compact
+from .scalars import Int32 as Int32
+from .scalars import Int64 as Int64
+from .scalars import IntOrString as IntOrString
+from .scalars import Quantity as Quantity
+from .scalars import Time as Time
