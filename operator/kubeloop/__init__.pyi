@@ -1,3 +1,12 @@
+from .crds.markers import Column as Column
+from .crds.markers import Keywords as Keywords
+from .crds.markers import Marker as Marker
+from .crds.markers import Rule as Rule
+from .crds.markers import Scale as Scale
+from .crds.markers import SchemaOf as SchemaOf
+from .crds.markers import ShortName as ShortName
+from .crds.rules import Violation as Violation
+from .crds.rules import violations as violations
 from .events import Event as Event
 from .resource import Key as Key
 from .resource import Model as Model

@@ -1,0 +1,106 @@
+"""What a job does when a pod fails."""
+
+from typing import Annotated
+
+from kubeloop import Int32, Int64, Keywords, Marker, Model, Rule
+from trainop_api.rules import MAX_FAILURE_RULES, NOT_NEGATIVE, one_of
+
+_NOT_EMPTY = Rule("size(self) > 0", "must have at least one entry", len)
+
+
+class OnExitCodes(Model):
+    """Matches a pod by the exit code of a container that failed."""
+
+    container_name: Annotated[str | None, Keywords(maxLength=63)] = None
+    """The container to look at. By default any container of the template, init containers too."""
+
+    operator: Annotated[str, one_of("In", "NotIn")]
+    """In matches the listed codes, and NotIn all the others."""
+
+    values: Annotated[tuple[Int32, ...], _NOT_EMPTY, Keywords(maxItems=255)]
+    """The exit codes. With In, 0 may not be among them."""
+
+    @classmethod
+    def crd_markers(cls) -> list[Marker]:
+        return [
+            Rule(
+                "self.operator != 'In' || !(0 in self.values)",
+                "0 is a success and never matches In: remove it",
+                lambda matcher: matcher["operator"] != "In" or 0 not in matcher["values"],
+                field=".values",
+            )
+        ]
+
+
+class OnPodCondition(Model):
+    """Matches a pod by one of its conditions."""
+
+    type: str
+    """The condition's type, such as DisruptionTarget."""
+
+    status: Annotated[str, one_of("True", "False", "Unknown")] = "True"
+    """The condition's status: True (the default), False or Unknown, in quotes."""
+
+
+class FailureRule(Model):
+    """What to do about one sort of failure. It has exactly one matcher."""
+
+    action: Annotated[str, one_of("FailJob", "Ignore", "Count")]
+    """FailJob ends the job. Ignore restarts without spending backoffLimit. Count restarts and
+    spends one."""
+
+    on_exit_codes: OnExitCodes | None = None
+    """Matches by the exit code of a container that failed."""
+
+    on_pod_conditions: Annotated[
+        tuple[OnPodCondition, ...] | None, _NOT_EMPTY, Keywords(maxItems=20)
+    ] = None
+    """Matches a pod that has any of these conditions."""
+
+    @classmethod
+    def crd_markers(cls) -> list[Marker]:
+        return [
+            Rule(
+                "has(self.onExitCodes) != has(self.onPodConditions)",
+                "must have exactly one of onExitCodes and onPodConditions",
+                lambda rule: ("onExitCodes" in rule) != ("onPodConditions" in rule),
+            )
+        ]
+
+
+class FailurePolicy(Model):
+    """What restarts after a failure, and when a job counts as stuck."""
+
+    restart_scope: Annotated[str | None, one_of("Pod", "Gang")] = None
+    """Pod (the default) replaces the pod that failed. Gang replaces all pods, as a new attempt.
+    It can be edited only while the job is suspended."""
+
+    rules: Annotated[
+        tuple[FailureRule, ...] | None,
+        Rule(
+            f"size(self) <= {MAX_FAILURE_RULES}",
+            f"may have at most {MAX_FAILURE_RULES} rules: merge those with the same action",
+            lambda rules: len(rules) <= MAX_FAILURE_RULES,
+        ),
+        Keywords(maxItems=2 * MAX_FAILURE_RULES),
+    ] = None
+    """The first rule that matches a failure decides. With no match, the role's restartPolicy does.
+    They can be edited only while the job is suspended."""
+
+    startup_timeout_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
+    """An attempt has failed if its pods are not all running this long after they were asked for.
+    0 turns it off."""
+
+    stall_timeout_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
+    """An attempt has failed if, having logged once, none of its containers logs a line for this
+    long. 0 turns it off."""
+
+    stall_log_text: str | None = None
+    """Only log lines that hold this plain text count as progress for stallTimeoutSeconds."""
+
+    force_delete_after_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
+    """A pod still terminating this long after its grace period, on a node that is gone or not
+    Ready, is deleted by force. Its processes may still be running there. 0 turns it off."""
+
+    avoid_node_after_failures: Annotated[Int32 | None, NOT_NEGATIVE] = None
+    """New pods keep off a node on which this many counted failures began. 0 turns it off."""

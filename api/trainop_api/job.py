@@ -1,0 +1,236 @@
+"""What every kind of job has: roles of replicas, a run policy and a status."""
+
+import functools
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field
+from pydantic.alias_generators import to_camel
+
+from kubeloop import Column, Int32, Keywords, Marker, Model, Resource, Rule, Scale, SchemaOf
+from trainop_api.rules import (
+    MAX_CONTAINERS,
+    MAX_NAME_LENGTH,
+    MAX_REPLICAS,
+    MAX_ROLES,
+    between,
+    one_of,
+)
+from trainop_api.run_policy import RunPolicy
+from trainop_api.status import JobStatus
+
+_DNS_LABEL = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
+
+# The API server prices a rule by the largest value that the schema allows. Each bound in
+# `Keywords` is there for that, above the limit whose rule explains itself and spares stored jobs.
+PodTemplate = Annotated[
+    dict[str, Any],
+    SchemaOf("V1PodTemplateSpec"),
+    Keywords(maxItems=2 * MAX_CONTAINERS, at="spec.containers"),
+    Keywords(maxItems=2 * MAX_CONTAINERS, at="spec.initContainers"),
+    Rule(
+        f"size(self) >= 1 && size(self) <= {MAX_CONTAINERS}",
+        f"must have from 1 to {MAX_CONTAINERS} containers",
+        lambda containers: 1 <= len(containers) <= MAX_CONTAINERS,
+        at="spec.containers",
+    ),
+    Rule(
+        "self.all(c, has(c.image) && c.image != '')",
+        "each container must have an image",
+        lambda containers: all(container.get("image") for container in containers),
+        at="spec.containers",
+    ),
+]
+
+
+class ReplicaSpec(Model):
+    """One role of a job: a number of pods made from one template."""
+
+    replicas: Annotated[Int32 | None, between(0, MAX_REPLICAS)] = None
+    """How many pods the role has. The default is 1."""
+
+    restart_policy: Annotated[
+        str | None, one_of("Always", "OnFailure", "Never", "ExitCode", "")
+    ] = None
+    """Always, OnFailure, Never or ExitCode, which restarts on codes of 128 and above. The default
+    depends on the kind."""
+
+    template: PodTemplate = Field(default_factory=dict)
+    """The pod template, as in a Deployment. An edit affects only pods created after it."""
+
+    @classmethod
+    def crd_markers(cls) -> list[Marker]:
+        return [
+            Rule(
+                "self.?template.?spec.hasValue()",
+                "must be given, with at least one container",
+                lambda role: "containers" in role["template"].get("spec", {}),
+                on="create",
+                field=".template.spec",
+            )
+        ]
+
+
+ReplicaSpecs = Annotated[
+    Mapping[str, ReplicaSpec],
+    Keywords(maxProperties=2 * MAX_ROLES),
+    Rule(
+        f"size(self) >= 1 && size(self) <= {MAX_ROLES}",
+        f"must have from 1 to {MAX_ROLES} roles",
+        lambda specs: 1 <= len(specs) <= MAX_ROLES,
+        on="create",
+    ),
+]
+"""A job's roles by name. Narrow it with the rules in `trainop_api.rules`."""
+
+
+class JobSpec(Model):
+    """The base of a kind's spec, which adds one `ReplicaSpecs` field named `..._replica_specs`."""
+
+    run_policy: Annotated[RunPolicy, Keywords(default={})] = RunPolicy()
+    """The limits and clean-up of the job."""
+
+    @classmethod
+    @functools.cache
+    def replica_field(cls) -> str:
+        """Return the attribute that holds the roles, or "" if the kind derives them."""
+        return next((name for name in cls.model_fields if name.endswith("replica_specs")), "")
+
+    @classmethod
+    def replica_key(cls) -> str:
+        """Return the wire name of `replica_field`."""
+        return to_camel(cls.replica_field())
+
+    @classmethod
+    def crd_markers(cls) -> list[Marker]:
+        if not (key := cls.replica_key()):
+            return []
+        return [Keywords(required=[key]), _never_restarts_alone(key), _names_own_containers(key)]
+
+
+class Job(Resource):
+    """The base of every kind of job. A kind overrides `spec`."""
+
+    spec: JobSpec = JobSpec()
+
+    status: JobStatus = JobStatus()
+    """What the operator last saw of the job."""
+
+    @property
+    def replica_specs(self) -> Mapping[str, ReplicaSpec]:
+        """The job's roles as they are stored, with no defaults filled in."""
+        specs: Mapping[str, ReplicaSpec] = getattr(self.spec, self.spec.replica_field())
+        return specs
+
+    @property
+    def run_policy(self) -> RunPolicy:
+        """The job's own run policy, without an administrator's defaults."""
+        return self.spec.run_policy
+
+    @classmethod
+    def replica_key(cls) -> str:
+        """Return the name of the roles' field under `spec`, or "" if the kind derives them."""
+        spec: type[JobSpec] = cls.model_fields["spec"].annotation or JobSpec
+        return spec.replica_key()
+
+    @classmethod
+    def scale_role(cls, role: str) -> Scale:
+        """Return the marker that lets `kubectl scale` and autoscalers resize one role."""
+        status = f".status.replicaStatuses.{role}"
+        return Scale(
+            f".spec.{cls.replica_key()}.{role}.replicas", f"{status}.active", f"{status}.selector"
+        )
+
+    @classmethod
+    def crd_markers(cls) -> list[Marker]:
+        key = cls.replica_key()
+        return [
+            Column("State", ".status.conditions[-1:].type"),
+            Column("Age", ".metadata.creationTimestamp", "date"),
+            Column("Ready", ".status.ready"),
+            Column("Restarts", ".status.restarts", "integer"),
+            Column("Reason", ".status['waiting','lastFailure'].reason"),
+            Rule(
+                f"self.metadata.name.matches('{_DNS_LABEL}')",
+                "must start with a letter, end with a letter or digit, and hold only lower-case "
+                "letters, digits and hyphens, since services are named after it",
+                lambda job: re.fullmatch(_DNS_LABEL, job["metadata"]["name"]),
+                on="create",
+                field=".metadata.name",
+            ),
+            *([_has_spec(key), _names_fit(key)] if key else []),
+        ]
+
+
+def name_fits(job: Mapping[str, Any], role: str, replicas: int) -> bool:
+    """Tell whether the name of a role's last pod is short enough for its service."""
+    return len(f"{job['metadata']['name']}-{role}-{max(replicas - 1, 0)}") <= MAX_NAME_LENGTH
+
+
+def name_fits_cel(role: str, replicas: str) -> str:
+    """Return `name_fits` in CEL, given expressions for the role's name and size."""
+    index = f"string({replicas} > 0 ? {replicas} - 1 : 0)"
+    return f"size(self.metadata.name) + size({role}) + size({index}) <= {MAX_NAME_LENGTH - 2}"
+
+
+def _has_spec(key: str) -> Rule:
+    # In Python an absent spec is one with no roles, which the rule on their number reports.
+    return Rule("has(self.spec)", f"must be given, with {key}", on="create", field=".spec")
+
+
+def _names_fit(key: str) -> Rule:
+    fits = name_fits_cel("role", f"self.spec.{key}[role].?replicas.orValue(1)")
+    return Rule(
+        f"!has(self.spec) || self.spec.{key}.all(role, {fits})",
+        f"<name>-<role>-<last index> may have at most {MAX_NAME_LENGTH} characters: "
+        "shorten the name",
+        lambda job: all(
+            name_fits(job, role, spec.get("replicas", 1)) for role, spec in job["spec"][key].items()
+        ),
+        on="create",
+        field=".metadata.name",
+    )
+
+
+def _never_restarts_alone(key: str) -> Rule:
+    def check(spec: dict[str, Any]) -> bool:
+        policy = spec["runPolicy"].get("failurePolicy", {})
+        always = any(role.get("restartPolicy") == "Always" for role in spec[key].values())
+        return not (always and (policy.get("restartScope") == "Gang" or policy.get("rules")))
+
+    policy = "self.runPolicy.failurePolicy"
+    return Rule(
+        f"!has({policy}) || ({policy}.?restartScope.orValue('') != 'Gang' && "
+        f"size({policy}.?rules.orValue([])) == 0) || "
+        f"self.{key}.all(role, self.{key}[role].?restartPolicy.orValue('') != 'Always')",
+        "restartScope Gang and rules need every exit to end its pod, which restartPolicy Always "
+        "prevents: use OnFailure",
+        check,
+        field=".runPolicy.failurePolicy",
+    )
+
+
+def _names_own_containers(key: str) -> Rule:
+    lists = ("containers", "initContainers")
+
+    def check(spec: dict[str, Any]) -> bool:
+        rules = spec["runPolicy"].get("failurePolicy", {}).get("rules", ())
+        named = {rule.get("onExitCodes", {}).get("containerName") for rule in rules} - {None}
+        pods = [role["template"].get("spec", {}) for role in spec[key].values()]
+        return named <= {c.get("name") for pod in pods for at in lists for c in pod.get(at, ())}
+
+    declared = " || ".join(
+        f"has(role.template) && has(role.template.spec) && has(role.template.spec.{at}) && "
+        f"role.template.spec.{at}.exists(c, c.name == rule.onExitCodes.containerName)"
+        for at in lists
+    ).replace("role.", f"self.{key}[role].")
+    return Rule(
+        "!self.runPolicy.?failurePolicy.?rules.hasValue() || "
+        "self.runPolicy.failurePolicy.rules.all(rule, "
+        f"!rule.?onExitCodes.?containerName.hasValue() || self.{key}.exists(role, {declared}))",
+        "a containerName is in no role's template: correct it, or leave it out to match any",
+        check,
+        on="create",
+        field=".runPolicy.failurePolicy.rules",
+    )

@@ -1,0 +1,129 @@
+"""The limits and clean-up of a job, whatever its kind."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import WithJsonSchema
+
+from kubeloop import Int32, Int64, Keywords, Marker, Model, Quantity, Rule, Violation, violations
+from trainop_api.failure_policy import FailurePolicy
+from trainop_api.rules import NOT_NEGATIVE, one_of
+
+MANAGED_BY_OPERATOR = "kubeflow.org/training-operator"
+MANAGED_BY_MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+
+
+class SchedulingPolicy(Model):
+    """What a gang scheduler is told about the job."""
+
+    min_available: Annotated[Int32 | None, NOT_NEGATIVE] = None
+    """How many pods must fit before any is placed. By default all of them."""
+
+    queue: Annotated[
+        str | None,
+        Rule("self == oldSelf", "spec.runPolicy.schedulingPolicy.queue is immutable", on="update"),
+    ] = None
+    """The Volcano queue, by default the one named default. It cannot change to another."""
+
+    min_resources: Mapping[str, Quantity] | None = None
+    """The resources that must be free before any pod is placed. By default what the first
+    minAvailable pods request."""
+
+    priority_class: str | None = None
+    """The PriorityClass of the Volcano PodGroup. It is not copied to the pods."""
+
+    schedule_timeout_seconds: Annotated[Int32 | None, NOT_NEGATIVE] = None
+    """How long scheduler-plugins waits for the whole gang."""
+
+
+class RunPolicy(Model):
+    """The limits and clean-up of a job."""
+
+    clean_pod_policy: Annotated[str | None, one_of("None", "Running", "All")] = None
+    """Which pods are deleted when the job finishes: None, Running or All. If unset, none is
+    deleted, but the live pods of a failed job are stopped."""
+
+    ttl_seconds_after_finished: Annotated[Int32 | None, NOT_NEGATIVE] = None
+    """The job is deleted this long after it finishes. By default it is kept."""
+
+    active_deadline_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
+    """The job fails this long after it started or was last resumed. By default there is no limit."""
+
+    backoff_limit: Annotated[Int32 | None, NOT_NEGATIVE] = None
+    """How many restarts are allowed before the job fails. By default there is no limit."""
+
+    suspend: Annotated[bool, Keywords(default=False)] = False
+    """While true, the job has no pods. Setting it to false starts them from the current
+    templates."""
+
+    managed_by: Annotated[str | None, one_of(MANAGED_BY_OPERATOR, MANAGED_BY_MULTIKUEUE)] = None
+    """Who runs the job: kubeflow.org/training-operator (the default) or
+    kueue.x-k8s.io/multikueue. It cannot be added, changed or removed later."""
+
+    scheduling_policy: SchedulingPolicy | None = None
+    """What a gang scheduler is told about the job. It matters only with gang scheduling on."""
+
+    failure_policy: FailurePolicy | None = None
+    """What restarts after a failure, and when the job counts as stuck."""
+
+    @classmethod
+    def crd_markers(cls) -> list[Marker]:
+        return [
+            Rule(
+                f"!has(self.failurePolicy) || self.?managedBy.orValue('') != "
+                f"'{MANAGED_BY_MULTIKUEUE}'",
+                "MultiKueue would drop it from its copy of the job: remove it or managedBy",
+                lambda policy: (
+                    "failurePolicy" not in policy
+                    or policy.get("managedBy") != MANAGED_BY_MULTIKUEUE
+                ),
+                field=".failurePolicy",
+            ),
+            Rule(
+                "self.?managedBy == oldSelf.?managedBy",
+                "field is immutable: create the job again to change it",
+                on="update",
+                field=".managedBy",
+            ),
+            Rule(
+                "self.suspend || oldSelf.suspend || "
+                "(self.?failurePolicy.?restartScope.orValue('Pod') == "
+                "oldSelf.?failurePolicy.?restartScope.orValue('Pod') && "
+                "self.?failurePolicy.?rules == oldSelf.?failurePolicy.?rules)",
+                "restartScope and rules can change only while the job is suspended: "
+                "set runPolicy.suspend first",
+                on="update",
+                field=".failurePolicy",
+            ),
+        ]
+
+
+# The operator checks a default before it saves one, so the API server need not on every write.
+_OPAQUE = WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
+
+
+class RunPolicyDefaults(Model):
+    """An administrator's values for the fields of runPolicy that a job leaves unset."""
+
+    clean_pod_policy: str | None = None
+    """As in spec.runPolicy."""
+
+    ttl_seconds_after_finished: Int32 | None = None
+    """As in spec.runPolicy."""
+
+    active_deadline_seconds: Int64 | None = None
+    """As in spec.runPolicy."""
+
+    backoff_limit: Int32 | None = None
+    """As in spec.runPolicy."""
+
+    scheduling_policy: Annotated[SchedulingPolicy, _OPAQUE] | None = None
+    """As in spec.runPolicy."""
+
+    failure_policy: Annotated[FailurePolicy, _OPAQUE] | None = None
+    """As in spec.runPolicy."""
+
+
+def run_policy_violations(policy: RunPolicy | RunPolicyDefaults) -> list[Violation]:
+    """Return the rules that a job with this policy would break, with fields named from it down."""
+    return violations(RunPolicy.model_validate(policy.to_wire()))

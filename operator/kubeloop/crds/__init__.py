@@ -1,0 +1,1 @@
+"""CustomResourceDefinitions from models, and the same checks without a cluster."""

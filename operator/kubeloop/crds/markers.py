@@ -1,0 +1,145 @@
+"""What a model tells the API server beyond its types.
+
+A marker on a field goes in its `Annotated[...]`. Markers on a whole model are returned by its
+class method `crd_markers()`. None of them changes how a model decodes: whatever the API server
+has stored stays readable, also after a rule is added.
+"""
+
+import dataclasses
+import functools
+import types
+import typing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+Path = tuple[str, ...]
+
+EACH = "*"
+"""The step of a path that stands for every item of a list or value of a map."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """A CEL expression over `self` that the API server requires to be true.
+
+        replicas: Annotated[int, Rule("self >= 0", "may not be negative")] = 1
+
+    A rule on an absent field is not evaluated. Rules need Kubernetes 1.30 or newer. The API server
+    refuses a CRD whose rules loop over a list or map of unbounded size: bound it with `Keywords`.
+    """
+
+    cel: str
+    message: str
+    check: Callable[[Any], object] | None = None
+    """The same test on the value's JSON form, for `violations`, which skips a rule without one."""
+
+    _: dataclasses.KW_ONLY
+    on: Literal["write", "create", "update"] = "write"
+    """`write` refuses any write that breaks the rule, unless the stored value broke it too, so an
+    older object stays writable. `create` looks only at a value that was not there before. `update`
+    looks only at one that was, and may read it as `oldSelf`."""
+
+    at: str = ""
+    """Moves the rule down a dotted path of wire names, with `*` for every item or map value."""
+
+    field: str = ""
+    """The field below `self` to blame, as in `.size` or `['Worker'].replicas`."""
+
+
+class Keywords:
+    """OpenAPI keywords for the API server alone, as in `Keywords(maxItems=20, default=[])`.
+
+    This is the only way to a schema default, which is stored in every object and seen by every
+    client. A default in Python stays in Python. `at` is as for `Rule`.
+    """
+
+    def __init__(
+        self, keywords: Mapping[str, Any] | None = None, /, *, at: str = "", **named: Any
+    ) -> None:
+        self.keywords = {**(keywords or {}), **named}
+        self.at = at
+
+
+@dataclasses.dataclass(frozen=True)
+class SchemaOf:
+    """Gives a plain mapping the schema of a kubernetes-asyncio model, such as `V1PodTemplateSpec`.
+
+    The API server then refuses a misspelt field, and Python keeps every field that was stored.
+    The schema has no descriptions or defaults, and server-side apply replaces its lists whole.
+    """
+
+    model: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    """A column of `kubectl get`, or only of `-o wide`. With any column, Age must be declared too."""
+
+    name: str
+    json_path: str
+    type: Literal["string", "integer", "number", "boolean", "date"] = "string"
+    wide: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Scale:
+    """The `scale` subresource, as JSON paths. An HPA needs `selector`; `kubectl scale` does not."""
+
+    spec_replicas: str
+    status_replicas: str
+    selector: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class ShortName:
+    """Another name that kubectl accepts for the kind."""
+
+    name: str
+
+
+Marker = Rule | Keywords | SchemaOf | Column | Scale | ShortName
+
+
+@functools.cache
+def markers_of(model: type[pydantic.BaseModel]) -> tuple[tuple[Path, Marker], ...]:
+    """Return every marker in and below a model, each with the path of the value that it is for."""
+    model.model_rebuild()
+    return tuple(_walk(model, (), frozenset()))
+
+
+def _walk(annotation: Any, path: Path, above: frozenset[type]) -> Iterator[tuple[Path, Marker]]:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is Annotated:
+        yield from _annotated(arguments[0], arguments[1:], path, above)
+    elif origin in (typing.Union, types.UnionType):
+        for member in arguments:
+            yield from _walk(member, path, above)
+    elif isinstance(origin, type) and arguments:
+        element = arguments[-1] if issubclass(origin, Mapping) else arguments[0]
+        yield from _walk(element, (*path, EACH), above)
+    elif hasattr(annotation, "__pydantic_fields__") and annotation not in above:
+        for name, field in annotation.__pydantic_fields__.items():
+            below = (*path, field.alias or name)
+            yield from _annotated(field.annotation, field.metadata, below, above | {annotation})
+        yield from _placed(getattr(annotation, "crd_markers", tuple)(), path)
+    elif hasattr(annotation, "__value__"):  # the `type` statement
+        yield from _walk(annotation.__value__, path, above)
+
+
+def _annotated(
+    annotation: Any, metadata: Iterable[object], path: Path, above: frozenset[type]
+) -> Iterator[tuple[Path, Marker]]:
+    # A schema given by hand takes the place of the type's own, and so of the markers in it.
+    if not any(isinstance(item, pydantic.WithJsonSchema) for item in metadata):
+        yield from _walk(annotation, path, above)
+    yield from _placed(metadata, path)
+
+
+def _placed(metadata: Iterable[object], path: Path) -> Iterator[tuple[Path, Marker]]:
+    for item in metadata:
+        if isinstance(item, Rule | Keywords) and item.at:
+            yield (*path, *item.at.split(".")), item
+        elif isinstance(item, Marker):
+            yield path, item
