@@ -1,3 +1,4 @@
+from .client import Client as Client
 from .crds.markers import Column as Column
 from .crds.markers import Keywords as Keywords
 from .crds.markers import Marker as Marker
@@ -7,6 +8,20 @@ from .crds.markers import SchemaOf as SchemaOf
 from .crds.markers import ShortName as ShortName
 from .crds.rules import Violation as Violation
 from .crds.rules import violations as violations
+from .errors import AlreadyExists as AlreadyExists
+from .errors import ApiError as ApiError
+from .errors import ConfigError as ConfigError
+from .errors import Conflict as Conflict
+from .errors import Expired as Expired
+from .errors import Forbidden as Forbidden
+from .errors import Invalid as Invalid
+from .errors import KubeError as KubeError
+from .errors import NotFound as NotFound
+from .errors import NotLeader as NotLeader
+from .errors import NotServed as NotServed
+from .errors import TooManyRequests as TooManyRequests
+from .errors import Unauthorized as Unauthorized
+from .errors import Unreachable as Unreachable
 from .events import Event as Event
 from .resource import Key as Key
 from .resource import Model as Model
@@ -21,3 +36,7 @@ from .scalars import Int64 as Int64
 from .scalars import IntOrString as IntOrString
 from .scalars import Quantity as Quantity
 from .scalars import Time as Time
+from .selectors import Fields as Fields
+from .selectors import Selector as Selector
+from .wire import Body as Body
+from .wire import Undecodable as Undecodable

@@ -1,0 +1,87 @@
+"""Limits on how fast we ask, and how soon we ask again."""
+
+import asyncio
+import random
+from collections import OrderedDict, deque
+from collections.abc import Hashable
+
+
+class FairSlots:
+    """A semaphore that serves its waiting flows in turn.
+
+    A reconcile is a flow, so one with thousands of requests waiting takes no more of the freed
+    slots than one with four.
+    """
+
+    def __init__(self, size: int) -> None:
+        if size < 1:
+            raise ValueError("at least one request must be allowed in flight")
+        self._free = size
+        self._waiting: OrderedDict[Hashable, deque[asyncio.Future[None]]] = OrderedDict()
+
+    async def acquire(self, flow: Hashable) -> None:
+        """Take a slot, once it is this flow's turn."""
+        if self._free:
+            self._free -= 1
+            return
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.setdefault(flow, deque()).append(turn)
+        try:
+            await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.release()
+            raise
+
+    def release(self) -> None:
+        """Hand a slot to the flow that has gone longest without one."""
+        while self._waiting:
+            flow, turns = self._waiting.popitem(last=False)
+            turn = turns.popleft()
+            if turns:
+                self._waiting[flow] = turns
+            if not turn.cancelled():
+                turn.set_result(None)
+                return
+        self._free += 1
+
+
+class TokenBucket:
+    """Allows `burst` acts at once, and `rate` a second in the long run."""
+
+    __slots__ = ("_burst", "_rate", "_tokens", "_updated")
+
+    def __init__(self, rate: float, burst: int) -> None:
+        if rate <= 0 or burst < 1:
+            raise ValueError("a rate limit needs a positive rate and a burst of at least 1")
+        self._rate, self._burst = rate, burst
+        self._tokens, self._updated = float(burst), asyncio.get_running_loop().time()
+
+    def try_take(self) -> bool:
+        """Take a token if there is one."""
+        self._refill()
+        if allowed := self._tokens >= 1:
+            self._tokens -= 1
+        return allowed
+
+    async def take(self) -> None:
+        """Take a token, waiting in line for it."""
+        self._refill()
+        self._tokens -= 1
+        if self._tokens < 0:
+            await asyncio.sleep(-self._tokens / self._rate)
+
+    def _refill(self) -> None:
+        now = asyncio.get_running_loop().time()
+        self._tokens = min(self._burst, self._tokens + (now - self._updated) * self._rate)
+        self._updated = now
+
+
+def backoff(failures: int, *, first: float, longest: float) -> float:
+    """Return the delay after `failures` earlier failures: it doubles from `first` to `longest`."""
+    return min(longest, first * 2.0 ** min(failures, 64))
+
+
+def jitter(seconds: float, spread: float) -> float:
+    """Move a delay by up to the fraction `spread` either way, so that clients drift apart."""
+    return seconds * random.uniform(1 - spread, 1 + spread)
