@@ -47,10 +47,10 @@ class RunPolicy(Model):
     """The job is deleted this long after it finishes. By default it is kept."""
 
     active_deadline_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
-    """The job fails this long after it started or was last resumed. By default there is no limit."""
+    """The job fails this long after it started or was last resumed. By default, no limit."""
 
     backoff_limit: Annotated[Int32 | None, NOT_NEGATIVE] = None
-    """How many restarts are allowed before the job fails. By default there is no limit."""
+    """How many restarts are allowed before the job fails. By default, no limit."""
 
     suspend: Annotated[bool, Keywords(default=False)] = False
     """While true, the job has no pods. Setting it to false starts them from the current

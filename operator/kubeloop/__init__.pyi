@@ -1,4 +1,6 @@
 from .client import Client as Client
+from .crds.definition import crd as crd
+from .crds.definition import schema as schema
 from .crds.markers import Column as Column
 from .crds.markers import Keywords as Keywords
 from .crds.markers import Marker as Marker
@@ -8,6 +10,7 @@ from .crds.markers import SchemaOf as SchemaOf
 from .crds.markers import ShortName as ShortName
 from .crds.rules import Violation as Violation
 from .crds.rules import violations as violations
+from .crds.structural import SchemaError as SchemaError
 from .errors import AlreadyExists as AlreadyExists
 from .errors import ApiError as ApiError
 from .errors import ConfigError as ConfigError

@@ -75,7 +75,7 @@ class SchemaOf:
 
 @dataclasses.dataclass(frozen=True)
 class Column:
-    """A column of `kubectl get`, or only of `-o wide`. With any column, Age must be declared too."""
+    """A column of `kubectl get`, or only of `-o wide`. Any column replaces the default, Age."""
 
     name: str
     json_path: str
