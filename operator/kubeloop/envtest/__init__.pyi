@@ -1,0 +1,16 @@
+from .binaries import Binaries as Binaries
+from .binaries import find_binaries as find_binaries
+from .control_plane import ControlPlane as ControlPlane
+from .errors import EnvtestError as EnvtestError
+from .faults import Answer as Answer
+from .faults import Delay as Delay
+from .faults import Drop as Drop
+from .faults import Expire as Expire
+from .faults import Hang as Hang
+from .faults import LoseReply as LoseReply
+from .faults import Request as Request
+from .ports import reserved_port as reserved_port
+from .process import Process as Process
+from .proxy import FaultProxy as FaultProxy
+from .waiting import eventually as eventually
+from .waiting import running as running

@@ -1,0 +1,296 @@
+"""A real etcd and kube-apiserver, private to whoever starts them."""
+
+import asyncio
+import base64
+import contextlib
+import json
+import secrets
+import subprocess
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+import aiohttp
+
+import kubeloop
+
+from .binaries import Binaries, Progress, find_binaries
+from .certificates import Certificates
+from .errors import EnvtestError
+from .ports import LOOPBACK, reserved_port
+from .process import Process
+from .waiting import eventually
+
+_START_TIMEOUT = 120
+_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+# Socket files in the private folder, where no other user can reach the store. etcd wants their
+# names to look like host:port.
+_ETCD_URL = "unix://etcd:0"
+_ETCD_PEER_URL = "unix://etcd-peer:0"
+
+
+class ControlPlane:
+    """An API server on loopback, with TLS and RBAC, for the length of an `async with` block.
+
+    No controller manager and no kubelet run: nothing collects garbage, a namespace is never
+    fully deleted, and a pod's status is whatever you write. The two admission plugins that wait
+    for a controller are off, so pods need no service account and new nodes get no taint.
+
+    `scheduler=True` adds the real kube-scheduler. `api_server_flags` come after ours, and so win.
+    """
+
+    binaries: Binaries
+    certificates: Certificates
+    client: "kubeloop.Client"
+    """Has every right."""
+    folder: Path
+    """Private to the user, and removed at the end. It holds the servers' logs."""
+    kubeconfig: Path
+    """Has every right."""
+    token: str
+    url: str
+
+    def __init__(
+        self,
+        *,
+        scheduler: bool = False,
+        api_server_flags: Sequence[str] = (),
+        progress: Progress = lambda _: None,
+    ) -> None:
+        self._with_scheduler = scheduler
+        self._extra_flags = api_server_flags
+        self._progress = progress
+        self._api_server = contextlib.AsyncExitStack()
+        self._servers: dict[str, Process] = {}
+
+    async def __aenter__(self) -> Self:
+        self.binaries = await find_binaries(self._progress)
+        self._progress("Starting etcd and kube-apiserver")
+        async with contextlib.AsyncExitStack() as stack:
+            folder = tempfile.TemporaryDirectory(prefix="envtest-", ignore_cleanup_errors=True)
+            self.folder = Path(stack.enter_context(folder))
+            self._port = stack.enter_context(reserved_port())
+            self.url = f"https://{LOOPBACK}:{self._port}"
+            self.certificates = Certificates.write(self.folder)
+            self.token = secrets.token_hex(16)
+            (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+            self.kubeconfig = self.write_kubeconfig()
+
+            await stack.enter_async_context(self._serve(self.binaries.etcd, _etcd_flags()))
+            await self._wait_for("etcd", (self.folder / _ETCD_URL.removeprefix("unix://")).exists)
+            await stack.enter_async_context(self._api_server)
+            await self._start_api_server()
+            self.client = await stack.enter_async_context(kubeloop.Client.connect(self.kubeconfig))
+            if self._with_scheduler:
+                flags = [f"--kubeconfig={self.kubeconfig}", "--leader-elect=false"]
+                await stack.enter_async_context(
+                    self._serve(self.binaries.scheduler, [*flags, "--secure-port=0"])
+                )
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def restart_api_server(self) -> None:
+        """Kill the API server, and wait until a new one is ready at the same address."""
+        await self._api_server.aclose()
+        await self._start_api_server()
+
+    async def install_crds(self, *crds: "Mapping[str, Any] | type[kubeloop.Resource]") -> None:
+        """Install or update CRDs, given as manifests or as models, and wait until they serve."""
+        manifests = [crd if isinstance(crd, Mapping) else kubeloop.crd(crd) for crd in crds]
+        for manifest in manifests:
+            await self.client.request(
+                "PATCH",
+                f"{_CRDS}/{manifest['metadata']['name']}",
+                params={"fieldManager": "envtest", "force": "true"},
+                body=manifest,
+                content_type="application/apply-patch+yaml",
+            )
+        for manifest in manifests:
+            await self._wait_until_served(manifest)
+
+    async def service_account_token(self, name: str, namespace: str) -> str:
+        """Return a new token of a service account, which is created if it does not exist."""
+        accounts = f"/api/v1/namespaces/{quote(namespace, safe='')}/serviceaccounts"
+        with contextlib.suppress(kubeloop.AlreadyExists):
+            await self.client.request("POST", accounts, body={"metadata": {"name": name}})
+        reply = await self.client.request(
+            "POST", f"{accounts}/{name}/token", body={"spec": {"expirationSeconds": 86400}}
+        )
+        return str(json.loads(reply)["status"]["token"])
+
+    async def service_account_kubeconfig(self, name: str, namespace: str) -> Path:
+        """Return a kubeconfig with only the rights that you bind to this service account."""
+        token = await self.service_account_token(name, namespace)
+        return self.write_kubeconfig(user={"token": token}, namespace=namespace)
+
+    def write_kubeconfig(
+        self,
+        *,
+        user: Mapping[str, Any] | None = None,
+        namespace: str = "default",
+        server: str | None = None,
+    ) -> Path:
+        """Write a new kubeconfig. `user` is its entry of that name, by default the admin's."""
+        authority = base64.b64encode(self.certificates.authority.read_bytes()).decode()
+        cluster = {"server": server or self.url, "certificate-authority-data": authority}
+        context = {"cluster": "envtest", "user": "envtest", "namespace": namespace}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "envtest", "cluster": cluster}],
+            "users": [{"name": "envtest", "user": user or {"token": self.token}}],
+            "contexts": [{"name": "envtest", "context": context}],
+            "current-context": "envtest",
+        }
+        path = self.folder / f"kubeconfig-{secrets.token_hex(4)}"
+        path.touch(mode=0o600)
+        path.write_text(json.dumps(config, indent=2))
+        return path
+
+    async def kubectl(
+        self, *arguments: str | Path, input: str | None = None, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        """Run kubectl as the admin. With `check`, a failure raises an error with its output."""
+        own = [f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder / 'kubectl'}"]
+        result = await asyncio.to_thread(
+            subprocess.run,
+            [self.binaries.kubectl, *own, *arguments],
+            input=input or "",
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+        if check and result.returncode:
+            raise EnvtestError(f"kubectl {' '.join(map(str, arguments))}: {result.stderr.strip()}")
+        return result
+
+    @contextlib.asynccontextmanager
+    async def _serve(self, program: Path, flags: Sequence[str]) -> AsyncIterator[None]:
+        async with contextlib.AsyncExitStack() as stack:
+            # The environment is empty because etcd takes settings from it, and Go its proxies.
+            start = Process.start(
+                [program, *flags],
+                log=self.folder / f"{program.name}.log",
+                env={"GOGC": "200"},
+                cwd=self.folder,
+                scratch=self.folder,
+            )
+            try:
+                self._servers[program.name] = await stack.enter_async_context(start)
+            except OSError as error:
+                raise EnvtestError(f"cannot start {program}: {error.strerror}") from error
+            yield
+
+    async def _start_api_server(self) -> None:
+        flags = [*_api_server_flags(self._port, self.certificates), *self._extra_flags]
+        await self._api_server.enter_async_context(self._serve(self.binaries.api_server, flags))
+        async with aiohttp.ClientSession(
+            self.url,
+            connector=aiohttp.TCPConnector(ssl=self.certificates.client_context()),
+            headers={"Authorization": f"Bearer {self.token}"},
+            timeout=aiohttp.ClientTimeout(total=10),
+            raise_for_status=True,
+        ) as session:
+
+            async def is_ready() -> bool:
+                try:
+                    for path in ("/readyz", "/api/v1/namespaces/default"):
+                        async with session.get(path):
+                            pass
+                except (aiohttp.ClientError, TimeoutError):
+                    return False
+                return True
+
+            await self._wait_for("kube-apiserver", is_ready)
+
+    async def _wait_for(self, server: str, is_ready: Any) -> None:
+        def check() -> Any:
+            if not self._servers[server].running:
+                raise self._failure(server, "ended while starting")
+            return is_ready()
+
+        try:
+            await eventually(check, _START_TIMEOUT)
+        except AssertionError:
+            raise self._failure(server, f"is not ready after {_START_TIMEOUT} s") from None
+
+    def _failure(self, server: str, what: str) -> EnvtestError:
+        log = (self.folder / f"{server}.log").read_text(errors="replace").splitlines()
+        return EnvtestError("\n".join([f"{server} {what}. Its log ends:", *log[-10:]]))
+
+    async def _wait_until_served(self, crd: Mapping[str, Any]) -> None:
+        spec = crd["spec"]
+        path = f"{_CRDS}/{crd['metadata']['name']}"
+
+        async def established() -> list[dict[str, str]]:
+            status = json.loads(await self.client.request("GET", path))["status"]
+            conditions: list[dict[str, str]] = status.get("conditions") or []
+            assert ("Established", "True") in [(c["type"], c["status"]) for c in conditions], status
+            return conditions
+
+        async def discovered() -> bool:
+            for version in (version["name"] for version in spec["versions"] if version["served"]):
+                reply = await self.client.request("GET", f"/apis/{spec['group']}/{version}")
+                if all(
+                    r["name"] != spec["names"]["plural"] for r in json.loads(reply)["resources"]
+                ):
+                    return False
+            return True
+
+        # For its first 5 s, a CRD delays each create by 2 s so that other API servers can catch
+        # up. There are no others.
+        long_ago = {"lastTransitionTime": "2020-01-01T00:00:00Z"}
+        conditions = [condition | long_ago for condition in await eventually(established)]
+        await self.client.request(
+            "PATCH",
+            f"{path}/status",
+            body={"status": {"conditions": conditions}},
+            content_type="application/merge-patch+json",
+        )
+        await eventually(discovered)
+
+
+def _etcd_flags() -> list[str]:
+    return [
+        "--data-dir=etcd",
+        f"--listen-client-urls={_ETCD_URL}",
+        f"--advertise-client-urls={_ETCD_URL}",
+        f"--listen-peer-urls={_ETCD_PEER_URL}",
+        f"--initial-advertise-peer-urls={_ETCD_PEER_URL}",
+        f"--initial-cluster=default={_ETCD_PEER_URL}",
+        "--heartbeat-interval=20",
+        "--election-timeout=100",
+        "--unsafe-no-fsync",
+        "--logger=zap",
+        "--log-level=warn",
+    ]
+
+
+def _api_server_flags(port: int, certificates: Certificates) -> list[str]:
+    return [
+        f"--etcd-servers={_ETCD_URL}",
+        f"--bind-address={LOOPBACK}",
+        f"--advertise-address={LOOPBACK}",
+        f"--secure-port={port}",
+        "--endpoint-reconciler-type=none",
+        f"--tls-cert-file={certificates.certificate}",
+        f"--tls-private-key-file={certificates.key}",
+        "--token-auth-file=tokens.csv",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        f"--service-account-key-file={certificates.token_signing_key}",
+        f"--service-account-signing-key-file={certificates.token_signing_key}",
+        f"--kubelet-certificate-authority={certificates.authority}",
+        f"--kubelet-client-certificate={certificates.certificate}",
+        f"--kubelet-client-key={certificates.key}",
+        "--kubelet-preferred-address-types=InternalIP",
+        "--service-cluster-ip-range=10.96.0.0/16",
+        "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        "--allow-privileged=true",
+    ]

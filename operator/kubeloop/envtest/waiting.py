@@ -1,0 +1,67 @@
+"""Waiting for a condition, which is what a test does in place of sleeping."""
+
+import asyncio
+import contextlib
+import inspect
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+if TYPE_CHECKING:
+    from kubeloop import Manager
+
+T = TypeVar("T")
+
+
+@overload
+async def eventually(check: Callable[[], Awaitable[T]], timeout: float = 30) -> T: ...
+@overload
+async def eventually(check: Callable[[], T], timeout: float = 30) -> T: ...
+async def eventually(check: Callable[[], Any], timeout: float = 30) -> Any:
+    """Call `check`, plain or async, until it returns something true, and return that.
+
+    An `AssertionError` or a `NotFound` means "not yet". After `timeout` seconds the last one is
+    raised.
+    """
+    from kubeloop import NotFound
+
+    __tracebackhide__ = True
+    deadline = time.monotonic() + timeout
+    pause = 0.01
+    while True:
+        is_last = time.monotonic() >= deadline
+        try:
+            result = check()
+            if inspect.isawaitable(result):
+                result = await result
+        except (AssertionError, NotFound) as error:
+            if is_last:
+                error.add_note(f"still so after {timeout} s")
+                raise
+        else:
+            if result:
+                return result
+            if is_last:
+                raise AssertionError(f"the check still returns {result!r} after {timeout} s")
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.5, 0.1)
+
+
+@contextlib.asynccontextmanager
+async def running(manager: "Manager", timeout: float = 60) -> AsyncIterator["Manager"]:
+    """Run `manager` for the length of a block, which starts once the manager is ready.
+
+    If the manager fails, the block is cancelled and the manager's error is raised.
+    """
+    stop = asyncio.Event()
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(manager.run(stop))
+            await asyncio.wait_for(manager.ready.wait(), timeout)
+            yield manager
+            stop.set()
+    except BaseExceptionGroup as group:
+        if len(group.exceptions) > 1:
+            raise
+        error = group.exceptions[0]
+        raise error from error.__cause__
