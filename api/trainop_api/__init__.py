@@ -5,7 +5,10 @@ The models read whatever a cluster may have stored. `violations` says what is wr
 
 from kubeloop import Violation, violations
 from trainop_api.failure_policy import FailurePolicy, FailureRule, OnExitCodes, OnPodCondition
+from trainop_api.generic import GenericJob, GenericJobSpec, SuccessPolicy
+from trainop_api.jax import JAXJob, JAXJobSpec
 from trainop_api.job import Job, JobSpec, ReplicaSpec, ReplicaSpecs
+from trainop_api.paddle import PaddleElasticPolicy, PaddleJob, PaddleJobSpec
 from trainop_api.pytorch import ElasticPolicy, PyTorchJob, PyTorchJobSpec, RdzvConf
 from trainop_api.run_policy import (
     MANAGED_BY_MULTIKUEUE,
@@ -29,6 +32,8 @@ from trainop_api.status import (
     Waiting,
     WaitingReason,
 )
+from trainop_api.tensorflow import TFJob, TFJobSpec
+from trainop_api.xgboost import XGBoostJob, XGBoostJobSpec
 
 __all__ = [
     "MANAGED_BY_MULTIKUEUE",
@@ -39,7 +44,11 @@ __all__ = [
     "Failure",
     "FailurePolicy",
     "FailureRule",
+    "GenericJob",
+    "GenericJobSpec",
     "Incident",
+    "JAXJob",
+    "JAXJobSpec",
     "Job",
     "JobCondition",
     "JobSpec",
@@ -47,6 +56,9 @@ __all__ = [
     "NodeFailures",
     "OnExitCodes",
     "OnPodCondition",
+    "PaddleElasticPolicy",
+    "PaddleJob",
+    "PaddleJobSpec",
     "PyTorchJob",
     "PyTorchJobSpec",
     "RdzvConf",
@@ -58,9 +70,14 @@ __all__ = [
     "RunPolicy",
     "RunPolicyDefaults",
     "SchedulingPolicy",
+    "SuccessPolicy",
+    "TFJob",
+    "TFJobSpec",
     "Violation",
     "Waiting",
     "WaitingReason",
+    "XGBoostJob",
+    "XGBoostJobSpec",
     "run_policy_violations",
     "violations",
 ]

@@ -16,11 +16,14 @@ from trainop_api.rules import (
     MAX_ROLES,
     between,
     one_of,
+    unless_stored,
 )
-from trainop_api.run_policy import RunPolicy
+from trainop_api.run_policy import RunPolicy, has_rules_cel, is_gang_cel
 from trainop_api.status import JobStatus
 
 _DNS_LABEL = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
+
+Metric = Annotated[dict[str, Any], SchemaOf("V2MetricSpec")]
 
 # The API server prices a rule by the largest value that the schema allows. Each bound in
 # `Keywords` is there for that, above the limit whose rule explains itself and spares stored jobs.
@@ -74,7 +77,7 @@ class ReplicaSpec(Model):
 
 ReplicaSpecs = Annotated[
     Mapping[str, ReplicaSpec],
-    Keywords(maxProperties=2 * MAX_ROLES),
+    Keywords(maxProperties=MAX_ROLES + 8),
     Rule(
         f"size(self) >= 1 && size(self) <= {MAX_ROLES}",
         f"must have from 1 to {MAX_ROLES} roles",
@@ -106,7 +109,7 @@ class JobSpec(Model):
     def crd_markers(cls) -> list[Marker]:
         if not (key := cls.replica_key()):
             return []
-        return [Keywords(required=[key]), _never_restarts_alone(key), _names_own_containers(key)]
+        return [Keywords(required=[key]), *_never_restarts_alone(key), _names_own_containers(key)]
 
 
 class Job(Resource):
@@ -193,17 +196,21 @@ def _names_fit(key: str) -> Rule:
     )
 
 
-def _never_restarts_alone(key: str) -> Rule:
+def _never_restarts_alone(key: str) -> list[Rule]:
     def check(spec: dict[str, Any]) -> bool:
         policy = spec["runPolicy"].get("failurePolicy", {})
         always = any(role.get("restartPolicy") == "Always" for role in spec[key].values())
         return not (always and (policy.get("restartScope") == "Gang" or policy.get("rules")))
 
-    policy = "self.runPolicy.failurePolicy"
-    return Rule(
-        f"!has({policy}) || ({policy}.?restartScope.orValue('') != 'Gang' && "
-        f"size({policy}.?rules.orValue([])) == 0) || "
-        f"self.{key}.all(role, self.{key}[role].?restartPolicy.orValue('') != 'Always')",
+    def cel(spec: str) -> str:
+        policy, specs = f"{spec}.runPolicy", f"{spec}.{key}"
+        return (
+            f"!has({policy}.failurePolicy) || !({is_gang_cel(policy)} || {has_rules_cel(policy)}) "
+            f"|| {specs}.all(role, {specs}[role].?restartPolicy.orValue('') != 'Always')"
+        )
+
+    return unless_stored(
+        cel,
         "restartScope Gang and rules need every exit to end its pod, which restartPolicy Always "
         "prevents: use OnFailure",
         check,
@@ -226,7 +233,7 @@ def _names_own_containers(key: str) -> Rule:
         for at in lists
     ).replace("role.", f"self.{key}[role].")
     return Rule(
-        "!self.runPolicy.?failurePolicy.?rules.hasValue() || "
+        f"!{has_rules_cel('self.runPolicy')} || "
         "self.runPolicy.failurePolicy.rules.all(rule, "
         f"!rule.?onExitCodes.?containerName.hasValue() || self.{key}.exists(role, {declared}))",
         "a containerName is in no role's template: correct it, or leave it out to match any",

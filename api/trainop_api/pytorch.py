@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from kubeloop import Int32, Marker, Model, Rule, SchemaOf
-from trainop_api.job import Job, JobSpec, ReplicaSpecs, name_fits, name_fits_cel
+from kubeloop import Int32, Marker, Model, Rule
+from trainop_api.job import Job, JobSpec, Metric, ReplicaSpecs, name_fits, name_fits_cel
 from trainop_api.rules import (
     MAX_NAME_LENGTH,
     MAX_REPLICAS,
@@ -15,8 +15,6 @@ from trainop_api.rules import (
     roles,
     single_replica,
 )
-
-Metric = Annotated[dict[str, Any], SchemaOf("V2MetricSpec")]
 
 
 class RdzvConf(Model):

@@ -5,7 +5,8 @@ apply at creation only, so that no later edit of a template or a scale is refuse
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from kubeloop import Rule
 
@@ -36,6 +37,19 @@ def between(low: int, high: int) -> Rule:
         f"must be from {low} to {high}",
         lambda number: low <= number <= high,
     )
+
+
+def unless_stored(
+    cel: Callable[[str], str], message: str, check: Callable[[Any], object], field: str
+) -> list[Rule]:
+    """Hold a whole object to a rule at creation and ever after, unless it was stored breaking it.
+
+    `cel` gives the expression for the object of a name.
+    """
+    return [
+        Rule(cel("self"), message, check, on="create", field=field),
+        Rule(f"({cel('self')}) || !({cel('oldSelf')})", message, on="update", field=field),
+    ]
 
 
 def roles(*names: str) -> Rule:

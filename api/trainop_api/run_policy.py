@@ -7,10 +7,20 @@ from pydantic import WithJsonSchema
 
 from kubeloop import Int32, Int64, Keywords, Marker, Model, Quantity, Rule, Violation, violations
 from trainop_api.failure_policy import FailurePolicy
-from trainop_api.rules import NOT_NEGATIVE, one_of
+from trainop_api.rules import NOT_NEGATIVE, one_of, unless_stored
 
 MANAGED_BY_OPERATOR = "kubeflow.org/training-operator"
 MANAGED_BY_MULTIKUEUE = "kueue.x-k8s.io/multikueue"
+
+
+def is_gang_cel(policy: str) -> str:
+    """Return CEL that tells whether the run policy of that name restarts all pods together."""
+    return f"({policy}.?failurePolicy.?restartScope.orValue('') == 'Gang')"
+
+
+def has_rules_cel(policy: str) -> str:
+    """Return CEL that tells whether the run policy of that name has any failure rule."""
+    return f"(size({policy}.?failurePolicy.?rules.orValue([])) > 0)"
 
 
 class SchedulingPolicy(Model):
@@ -69,9 +79,11 @@ class RunPolicy(Model):
     @classmethod
     def crd_markers(cls) -> list[Marker]:
         return [
-            Rule(
-                f"!has(self.failurePolicy) || self.?managedBy.orValue('') != "
-                f"'{MANAGED_BY_MULTIKUEUE}'",
+            *unless_stored(
+                lambda it: (
+                    f"!has({it}.failurePolicy) || !has({it}.managedBy) || "
+                    f"{it}.managedBy != '{MANAGED_BY_MULTIKUEUE}'"
+                ),
                 "MultiKueue would drop it from its copy of the job: remove it or managedBy",
                 lambda policy: (
                     "failurePolicy" not in policy
@@ -80,16 +92,18 @@ class RunPolicy(Model):
                 field=".failurePolicy",
             ),
             Rule(
-                "self.?managedBy == oldSelf.?managedBy",
+                "has(self.managedBy) ? has(oldSelf.managedBy) && self.managedBy == oldSelf.managedBy"
+                " : !has(oldSelf.managedBy)",
                 "field is immutable: create the job again to change it",
                 on="update",
                 field=".managedBy",
             ),
             Rule(
+                "(!has(self.failurePolicy) && !has(oldSelf.failurePolicy)) || "
                 "self.suspend || oldSelf.suspend || "
-                "(self.?failurePolicy.?restartScope.orValue('Pod') == "
-                "oldSelf.?failurePolicy.?restartScope.orValue('Pod') && "
-                "self.?failurePolicy.?rules == oldSelf.?failurePolicy.?rules)",
+                f"({is_gang_cel('self')} == {is_gang_cel('oldSelf')} && ({has_rules_cel('self')} ? "
+                f"{has_rules_cel('oldSelf')} && self.failurePolicy.rules == oldSelf.failurePolicy.rules"
+                f" : !{has_rules_cel('oldSelf')}))",
                 "restartScope and rules can change only while the job is suspended: "
                 "set runPolicy.suspend first",
                 on="update",

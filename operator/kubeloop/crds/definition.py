@@ -1,7 +1,6 @@
 """A CustomResourceDefinition from one model for each version."""
 
 import copy
-import re
 from typing import Any
 
 from kubeloop.crds.builtin import builtin_schema
@@ -18,8 +17,6 @@ from kubeloop.crds.markers import (
 )
 from kubeloop.crds.structural import KEEP_UNKNOWN, Schema, SchemaError, structural_schema
 from kubeloop.resource import Model, Resource
-
-_STRING_OR_SELF = re.compile(r"""('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")|(?<![\w.?])self\b""")
 
 
 def crd(model: type[Resource], *other_versions: type[Resource]) -> dict[str, Any]:
@@ -141,16 +138,14 @@ def _validation(rule: Rule, field: str, has_past: bool) -> dict[str, Any]:
     validation: dict[str, Any] = {"rule": rule.cel, "message": rule.message}
     if rule.field:
         validation["fieldPath"] = rule.field
-    if rule.on != "update" and "oldSelf" in _STRING_OR_SELF.sub("", rule.cel):
+    if rule.on != "update" and "oldSelf" in rule.cel:
         raise SchemaError(f"{field}: a rule that reads oldSelf needs on='update'")
     if rule.on != "write" and not has_past:
         raise SchemaError(f"{field}: a list's items have no past: put the rule on the list")
     if rule.on == "create":
         validation |= {"rule": f"oldSelf.hasValue() || ({rule.cel})", "optionalOldSelf": True}
     elif rule.on == "write" and has_past:
-        # The server's own leniency ends when anything below the rule changes, and before
-        # Kubernetes 1.33 does not cover writes to the status.
-        before = _STRING_OR_SELF.sub(lambda found: found[1] or "oldSelf.value()", rule.cel)
-        spared = f"({rule.cel}) || (oldSelf.hasValue() && !({before}))"
+        # The server is as lenient by itself, but before 1.33 not with writes to the status.
+        spared = f"({rule.cel}) || (oldSelf.hasValue() && oldSelf.value() == self)"
         validation |= {"rule": spared, "optionalOldSelf": True}
     return validation

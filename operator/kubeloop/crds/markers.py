@@ -37,9 +37,9 @@ class Rule:
 
     _: dataclasses.KW_ONLY
     on: Literal["write", "create", "update"] = "write"
-    """`write` refuses any write that breaks the rule, unless the stored value broke it too, so an
-    older object stays writable. `create` looks only at a value that was not there before. `update`
-    looks only at one that was, and may read it as `oldSelf`."""
+    """`write` looks at every new or changed value, so an object stored before the rule stays
+    writable elsewhere. `create` looks only at a value that was not there before. `update` looks
+    only at one that was, and may read it as `oldSelf`."""
 
     at: str = ""
     """Moves the rule down a dotted path of wire names, with `*` for every item or map value."""
