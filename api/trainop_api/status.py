@@ -1,0 +1,233 @@
+"""What the operator reports about a job, and what it must remember across its own restarts."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from kubeloop import Int32, Int64, Model, SchemaOf, Time
+from trainop_api.run_policy import RunPolicyDefaults
+
+
+class WaitingReason(StrEnum):
+    """Every value of `status.waiting.reason`, the most pressing first."""
+
+    INVALID_SPEC = "InvalidSpec"
+    NAME_TAKEN = "NameTaken"
+    POD_REFUSED = "PodRefused"
+    IMAGE_PULL_BACK_OFF = "ImagePullBackOff"
+    CONTAINER_CONFIG_ERROR = "ContainerConfigError"
+    CRASH_LOOP_BACK_OFF = "CrashLoopBackOff"
+    POD_TERMINATING = "PodTerminating"
+    BACK_OFF = "BackOff"
+    QUEUED = "Queued"
+    UNSCHEDULABLE = "Unschedulable"
+    SCHEDULING_GATED = "SchedulingGated"
+    OTHER = "Other"
+
+
+class JobCondition(Model):
+    """One state that the job is in or has left."""
+
+    type: str
+    """Created, Running, Restarting, Suspended, Succeeded or Failed."""
+    status: str
+    """True or False."""
+    reason: str | None = None
+    """The cause of the last transition, in one word."""
+    message: str | None = None
+    """The cause of the last transition, for people."""
+    last_update_time: Time | None = None
+    """When the condition was last set."""
+    last_transition_time: Time | None = None
+    """When its status last changed."""
+
+
+class ReplicaStatus(Model):
+    """Counts of one role's replicas. A count of 0 is left out."""
+
+    active: Int32 | None = None
+    """Running pods. During suspension, the pods that still hold a node."""
+    succeeded: Int32 | None = None
+    """Replicas that have succeeded. Once the job has, also those that were still running."""
+    failed: Int32 | None = None
+    """Replicas that have failed and have not been replaced."""
+    selector: str | None = None
+    """A label selector for the role's pods, which the scale subresource serves."""
+    label_selector: Annotated[dict[str, Any], SchemaOf("V1LabelSelector")] | None = None
+    """Deprecated and never written: read `selector`."""
+
+
+class Waiting(Model):
+    """What holds the job back."""
+
+    reason: str = ""
+    """InvalidSpec, NameTaken, PodRefused, ImagePullBackOff, ContainerConfigError,
+    CrashLoopBackOff, PodTerminating, BackOff, Queued, Unschedulable, SchedulingGated or Other."""
+    message: str = ""
+    """The pods concerned, and what the cluster said about them."""
+    since: Time | None = None
+    """When this reason first held."""
+
+
+class Failure(Model):
+    """How a pod failed."""
+
+    pod: str | None = None
+    """The pod's name. Absent when the whole job hung."""
+    node: str | None = None
+    """The node that it ran on."""
+    container: str | None = None
+    """The container that failed, if one did."""
+    exit_code: Int32 | None = None
+    """That container's exit code."""
+    reason: str = ""
+    """Why, in one word, such as Error, OOMKilled, Deleted, StartupTimeout or Stalled."""
+    message: str | None = None
+    """The end of the container's termination message, at most 1 KiB."""
+    time: Time | None = None
+    """When it failed."""
+
+
+class Casualty(Model):
+    """A failed replica, and what its failure calls for."""
+
+    role: str
+    """The replica's role."""
+    index: Int32
+    """Its index in the role."""
+    failure: Failure
+    """How it failed."""
+    disrupted: bool
+    """Whether the cluster, and not the program, ended it."""
+    action: str
+    """FailJob, Count or Ignore."""
+
+
+class Incident(Model):
+    """Failures that are being collected, to be judged as one."""
+
+    judge_at: datetime
+    """When the verdict is due."""
+    cause: Casualty
+    """The likeliest cause so far."""
+
+
+class RoleRecord(Model):
+    """What is known of one role's replicas. Index sets are written like `0-5,7`."""
+
+    replicas: Int32 | None = None
+    """The role's size when it was last seen."""
+    started: str | None = None
+    """Indexes whose present pod has run, so that losing it is a failure."""
+    succeeded: str | None = None
+    """Indexes that have succeeded and will not run again in this attempt."""
+    abandoned: str | None = None
+    """Indexes whose failure the job tolerates, and that are not replaced."""
+    replacing: str | None = None
+    """Indexes whose present pod has been judged, and is being removed."""
+    recovering: str | None = None
+    """Indexes that failed in the latest incident and are not all running again."""
+    container_restarts: Mapping[str, str] | None = None
+    """For each number of in-place restarts already counted, the indexes whose pod has had it."""
+
+
+class Attempt(Model):
+    """One set of pods. A gang restart or a suspension ends it."""
+
+    number: Int32 | None = None
+    """Counts from 0."""
+    draining: bool | None = None
+    """True until the pods of the attempt before are gone."""
+    starting_since: datetime | None = None
+    """When the start-up clock began, pauses aside."""
+    paused_since: datetime | None = None
+    """When the start-up clock was paused."""
+    came_up: bool | None = None
+    """True once enough pods have run at the same time."""
+    steady_since: Time | None = None
+    """Since when the job has run with no pod to replace."""
+    first_logged_by: str | None = None
+    """The pod and container whose output started the hang clock."""
+    incident: Incident | None = None
+    """The incident that awaits its verdict."""
+    roles: Mapping[str, RoleRecord] | None = None
+    """What is known of each role's replicas."""
+
+
+class RestartDelay(Model):
+    """The delay that keeps a failing job from restarting in a tight loop."""
+
+    streak: Int32
+    """Restarts since the job last ran for 10 minutes."""
+    until: datetime
+    """No replacement pod is created before this."""
+
+
+class NodeFailures(Model):
+    """A node on which counted incidents began."""
+
+    node: str
+    """The node's name."""
+    failures: Int32
+    """How many began there."""
+
+
+class JobStatus(Model):
+    """The job's state, as the operator last saw it."""
+
+    conditions: tuple[JobCondition, ...] = Field(default_factory=tuple)
+    """The states that the job has been through. The last one is its present state."""
+    replica_statuses: Mapping[str, ReplicaStatus] | None = None
+    """Counts of replicas by role."""
+    start_time: Time | None = None
+    """When pods were first asked for. A resume resets it."""
+    completion_time: Time | None = None
+    """When the job succeeded or failed."""
+    last_reconcile_time: Time | None = None
+    """Kept for older clients, and never written."""
+    observed_generation: Int64 | None = None
+    """The generation of the spec that this status describes."""
+    ready: str | None = None
+    """Ready and wanted replicas, like `3/4`, for display."""
+    ready_replicas: Int32 | None = None
+    """Replicas whose pod is running and ready."""
+    wanted_replicas: Int32 | None = None
+    """The sum of `replicas` over all roles."""
+    restarts: Int32 | None = None
+    """All restarts so far, those of a container in place included."""
+    counted_restarts: Int32 | None = None
+    """The restarts that `backoffLimit` sees."""
+    waiting: Waiting | None = None
+    """Present only while something holds the job back."""
+    last_failure: Failure | None = None
+    """The pod that began the latest incident, not the peers that it took down."""
+    defaults: RunPolicyDefaults | None = None
+    """The administrator's defaults that this job got before its first pod."""
+    attempt: Attempt | None = None
+    """The operator's record of the present set of pods."""
+    restart_delay: RestartDelay | None = None
+    """The delay before the next replacement pod."""
+    node_failures: tuple[NodeFailures, ...] | None = None
+    """The newest 16 nodes on which incidents began, for `avoidNodeAfterFailures`."""
+
+    def holds(self, condition: str) -> bool:
+        """Tell whether the condition of that type is True."""
+        return any(each.type == condition and each.status == "True" for each in self.conditions)
+
+    @property
+    def ending(self) -> JobCondition | None:
+        """The Succeeded or Failed condition, once the job has finished."""
+        for each in self.conditions:
+            if each.type in ("Succeeded", "Failed") and each.status == "True":
+                return each
+        return None
+
+    @property
+    def state(self) -> str:
+        """The last condition that is True, or the empty string before the job was first seen."""
+        if self.ending:
+            return self.ending.type
+        return next((each.type for each in reversed(self.conditions) if each.status == "True"), "")

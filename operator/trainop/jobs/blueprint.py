@@ -1,0 +1,211 @@
+"""A job with every default applied: what the planner and the kinds read in place of the spec."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, NamedTuple
+
+from trainop.jobs import names
+from trainop.jobs.kind import Elasticity, J, Kind
+from trainop.jobs.policy import effective_policy
+from trainop_api import (
+    MANAGED_BY_OPERATOR,
+    FailurePolicy,
+    ReplicaSpec,
+    RunPolicy,
+    RunPolicyDefaults,
+)
+from trainop_api.rules import MAX_NAME_LENGTH, MAX_REPLICAS
+
+RESTART_POLICIES = ("Always", "OnFailure", "Never", "ExitCode")
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """One entry of the job's replica map."""
+
+    name: str
+    label: str
+    """The name in lower case, as it appears in labels and pod names."""
+    replicas: int
+    restart_policy: str
+    template: Mapping[str, Any]
+    container: str
+    """The main container's name."""
+    containers: frozenset[str]
+    """The containers that the template declares. Any other in a pod was injected."""
+    init_containers: frozenset[str]
+    port: int | None
+    buildable: int
+    """How many replicas can be built, from index 0. Less than `replicas` for a bad spec."""
+    obstacle: str | None
+    """Why the others cannot."""
+
+    @property
+    def pod_spec(self) -> Mapping[str, Any]:
+        """The `spec` of the template."""
+        return self.template.get("spec") or {}
+
+    @property
+    def variables(self) -> set[str]:
+        """The names of the variables that the template's containers set."""
+        containers = self.pod_spec.get("containers") or ()
+        return {each.get("name") for one in containers for each in one.get("env") or ()}
+
+
+class Replica(NamedTuple):
+    """One pod and its service, which share `name`."""
+
+    role: Role
+    index: int  # type: ignore[assignment]  # hides tuple.index, which nothing needs
+    name: str
+
+
+@dataclass(frozen=True)
+class Blueprint(Generic[J]):
+    """A stored job as its kind reads it."""
+
+    kind: Kind[J]
+    stored: J
+    defaults: RunPolicyDefaults | None = None
+    """An administrator's defaults that are not yet saved in the job's status."""
+
+    @property
+    def name(self) -> str:
+        return self.stored.metadata.name
+
+    @property
+    def namespace(self) -> str:
+        return self.stored.metadata.namespace
+
+    @cached_property
+    def roles(self) -> Mapping[str, Role]:
+        """The roles under their canonical names: the kind's in rank order, then others by name."""
+        known = {name.lower(): name for name in self.kind.roles}
+        stated = self.kind.replica_specs(self.stored)
+        # Of two spellings of one role, the canonical one comes last and so wins.
+        spellings = sorted(stated, key=lambda name: (name in self.kind.roles, name))
+        specs = {name.lower(): (known.get(name.lower(), name), stated[name]) for name in spellings}
+        order = [
+            *(label for label in known if label in specs),
+            *sorted(specs.keys() - known.keys()),
+        ]
+        return {specs[label][0]: self._role(*specs[label]) for label in order}
+
+    @cached_property
+    def leading_role(self) -> Role | None:
+        """The first role that has replicas."""
+        return next((role for role in self.roles.values() if role.replicas), None)
+
+    @cached_property
+    def size(self) -> int:
+        """The sum of `replicas` over all roles."""
+        return sum(role.replicas for role in self.roles.values())
+
+    @cached_property
+    def policy(self) -> RunPolicy:
+        """The job's run policy, over the administrator's defaults."""
+        own = self.kind.run_policy(self.stored)
+        return effective_policy(own, self.stored.status.defaults or self.defaults)
+
+    @cached_property
+    def failure_policy(self) -> FailurePolicy:
+        """The failure policy, empty if there is none."""
+        return self.policy.failure_policy or FailurePolicy()
+
+    @property
+    def restarts_as_gang(self) -> bool:
+        return self.failure_policy.restart_scope == "Gang"
+
+    @property
+    def judges_incidents(self) -> bool:
+        """Whether the operator sees every exit, and judges those close together as one."""
+        return self.restarts_as_gang or bool(self.failure_policy.rules)
+
+    @cached_property
+    def elasticity(self) -> Elasticity | None:
+        return self.kind.elasticity(self)
+
+    @property
+    def is_ours(self) -> bool:
+        """False for a job that `managedBy` hands to another controller."""
+        return self.kind.run_policy(self.stored).managed_by in (None, MANAGED_BY_OPERATOR)
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why no pod at all can be built, if that is so."""
+        if not self.roles:
+            return "the job has no roles"
+        return self.kind.obstacle(self)
+
+    def pod_name(self, role: str, index: int) -> str:
+        """Return the name of a replica's pod and service, which is also its DNS name."""
+        return f"{self.name}-{role.lower()}-{index}"
+
+    def replica(self, role: Role, index: int) -> Replica:
+        return Replica(role, index, self.pod_name(role.name, index))
+
+    def replicas(self) -> Iterator[Replica]:
+        """Yield every replica that can be built, in rank order."""
+        for role in () if self.obstacle else self.roles.values():
+            for index in range(role.buildable):
+                yield self.replica(role, index)
+
+    def labels(self, role: Role) -> dict[str, str]:
+        """Return the labels that select a role's pods."""
+        return {
+            names.JOB_NAME: self.name,
+            names.OPERATOR_NAME: self.kind.controller_name,
+            names.REPLICA_TYPE: role.label,
+        }
+
+    def _role(self, name: str, spec: ReplicaSpec) -> Role:
+        pod_spec = spec.template.get("spec") or {}
+        containers = pod_spec.get("containers") or [{}]
+        main = next((c for c in containers if c.get("name") == self.kind.container), containers[0])
+        asked = 1 if spec.replicas is None else max(spec.replicas, 0)
+        restart_policy = spec.restart_policy or self.kind.restart_policy
+        buildable, obstacle = self._buildable(name, asked, restart_policy, main)
+        return Role(
+            name=name,
+            label=name.lower(),
+            replicas=min(asked, MAX_REPLICAS),
+            restart_policy=restart_policy,
+            template=spec.template,
+            container=main.get("name", ""),
+            containers=frozenset(each.get("name", "") for each in containers),
+            init_containers=frozenset(
+                each.get("name", "") for each in pod_spec.get("initContainers") or ()
+            ),
+            port=self._port(main),
+            buildable=buildable,
+            obstacle=obstacle,
+        )
+
+    def _port(self, container: Mapping[str, Any]) -> int | None:
+        if self.kind.port is None:
+            return None
+        name, default = self.kind.port
+        ports = container.get("ports") or ()
+        return next(
+            (p.get("containerPort", default) for p in ports if p.get("name") == name), default
+        )
+
+    def _buildable(
+        self, role: str, replicas: int, restart_policy: str, main: Mapping[str, Any]
+    ) -> tuple[int, str | None]:
+        if replicas == 0:
+            return 0, None
+        if not main:
+            return 0, f"the {role} template has no containers"
+        if restart_policy not in RESTART_POLICIES:
+            choices = ", ".join(RESTART_POLICIES)
+            return 0, f"the {role} restartPolicy is {restart_policy!r}, not one of {choices}"
+        if replicas > MAX_REPLICAS:
+            return 0, f"{role} asks for {replicas} replicas, and the limit is {MAX_REPLICAS}"
+        digits = MAX_NAME_LENGTH - len(self.pod_name(role, 0)) + 1
+        fitting = min(10**digits if digits > 0 else 0, replicas)
+        if fitting < replicas:
+            name = self.pod_name(role, fitting)
+            return fitting, f"the name {name} is longer than {MAX_NAME_LENGTH} characters"
+        return replicas, None

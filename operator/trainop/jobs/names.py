@@ -1,0 +1,14 @@
+"""Labels and annotations. Those under `training.kubeflow.org` are what existing tools select on."""
+
+OPERATOR_NAME = "training.kubeflow.org/operator-name"
+JOB_NAME = "training.kubeflow.org/job-name"
+REPLICA_TYPE = "training.kubeflow.org/replica-type"
+REPLICA_INDEX = "training.kubeflow.org/replica-index"
+JOB_ROLE = "training.kubeflow.org/job-role"
+ATTEMPT = "trainop/attempt"
+
+SIDECAR_GRACE = "trainop/sidecar-grace-seconds"
+AVOIDS_NODES = "trainop/avoids-nodes"
+
+ANY_JOB = {OPERATOR_NAME: None}
+"""Selects the children of every kind of job, so that all kinds share one watch."""

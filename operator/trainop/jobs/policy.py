@@ -1,0 +1,51 @@
+"""How an administrator's defaults combine with a job's own run policy."""
+
+from typing import Any, TypeVar
+
+from kubeloop import Model
+from trainop_api import RunPolicy, RunPolicyDefaults
+
+M = TypeVar("M", bound=Model)
+
+_LIMITS = ("ttl_seconds_after_finished", "active_deadline_seconds", "backoff_limit")
+
+
+def effective_policy(own: RunPolicy, defaults: RunPolicyDefaults | None) -> RunPolicy:
+    """Fill what the job leaves unset. A negative limit, which only an old job can hold, is none."""
+    policy = own if defaults is None else _filled(own, defaults)
+    negative = {name: None for name in _LIMITS if (getattr(policy, name) or 0) < 0}
+    return policy.model_copy(update=negative) if negative else policy
+
+
+def defaults_for(
+    own: RunPolicy, offered: RunPolicyDefaults, *, elastic: bool, has_always_role: bool
+) -> RunPolicyDefaults | None:
+    """Return the part of the administrator's defaults that a new job takes, if any."""
+    taken = _unset_in(own.to_wire(), offered.to_wire())
+    failure_policy = taken.pop("failurePolicy", {})
+    if failure_policy.get("restartScope") == "Gang" and (elastic or has_always_role):
+        del failure_policy["restartScope"]
+    if has_always_role:
+        failure_policy.pop("rules", None)
+    if failure_policy:
+        taken["failurePolicy"] = failure_policy
+    return RunPolicyDefaults.model_validate(taken) if taken else None
+
+
+def _filled(own: M, defaults: Model) -> M:
+    update: dict[str, Any] = {}
+    for name, default in defaults:
+        value = getattr(own, name)
+        if value is None:
+            update[name] = default
+        elif isinstance(default, Model):
+            update[name] = _filled(value, default)
+    return own.model_copy(update=update)
+
+
+def _unset_in(own: dict[str, Any], offered: dict[str, Any]) -> dict[str, Any]:
+    unset = {name: value for name, value in offered.items() if name not in own}
+    for name in ("failurePolicy", "schedulingPolicy"):
+        if name in own and (nested := _unset_in(own[name], offered.get(name, {}))):
+            unset[name] = nested
+    return unset

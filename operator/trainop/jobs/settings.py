@@ -1,0 +1,13 @@
+"""The choices that an administrator makes for all jobs."""
+
+from dataclasses import dataclass
+
+from trainop_api import RunPolicyDefaults
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    default_run_policy: RunPolicyDefaults | None = None
+    """Given, field by field, to new jobs that leave them unset."""
+    failure_logs: bool = True
+    """Whether the end of a failed container's log may reach `status.lastFailure.message`."""

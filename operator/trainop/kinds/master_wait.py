@@ -1,0 +1,107 @@
+"""The init container with which a PyTorch worker waits for its master's name to resolve."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import yaml
+
+CONTAINER = "init-pytorch"
+
+# The name and the number arrive as arguments. Newer busybox builds have an nslookup that fails on
+# a short service name even when it resolves, so getent goes first.
+_SCRIPT = """\
+for _ in `seq "$2"`; do
+  if getent hosts "$1" || nslookup "$1"; then exit 0; fi
+  echo waiting for master
+  sleep 2
+done
+echo "gave up waiting for $1: its name did not resolve in $2 tries" | tee /dev/termination-log
+exit 1
+"""
+_NOBODY = 65534
+_ACTION = re.compile(r"\{\{(?:(?P<left>-)\s)?(?P<body>.*?)(?:\s(?P<right>-))?\}\}", re.DOTALL)
+_PLACEHOLDERS = "{{.MasterAddr}}, {{.InitContainerImage}} and {{.MaxTries}}"
+
+
+class TemplateError(ValueError):
+    """The administrator's init container template cannot be used."""
+
+
+@dataclass(frozen=True)
+class MasterWait:
+    """The built-in container, or the containers of an administrator's `template`.
+
+    A template is tried out at once, so that a bad one raises `TemplateError` at start-up and does
+    not hold up the first job that needs it.
+    """
+
+    image: str = "alpine:3.10"
+    max_tries: int = 100
+    template: str | None = None
+
+    def __post_init__(self) -> None:
+        self.containers("job-master-0", {})
+
+    def containers(self, master: str, pod_spec: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Return what to append to the init containers of a worker with that `pod_spec`."""
+        if self.template is not None:
+            return _rendered(self.template, master, self.image, self.max_tries)
+        security: dict[str, Any] = {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "runAsNonRoot": True,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        }
+        if not (pod_spec.get("securityContext") or {}).get("runAsUser"):
+            security["runAsUser"] = _NOBODY
+        container = {
+            "name": CONTAINER,
+            "image": self.image,
+            "imagePullPolicy": "IfNotPresent",
+            "command": ["sh", "-c", _SCRIPT, CONTAINER, master, str(self.max_tries)],
+            "resources": {
+                "requests": {"cpu": "50m", "memory": "10Mi"},
+                "limits": {"cpu": "100m", "memory": "20Mi"},
+            },
+            "securityContext": security,
+        }
+        return [container]
+
+
+@lru_cache(maxsize=32)
+def _rendered(template: str, master: str, image: str, max_tries: int) -> list[dict[str, Any]]:
+    values = {".MasterAddr": master, ".InitContainerImage": image, ".MaxTries": str(max_tries)}
+    try:
+        containers = yaml.safe_load(substitute(template, values))
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        if isinstance(error, TemplateError):
+            raise
+        raise TemplateError(f"it does not render to YAML: {error}") from None
+    if containers is None:
+        return []
+    if not isinstance(containers, list) or not all(isinstance(c, dict) for c in containers):
+        raise TemplateError("it must render to a YAML list of containers")
+    return containers
+
+
+def substitute(template: str, values: Mapping[str, str]) -> str:
+    """Fill in the part of Go's template language that has a use here: fields and comments."""
+    pieces = []
+    position, trim_next = 0, False
+    for action in _ACTION.finditer(template):
+        text = template[position : action.start()]
+        text = text.lstrip() if trim_next else text
+        pieces.append(text.rstrip() if action["left"] else text)
+        body = action["body"].strip()
+        if body in values:
+            pieces.append(values[body])
+        elif not (body.startswith("/*") and body.endswith("*/")):
+            raise TemplateError(f"{action[0]!r} is not supported: use {_PLACEHOLDERS}")
+        position, trim_next = action.end(), bool(action["right"])
+    rest = template[position:]
+    if "{{" in rest:
+        raise TemplateError("a '{{' is never closed")
+    return "".join([*pieces, rest.lstrip() if trim_next else rest])
