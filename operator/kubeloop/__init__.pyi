@@ -1,4 +1,8 @@
+from .cache import Cache as Cache
 from .client import Client as Client
+from .controller import Controller as Controller
+from .controller import Predicate as Predicate
+from .controller import generation_changed as generation_changed
 from .crds.definition import crd as crd
 from .crds.definition import schema as schema
 from .crds.markers import Column as Column
@@ -11,6 +15,7 @@ from .crds.markers import ShortName as ShortName
 from .crds.rules import Violation as Violation
 from .crds.rules import violations as violations
 from .crds.structural import SchemaError as SchemaError
+from .election import LeaderElection as LeaderElection
 from .errors import AlreadyExists as AlreadyExists
 from .errors import ApiError as ApiError
 from .errors import ConfigError as ConfigError
@@ -26,6 +31,10 @@ from .errors import TooManyRequests as TooManyRequests
 from .errors import Unauthorized as Unauthorized
 from .errors import Unreachable as Unreachable
 from .events import Event as Event
+from .logs import configure_logging as configure_logging
+from .manager import Manager as Manager
+from .owned import Owned as Owned
+from .process import run as run
 from .resource import Key as Key
 from .resource import Model as Model
 from .resource import ObjectMeta as ObjectMeta
@@ -41,5 +50,8 @@ from .scalars import Quantity as Quantity
 from .scalars import Time as Time
 from .selectors import Fields as Fields
 from .selectors import Selector as Selector
+from .store import Index as Index
 from .wire import Body as Body
 from .wire import Undecodable as Undecodable
+from .workers import Requeue as Requeue
+from .workers import Terminal as Terminal

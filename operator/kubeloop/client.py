@@ -83,6 +83,11 @@ class Client:
         return cls(None)
 
     @property
+    def is_online(self) -> bool:
+        """False for a client from `offline`."""
+        return self._transport is not None
+
+    @property
     def transport(self) -> Transport:
         """The HTTP layer, for the rest of kubeloop. It is not a stable interface."""
         if self._transport is None:
@@ -140,7 +145,7 @@ class Client:
         return await self._write(model, model.resource_type, key, request)
 
     async def replace(self, model: type[R], body: Body, subresource: str | None = None) -> R:
-        """Overwrite an object. Fields that the body lacks are erased, so never pass a slim model."""
+        """Overwrite an object. What the body lacks is erased, so never pass a slim model."""
         manifest, key = self._manifest(model, body)
         path = wire.object_path(model.resource_type, key, subresource)
         request = Request("PUT", path, body=wire.encode(manifest))

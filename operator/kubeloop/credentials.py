@@ -95,8 +95,9 @@ class Credentials:
             raise ConfigError(f"cannot load credentials from {source}: {problem}") from None
         self._reload_at = time.monotonic() + lifetime
         token = settings.api_key.get("BearerToken", "").strip()
-        proxy = settings.proxy or _ambient_proxy(settings.host)
-        return Access(settings.host, namespace, token, tls, settings.tls_server_name, proxy)
+        server = str(settings.host)
+        proxy = settings.proxy or _ambient_proxy(server)
+        return Access(server, namespace, token, tls, settings.tls_server_name, proxy)
 
     async def _load_kubeconfig(self, paths: str, settings: Configuration) -> tuple[str, float]:
         files = await asyncio.to_thread(KubeConfigMerger, paths)
@@ -133,15 +134,13 @@ def _locate(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> s
     """Return the kubeconfig's paths, or `None` for in-cluster settings."""
     if paths := os.fspath(kubeconfig or os.environ.get("KUBECONFIG", "")):
         if not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
-            raise ConfigError(f"the kubeconfig {paths} does not exist: name one that does")
+            raise ConfigError(f"the kubeconfig {paths} is not a file: name one that is")
         return paths
     if context is None and os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME):
         return None
     if (default := Path.home() / ".kube" / "config").is_file():
         return str(default)
-    raise ConfigError(
-        "no cluster is configured: name a kubeconfig, set $KUBECONFIG or run in a pod"
-    )
+    raise ConfigError("no cluster is configured: set $KUBECONFIG, or run inside a pod")
 
 
 def _load_in_cluster(settings: Configuration) -> str:

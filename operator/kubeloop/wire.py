@@ -7,7 +7,7 @@ slower way, through plain dictionaries, is taken for errors, bookmarks and broke
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
 from urllib.parse import quote
 
 from pydantic import TypeAdapter, ValidationError
@@ -145,7 +145,7 @@ def _adapter(shape: Any, *parameters: Any) -> TypeAdapter[Any]:
 
 def _parse(shape: type[T], data: bytes, *parameters: Any) -> T:
     try:
-        parsed: T = _adapter(shape, *parameters).validate_json(data)
+        parsed: T = _adapter(cast("Any", shape), *parameters).validate_json(data)
     except ValidationError as error:
         raise Unreachable(f"the reply is not from a Kubernetes API: {explain(error)}") from None
     return parsed

@@ -1,0 +1,306 @@
+"""A controller: which changes wake which object, and what then runs."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+
+from kubeloop import wire
+from kubeloop.cache import Cache
+from kubeloop.errors import Conflict, NotFound
+from kubeloop.events import Event
+from kubeloop.limits import jitter
+from kubeloop.metrics import ControllerMetrics
+from kubeloop.owned import Owned
+from kubeloop.patches import merge_patch
+from kubeloop.queue import BACKLOG, NORMAL, WorkQueue
+from kubeloop.resource import Key, ObjectMeta, Resource
+from kubeloop.selectors import Fields, Selector
+from kubeloop.tasks import Stage
+from kubeloop.wire import Undecodable
+from kubeloop.workers import Requeue, Workers
+from kubeloop.writes import WriteLog
+
+if TYPE_CHECKING:
+    from kubeloop.manager import Manager
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R", bound=Resource)
+C = TypeVar("C", bound=Resource)
+
+Predicate: TypeAlias = Callable[[R | None, R | None], bool]
+"""Decides from `(old, new)` whether a change wakes the controller. Either can be `None`."""
+
+Reconciler: TypeAlias = Callable[[R], Awaitable[Requeue | None]]
+OnUndecodable: TypeAlias = Callable[[ObjectMeta, Undecodable], Awaitable[None]]
+
+_RESYNC_SECONDS = 10 * 3600
+_STATUS_TRIES = 5
+
+
+def generation_changed(old: Resource | None, new: Resource | None) -> bool:
+    """A predicate that ignores changes of status, and also of labels and annotations."""
+    return old is None or new is None or old.metadata.generation != new.metadata.generation
+
+
+class Controller(Generic[R]):
+    """Reconciles the objects of one kind. Get one from `Manager.controller`."""
+
+    def __init__(
+        self,
+        manager: "Manager",
+        cache: Cache[R],
+        *,
+        name: str,
+        workers: int,
+        when: Predicate[R] | None,
+        timeout: float | None,
+    ) -> None:
+        self.name = name
+        self.cache = cache
+        """The objects that this controller reconciles."""
+        self.queue = WorkQueue()
+        self._manager, self._when = manager, when
+        self._sources: list[Cache[Any]] = []
+        self._reconciler: Reconciler[R] | None = None
+        self._finalizers: dict[str, Reconciler[R]] = {}
+        self._on_undecodable: OnUndecodable = self._warn_undecodable
+        self._started = False
+        self._deleted: dict[Key, list[str]] = {}
+        self._workers = Workers(
+            name,
+            workers,
+            timeout,
+            self.queue,
+            ControllerMetrics(manager.metrics, name, self.queue, workers),
+            self._handle,
+            lambda: WriteLog(manager.caches_of),
+            self._tidy,
+        )
+        cache.on_change(self._changed)
+        cache.store.broken_listeners.append(self._wake)
+
+    def owns(
+        self,
+        model: type[C],
+        *,
+        labels: Selector | None = None,
+        when: Predicate[C] | None = None,
+        verbs: Sequence[str] = ("create", "delete", "patch"),
+    ) -> Owned[C]:
+        """Declare a kind of child. A change to one wakes its owner, if `when` agrees.
+
+        Without `labels`, every object of the kind is cached. `verbs` only feeds `Manager.rules`.
+        """
+        cache = self.watches(model, to=self._owner_of, labels=labels, when=when)
+        self._manager.needs(model, *verbs)
+        self._manager.needs(self.cache.model, "update", subresource="finalizers")
+        return Owned(self._manager.client, cache, self.name)
+
+    def watches(
+        self,
+        model: type[C],
+        *,
+        to: Callable[[C], Iterable[Key]],
+        labels: Selector | None = None,
+        fields: Fields | None = None,
+        when: Predicate[C] | None = None,
+    ) -> Cache[C]:
+        """Wake the keys that `to` returns for the old and the new state of a changed object."""
+        cache = self._manager.cache(model, labels=labels, fields=fields)
+
+        def changed(old: C | None, new: C | None) -> None:
+            if self._started and (when is None or when(old, new)):
+                for obj in (old, new):
+                    for key in () if obj is None else to(obj):
+                        self._wake(key, NORMAL if cache.synced else BACKLOG)
+
+        cache.on_change(changed)
+        self._sources.append(cache)
+        return cache
+
+    def enqueue(self, key: Key, after: float = 0.0) -> None:
+        """Reconcile an object in `after` seconds, or sooner. Call this on the event loop only.
+
+        A key that the cache lacks is ignored: its object is reconciled when it appears.
+        """
+        if self.cache.get(key) is not None:
+            self.queue.add(key, after=after)
+
+    def reconciler(self, reconcile: Reconciler[R]) -> Reconciler[R]:
+        """Decorate the function that makes the world match one object.
+
+        It gets the cached object, never the change. An exception retries it with back-off. It is
+        not called for an object that is gone or being deleted.
+        """
+        if self._reconciler is not None:
+            raise ValueError(f"{self.name} has a reconciler already")
+        self._reconciler = reconcile
+        return reconcile
+
+    def finalizer(self, name: str) -> Callable[[Reconciler[R]], Reconciler[R]]:
+        """Decorate a clean-up that must succeed before an object can go. It may run twice.
+
+        `name`, such as `example.com/dns`, is put on each object before its first reconcile and
+        removed when the function returns `None`. While the controller is down, deletions wait.
+        """
+
+        def register(clean_up: Reconciler[R]) -> Reconciler[R]:
+            self._finalizers[name] = clean_up
+            self._manager.needs(self.cache.model, "patch")
+            return clean_up
+
+        return register
+
+    def undecodable(self, report: OnUndecodable) -> OnUndecodable:
+        """Decorate what runs for an object that does not fit the model; by default, a Warning."""
+        self._on_undecodable = report
+        return report
+
+    async def set_status(self, obj: R, status: object, events: Iterable[Event] = ()) -> R:
+        """Save the status unless it is unchanged, then record `events`. Return the new object.
+
+        Raise `Conflict` if the object's UID, generation or status is no longer that of `obj`.
+        Stored fields that the model does not declare are left alone.
+        """
+        current = getattr(obj, "status", None)
+        if status != current and (new := wire.plain(status)) != (old := wire.plain(current)):
+            obj = await self._patch_status(obj, merge_patch(old, new))
+        for event in events:
+            self.record(obj, event)
+        return obj
+
+    def record(self, obj: Resource, event: Event) -> None:
+        """Show an event under `kubectl describe`. It is sent later, or dropped in a flood."""
+        self._manager.recorder.record(obj.resource_type, obj.metadata, self.name, event)
+
+    async def run(self) -> None:
+        """Reconcile until the queue is closed. The manager calls this, on the leader."""
+        if self._reconciler is None:
+            raise ValueError(f"{self.name} has no reconciler")
+        await self._manager.synced()
+        self._started = True
+        async with Stage(self._resync).running():
+            await self._workers.run()
+
+    async def _resync(self) -> None:
+        """Look over every object at the start, and rarely again as insurance against bugs."""
+        while True:
+            for count, key in enumerate([*self.cache.store.objects, *self.cache.store.broken], 1):
+                obj = self.cache.get(key)
+                if obj is None or self._when is None or self._when(None, obj) or _dying(obj):
+                    self._wake(key, BACKLOG)
+                if count % 1000 == 0:
+                    await asyncio.sleep(0)
+            await asyncio.sleep(jitter(_RESYNC_SECONDS, 0.1))
+
+    def _changed(self, old: R | None, new: R | None) -> None:
+        if new is not None:
+            if self._when is None or self._when(old, new) or _dying(new):
+                self._wake(new.key)
+        elif old is not None:
+            self.queue.discard(old.key)
+            self._deleted.setdefault(old.key, []).append(old.metadata.uid)
+            if old.key not in self.queue.active:
+                self._tidy(old.key)
+
+    def _wake(self, key: Key, priority: int = NORMAL) -> None:
+        if self._started and self.cache.store.metadata(key) is not None:
+            self.queue.add(key, priority=priority)
+
+    def _tidy(self, key: Key) -> None:
+        """Keep nothing about an object that is gone, once no reconcile can add to it."""
+        for uid in self._deleted.pop(key, ()):
+            self._manager.recorder.forget(uid)
+        if self.cache.store.metadata(key) is None:
+            self.queue.discard(key)
+
+    def _owner_of(self, child: Resource) -> tuple[Key, ...]:
+        owner, ours = child.metadata.controller, self.cache.model.resource_type
+        if owner is None or owner.kind != ours.kind:
+            return ()
+        if owner.api_version.rpartition("/")[0] != ours.group:
+            return ()
+        return (Key(child.metadata.namespace if ours.namespaced else "", owner.name),)
+
+    async def _handle(self, key: Key) -> Requeue | None:
+        for source in self._sources:
+            if not source.synced:  # It was declared after the start.
+                await source.sync()
+        obj = self.cache.get(key)
+        if obj is None:
+            if broken := self.cache.store.broken.get(key):
+                await self._on_undecodable(broken.metadata, broken)
+            return None
+        if _dying(obj):
+            return await self._finalize(obj)
+        if missing := [name for name in self._finalizers if name not in obj.metadata.finalizers]:
+            obj = await self._set_finalizers(obj, [*obj.metadata.finalizers, *missing])
+        assert self._reconciler is not None
+        return await self._reconciler(obj)
+
+    async def _finalize(self, obj: R) -> Requeue | None:
+        for name, clean_up in self._finalizers.items():
+            if name in obj.metadata.finalizers:
+                if requeue := await clean_up(obj):
+                    return requeue
+                rest = [other for other in obj.metadata.finalizers if other != name]
+                obj = await self._set_finalizers(obj, rest)
+        return None
+
+    async def _set_finalizers(self, obj: R, finalizers: list[str]) -> R:
+        return await self._patch(obj, {"metadata": {"finalizers": finalizers}})
+
+    async def _patch_status(self, obj: R, patch: object) -> R:
+        latest = obj
+        for _ in range(_STATUS_TRIES - 1):
+            try:
+                return await self._patch(latest, {"status": patch}, "status")
+            except Conflict:
+                latest = await self._reread(obj)
+        return await self._patch(latest, {"status": patch}, "status")
+
+    async def _reread(self, obj: R) -> R:
+        """Return the stored object, if all that a status is computed from is as in `obj`."""
+        meta = obj.metadata
+        try:
+            latest = await self._manager.client.get(self.cache.model, meta.name, meta.namespace)
+        except NotFound:
+            raise _overtaken(obj, "was deleted") from None
+        if _basis(latest) != _basis(obj):
+            raise _overtaken(obj, "changed")
+        return latest
+
+    async def _patch(self, obj: R, patch: dict[str, Any], subresource: Any = None) -> R:
+        """Patch this very version. The server ignores a UID in a patch of status."""
+        meta = obj.metadata
+        patch["metadata"] = {**patch.get("metadata", {}), "resourceVersion": meta.resource_version}
+        try:
+            patched: R = await self._manager.client.patch(
+                self.cache.model, meta.name, patch, meta.namespace, subresource
+            )
+        except NotFound as error:
+            if subresource:
+                await self._reread(obj)
+                error.advice = "the object exists, so give its CRD the status subresource"
+                raise
+            raise _overtaken(obj, "was deleted") from None
+        return patched
+
+    async def _warn_undecodable(self, meta: ObjectMeta, error: Undecodable) -> None:
+        log.warning("The object is not reconciled, because it cannot be read: %s", error)
+        event = Event("Undecodable", f"The controller cannot read this object: {error}", True)
+        self._manager.recorder.record(self.cache.model.resource_type, meta, self.name, event)
+
+
+def _dying(obj: Resource) -> bool:
+    return obj.metadata.deletion_timestamp is not None
+
+
+def _basis(obj: Resource) -> tuple[object, ...]:
+    return obj.metadata.uid, obj.metadata.generation, getattr(obj, "status", None)
+
+
+def _overtaken(obj: Resource, how: str) -> Conflict:
+    return Conflict(f"{obj.key} {how} during the reconcile", code=409, reason="Conflict")

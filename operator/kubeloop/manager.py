@@ -1,0 +1,327 @@
+"""The manager owns every task, and starts and stops them in order.
+
+    endpoints -> caches -> ready -> election -> controllers and the leader's tasks
+
+They stop in reverse, so the Lease is released only after the last reconcile has ended.
+"""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from kubeloop import servers
+from kubeloop.cache import Cache
+from kubeloop.client import Client
+from kubeloop.controller import Controller, Predicate
+from kubeloop.election import Elector, LeaderElection
+from kubeloop.errors import KubeError, Unreachable, is_outage, sole_cause
+from kubeloop.metrics import Metrics
+from kubeloop.rbac import Rights
+from kubeloop.recorder import CoreEvent, Recorder
+from kubeloop.resource import Resource, ResourceType, Untyped
+from kubeloop.selectors import Fields, Selection, Selector
+from kubeloop.tasks import Stage, unless
+from kubeloop.watch import Watch
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R", bound=Resource)
+
+DISCOVERY_SECONDS = 10.0
+_SYNC_SECONDS = 120
+_FLUSH_SECONDS = 1.0
+
+
+class Manager:
+    """Runs controllers on shared caches. Nothing is global, so a process can have several.
+
+    `namespaces` limits the caches; by default they cover the cluster. Without `election`, two
+    copies of the process would both reconcile. `/metrics` is served on `metrics_address`, and
+    `/healthz` and `/readyz` on `health_address`, as `host:port` or `:port`; by default neither
+    is. On a stop, running reconciles get `drain_seconds` to end.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        *,
+        namespaces: Iterable[str] = (),
+        election: LeaderElection | None = None,
+        metrics_address: str | None = None,
+        health_address: str | None = None,
+        drain_seconds: float = 20.0,
+    ) -> None:
+        if isinstance(namespaces, str):
+            raise TypeError(f"namespaces must be a list of names, such as [{namespaces!r}]")
+        self.client = client
+        self.namespaces = () if "" in (names := sorted(set(namespaces))) else tuple(names)
+        self.ready = asyncio.Event()
+        """Set once the caches are synced, on standbys too."""
+        self.is_leader = False
+        """Whether controllers run in this process now."""
+        self.ports: dict[str, int] = {}
+        """The ports in use by `metrics` and `health`, for when an address asked for port 0."""
+        self.metrics = Metrics(client)
+        self.registry = self.metrics.registry
+        """The Prometheus registry behind `/metrics`. Register your own series with it."""
+        self.recorder = Recorder(client)
+        self._election, self._drain_seconds = election, drain_seconds
+        self._addresses = {"metrics": metrics_address, "health": health_address}
+        self._rights = Rights()
+        self._caches: dict[tuple[type[Resource], Selection, tuple[str, ...]], Cache[Any]] = {}
+        self._by_kind: dict[tuple[str, str], list[Cache[Any]]] = {}
+        self._controllers: dict[str, Controller[Any]] = {}
+        self._unserved: list[tuple[type[Resource], Callable[[], object]]] = []
+        self._watching, self._reconciling = Stage(), Stage()
+        self._everywhere, self._leading = Stage(self._await_kinds), Stage()
+        self._used = False
+
+    def now(self) -> datetime:
+        """Return the time in UTC. Pass it into decisions, to keep them pure."""
+        return datetime.now(UTC)
+
+    def cache(
+        self,
+        model: type[R],
+        *,
+        labels: Selector | None = None,
+        fields: Fields | None = None,
+        all_namespaces: bool = False,
+    ) -> Cache[R]:
+        """Return the cache for a model and selectors. Equal requests share one cache and watch.
+
+        It covers the manager's namespaces, unless `all_namespaces`. A model that declares only
+        `metadata` is sent nothing else. A cache made after the start is empty until `synced`.
+        """
+        resource = model.resource_type
+        namespaces = self.namespaces if resource.namespaced and not all_namespaces else ()
+        identity = model, Selection.of(labels, fields), namespaces
+        self._rights.add(resource, "get", "list", "watch", all_namespaces=all_namespaces)
+        if identity not in self._caches:
+            cache = self._caches[identity] = Cache(self.client, *identity)
+            self._by_kind.setdefault((resource.group, resource.plural), []).append(cache)
+            self._watching.add(cache.run)
+        return self._caches[identity]
+
+    def controller(
+        self,
+        model: type[R],
+        *,
+        name: str | None = None,
+        workers: int = 16,
+        labels: Selector | None = None,
+        when: Predicate[R] | None = None,
+        timeout: float | None = None,
+    ) -> Controller[R]:
+        """Declare a controller for the objects of a kind that have `labels`.
+
+        `name`, by default `<kind>-controller`, appears in events, metrics, logs and managed
+        fields. Up to `workers` objects are reconciled at once, each by one worker. `when` filters
+        the object's own changes, except during its deletion. A reconcile is cancelled and retried
+        after `timeout` seconds; by default, never.
+        """
+        name = name or f"{model.resource_type.kind.lower()}-controller"
+        if name in self._controllers:
+            raise ValueError(f"there is a controller named {name} already: pass another name")
+        if workers < 1:
+            raise ValueError(f"{name} needs at least one worker")
+        cache = self.cache(model, labels=labels)
+        controller = Controller(self, cache, name=name, workers=workers, when=when, timeout=timeout)
+        self._controllers[name] = controller
+        self._reconciling.add(controller.run)
+        self.needs(CoreEvent, "create", "patch")
+        if "status" in model.model_fields or issubclass(model, Untyped):
+            self.needs(model, "patch", subresource="status")
+        return controller
+
+    def when_served(self, model: type[Resource], setup: Callable[[], object]) -> None:
+        """Call `setup` at the start if the cluster serves a kind, or within 10 s of when it does.
+
+        Declare in it the controllers and caches that need a CRD which may not be installed.
+        """
+        self._unserved.append((model, setup))
+
+    def task(
+        self,
+        work: Callable[[], Awaitable[object]],
+        *,
+        every: float | None = None,
+        leader_only: bool = True,
+    ) -> None:
+        """Run `work` once the caches are synced, on the leader unless told otherwise.
+
+        With `every`, it runs again that many seconds after each run, and errors are logged.
+        Without, an error stops the manager. Either way it is cancelled on a stop.
+        """
+
+        async def run() -> None:
+            await self.synced()
+            await (work() if every is None else _repeat(work, every))
+
+        (self._leading if leader_only else self._everywhere).add(run)
+
+    def needs(self, model: type[Resource], *verbs: str, subresource: str | None = None) -> None:
+        """Declare rights for `rules` that your code uses through `client`."""
+        self._rights.add(model.resource_type, *verbs, subresource=subresource)
+
+    def rules(self, *, cluster_wide: bool | None = None) -> list[dict[str, Any]]:
+        """Return the RBAC rules for all that was declared, except `LeaderElection.rules`.
+
+        `cluster_wide` picks those that only a ClusterRole can grant, or the others. Pending
+        `when_served` set-ups are called, so ask a manager built on `Client.offline()`.
+        """
+        while self._unserved:
+            self._unserved.pop(0)[1]()
+        return self._rights.rules(cluster_wide)
+
+    def caches_of(self, resource: ResourceType) -> Sequence[Cache[Any]]:
+        """Return every cache of a kind, in any version."""
+        return self._by_kind.get((resource.group, resource.plural), ())
+
+    async def synced(self) -> None:
+        """Wait until every cache declared so far is synced."""
+        for cache in list(self._caches.values()):
+            await cache.sync()
+
+    async def run(self, stop: asyncio.Event | None = None) -> None:
+        """Run until `stop` is set, then drain. Cancelling skips the drain and keeps the Lease.
+
+        A missing cluster, CRD or right raises a `KubeError` at the start. Later outages are
+        ridden out, except that a leader which cannot renew its Lease raises `NotLeader`.
+        """
+        if self._used:
+            raise RuntimeError("a manager runs only once")
+        self._used = True
+        try:
+            await self._run(stop or asyncio.Event())
+        except BaseExceptionGroup as group:
+            error = sole_cause(group)
+            raise error from error.__cause__
+        finally:
+            self._set_leading(False)
+
+    async def _run(self, stop: asyncio.Event) -> None:
+        self._set_leading(False)
+        async with AsyncExitStack() as stack:
+            await self._serve(stack)
+            await stack.enter_async_context(self._watching.running())
+            if not await unless(stop, self._start_up):
+                return
+            self.ready.set()
+            await stack.enter_async_context(Stage(self.recorder.run).running())
+            await stack.enter_async_context(self._everywhere.running())
+            if self._election:
+                elector = Elector(self.client, self._election)
+                if not await unless(stop, elector.acquire):
+                    return
+                await stack.enter_async_context(elector.holding())
+                if not await unless(stop, self._catch_up):
+                    return
+            await self._lead(stop)
+
+    async def _serve(self, stack: AsyncExitStack) -> None:
+        routes: dict[str, list[web.RouteDef]] = {
+            "metrics": [servers.scrape(self.registry)],
+            "health": [
+                servers.probe("/healthz", self._stuck),
+                servers.probe("/readyz", self._cold),
+            ],
+        }
+        for name, address in self._addresses.items():
+            if address:
+                server = servers.serve(address, routes[name])
+                self.ports[name] = await stack.enter_async_context(server)
+        if "metrics" in self.ports:
+            self._watching.add(self.metrics.measure_lag)
+
+    async def _start_up(self) -> None:
+        try:
+            async with asyncio.timeout(_SYNC_SECONDS):
+                while not await self._discover():  # noqa: ASYNC110 - it polls the server.
+                    await asyncio.sleep(1)
+                async with asyncio.TaskGroup() as group:
+                    for cache in self._caches.values():
+                        group.create_task(cache.sync(patient=False))
+        except TimeoutError:
+            problems = "; ".join(self._cold())
+            raise Unreachable(f"not ready after {_SYNC_SECONDS} s: {problems}") from None
+        except BaseExceptionGroup as errors:
+            raise errors.exceptions[0] from None  # One clear line is more use than several.
+
+    async def _discover(self) -> bool:
+        """Call the set-ups whose kinds are served now. Return false if the server was down."""
+        checked = 0
+        while checked < len(self._unserved):
+            model, setup = self._unserved[checked]
+            try:
+                served = await self.client.serves(model)
+            except KubeError as error:
+                if self.ready.is_set() or (is_outage(error) and self.client.transport.has_answered):
+                    return False
+                raise
+            if served:
+                del self._unserved[checked]
+                setup()
+            else:
+                checked += 1
+        return True
+
+    async def _await_kinds(self) -> None:
+        while True:
+            await asyncio.sleep(DISCOVERY_SECONDS)
+            await self._discover()
+
+    async def _catch_up(self) -> None:
+        """List anew, since one of a standby's watches may not show the old leader's writes yet."""
+        async with asyncio.TaskGroup() as group:
+            for watch in self._watches():
+                if watch.established:
+                    group.create_task(watch.relist())
+
+    async def _lead(self, stop: asyncio.Event) -> None:
+        self._set_leading(True)
+        try:
+            async with self._reconciling.running(grace=self._drain_seconds):
+                async with self._leading.running():
+                    await stop.wait()
+                self._close_queues()
+        finally:
+            self._close_queues()
+        await self.recorder.flush(_FLUSH_SECONDS)
+
+    def _close_queues(self) -> None:
+        for controller in self._controllers.values():
+            controller.queue.close()
+
+    def _set_leading(self, leading: bool) -> None:
+        self.is_leader = leading
+        if self._election:
+            self.metrics.leading.labels(self._election.name).set(leading)
+
+    def _watches(self) -> list[Watch[Any]]:
+        return [watch for cache in self._caches.values() for watch in cache.watches.values()]
+
+    def _stuck(self) -> list[str]:
+        stuck = (watch for watch in self._watches() if watch.stuck)
+        return [f"the watch of {watch} is stuck: {watch.error or 'no progress'}" for watch in stuck]
+
+    def _cold(self) -> list[str]:
+        cold = (watch for watch in self._watches() if not watch.established)
+        problems = [f"{watch} are not synced: {watch.error or 'listing'}" for watch in cold]
+        return problems or ([] if self.ready.is_set() else ["starting"])
+
+
+async def _repeat(work: Callable[[], Awaitable[object]], seconds: float) -> None:
+    while True:
+        try:
+            await work()
+        except KubeError as error:
+            log.error("A periodic task failed: %s", error)
+        except Exception:
+            log.exception("A periodic task failed")
+        await asyncio.sleep(seconds)

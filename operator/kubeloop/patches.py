@@ -1,0 +1,23 @@
+"""Pure comparisons of JSON values."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def merge_patch(old: Any, new: Any) -> Any:
+    """Return a merge patch that sets all of `new`, and deletes what only `old` has.
+
+    Unchanged values are sent too: in `old` they may be a model's defaults, and not stored.
+    """
+    if not isinstance(old, Mapping) or not isinstance(new, Mapping):
+        return new
+    return dict.fromkeys(old) | {name: merge_patch(old.get(name), new[name]) for name in new}
+
+
+def contains(whole: Any, part: Any) -> bool:
+    """Tell whether `whole` has all that `part` has. Lists must match item by item."""
+    if isinstance(part, Mapping) and isinstance(whole, Mapping):
+        return all(contains(whole.get(name), value) for name, value in part.items())
+    if isinstance(part, list) and isinstance(whole, list):
+        return len(whole) == len(part) and all(map(contains, whole, part))
+    return bool(whole == part)

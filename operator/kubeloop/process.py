@@ -1,0 +1,59 @@
+"""The outermost layer of a controller's process: the loop, signals and the exit code."""
+
+import asyncio
+import gc
+import importlib
+import logging
+import signal
+from collections.abc import Awaitable, Callable
+
+import uvloop
+
+from kubeloop.errors import KubeError
+from kubeloop.logs import configure_logging
+
+log = logging.getLogger("kubeloop")
+
+
+def run(main: Callable[[asyncio.Event], Awaitable[object]]) -> int:
+    """Run `main(stop)` on uvloop, and return the exit code to pass to `sys.exit`.
+
+    SIGTERM or SIGINT sets `stop`, which is for `Manager.run`; a second signal cancels `main` and
+    gives 1. A `KubeError` is logged as one line and gives 1. This sets up logging unless that has
+    been done, and tunes the garbage collector, so call it once, from the main thread.
+    """
+    if not logging.getLogger().handlers:
+        configure_logging()
+    try:
+        uvloop.run(_supervise(main))
+    except KubeError as error:
+        log.error("%s", error)
+    except asyncio.CancelledError:
+        log.error("Stopped by a second signal, without waiting for the work in progress")
+    except Exception:
+        log.exception("Stopped by an unexpected error")
+    else:
+        return 0
+    return 1
+
+
+async def _supervise(main: Callable[[asyncio.Event], Awaitable[object]]) -> None:
+    stop, task = asyncio.Event(), asyncio.current_task()
+
+    def on_signal() -> None:
+        if stop.is_set() and task:
+            task.cancel()
+        stop.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    _shorten_collections()
+    await main(stop)
+
+
+def _shorten_collections() -> None:
+    """Spare each full collection, which stops the loop, a walk over all the imported code."""
+    importlib.import_module("kubeloop.manager")
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(5_000, 10, 10)

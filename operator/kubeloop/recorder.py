@@ -1,0 +1,177 @@
+"""Turns `Event`s into core/v1 Events, the way client-go's recorder does.
+
+Recording only appends to a bounded queue. One task sends, one request at a time, so events
+never crowd out the writes that they describe.
+"""
+
+import asyncio
+import logging
+import re
+import time
+import uuid
+from collections import OrderedDict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from kubeloop.client import Client
+from kubeloop.errors import AlreadyExists, KubeError, NotFound, is_outage
+from kubeloop.events import Event
+from kubeloop.limits import TokenBucket, backoff
+from kubeloop.resource import ObjectMeta, Resource, ResourceType
+
+log = logging.getLogger(__name__)
+
+_QUEUE_SIZE = 1000
+_OBJECTS_REMEMBERED = 4096
+_TRIES = 12
+_MESSAGE_LENGTH = 1024
+_SIMILAR_MESSAGES, _SIMILAR_SECONDS = 10, 600
+_COMBINED = "(combined from similar events): "
+_OBJECT_NAME = re.compile(r"(?=.{1,236}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]+(-+[a-z0-9]+)*)*")
+
+
+class CoreEvent(Resource, plural="events", kind="Event"):
+    """A stored event, of which nothing is read."""
+
+
+@dataclass(slots=True)
+class _Series:
+    """One stored event and its repeats."""
+
+    name: str
+    first: float
+    count: int = 0
+    stored: bool = False
+
+
+@dataclass(slots=True)
+class _Topic:
+    """The recent messages that one source gave for one reason."""
+
+    last: float = 0.0
+    series: dict[str, _Series] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class _History:
+    """What was said about one object, and how much more may be, in each type of event."""
+
+    budgets: dict[bool, TokenBucket] = field(default_factory=dict)
+    topics: dict[tuple[str, str, bool], _Topic] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class _Notice:
+    resource: ResourceType
+    about: ObjectMeta
+    source: str
+    event: Event
+    series: _Series
+    at: float
+
+
+class Recorder:
+    """Counts repeats, combines similar events, and drops what exceeds an object's budget."""
+
+    def __init__(self, client: Client) -> None:
+        self.histories: OrderedDict[str, _History] = OrderedDict()
+        self._client = client
+        self._queue: asyncio.Queue[_Notice] = asyncio.Queue(_QUEUE_SIZE)
+
+    def record(self, resource: ResourceType, about: ObjectMeta, source: str, event: Event) -> None:
+        """Queue an event, or drop it. This never blocks or fails."""
+        history, now = self._history(about.uid), time.time()
+        if event.warning not in history.budgets:
+            history.budgets[event.warning] = TokenBucket(1 / 300, 25)
+        topic = history.topics.setdefault((source, event.reason, event.warning), _Topic())
+        # A reason's first event always goes out: chatter must not hide that a job has ended.
+        if self._queue.full() or (not history.budgets[event.warning].try_take() and topic.last):
+            return
+        if now - topic.last > _SIMILAR_SECONDS and _COMBINED in topic.series:
+            topic.series.clear()
+        topic.last = now
+        message = identity = event.message[:_MESSAGE_LENGTH]
+        if message not in topic.series and len(topic.series) >= _SIMILAR_MESSAGES - 1:
+            message, identity = _COMBINED + message, _COMBINED
+        if identity not in topic.series:
+            topic.series[identity] = _Series(_event_name(about.name), now)
+        series = topic.series[identity]
+        series.count += 1
+        event = Event(event.reason, message, event.warning)
+        self._queue.put_nowait(_Notice(resource, about, source, event, series, now))
+
+    def forget(self, uid: str) -> None:
+        """Drop what is remembered about an object that is gone."""
+        self.histories.pop(uid, None)
+
+    async def run(self) -> None:
+        """Send queued events until cancelled."""
+        while True:
+            await self._deliver(await self._queue.get())
+            self._queue.task_done()
+
+    async def flush(self, seconds: float) -> None:
+        """Give the queued events this long to go out."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._queue.join()
+
+    def _history(self, uid: str) -> _History:
+        history = self.histories.setdefault(uid, _History())
+        self.histories.move_to_end(uid)
+        if len(self.histories) > _OBJECTS_REMEMBERED:
+            self.histories.popitem(last=False)
+        return history
+
+    async def _deliver(self, notice: _Notice) -> None:
+        for failures in range(_TRIES):
+            try:
+                await self._send(notice)
+            except (KubeError, ValueError) as error:
+                if is_outage(error):
+                    await asyncio.sleep(backoff(failures, first=0.5, longest=10))
+                    continue
+                log.info("The event %s was refused: %s", notice.event.reason, error)
+            return
+
+    async def _send(self, notice: _Notice) -> None:
+        series, body = notice.series, _body(notice)
+        if series.stored:
+            repeat = {name: body[name] for name in ("count", "lastTimestamp", "message")}
+            with suppress(NotFound):  # Events expire after an hour.
+                await self._client.patch(
+                    CoreEvent, series.name, repeat, body["metadata"]["namespace"]
+                )
+                return
+        with suppress(AlreadyExists):  # The reply to an earlier try was lost.
+            await self._client.create(CoreEvent, body)
+        series.stored = True
+
+
+def _event_name(about: str) -> str:
+    return f"{about}.{time.time_ns():x}" if _OBJECT_NAME.fullmatch(about) else str(uuid.uuid4())
+
+
+def _body(notice: _Notice) -> dict[str, Any]:
+    about, event = notice.about, notice.event
+    return {
+        "metadata": {"name": notice.series.name, "namespace": about.namespace or "default"},
+        "involvedObject": {
+            "apiVersion": notice.resource.api_version,
+            "kind": notice.resource.kind,
+            "namespace": about.namespace,
+            "name": about.name,
+            "uid": about.uid,
+            "resourceVersion": about.resource_version,
+        },
+        "type": "Warning" if event.warning else "Normal",
+        "reason": event.reason,
+        "message": event.message,
+        "source": {"component": notice.source},
+        "reportingComponent": notice.source,
+        "count": notice.series.count,
+        "firstTimestamp": datetime.fromtimestamp(int(notice.series.first), UTC),
+        "lastTimestamp": datetime.fromtimestamp(int(notice.at), UTC),
+    }

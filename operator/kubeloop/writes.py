@@ -1,0 +1,145 @@
+"""Read-your-writes: a reconcile never sees the world as it was before its own last writes.
+
+The client notes here what each write should make the caches show, and the controller holds the
+key until they do. When that is in doubt (a lost reply, a conflict, a watch that is late) the
+server is asked what is true. The hold has no time limit, since a stale read is never safe.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json
+
+from kubeloop.cache import Cache
+from kubeloop.errors import ApiError, KubeError, NotFound
+from kubeloop.limits import backoff
+from kubeloop.resource import Key, ObjectMeta, ResourceType
+from kubeloop.watch import Watch, at_least
+
+PATIENCE_SECONDS = 5.0
+"""How long a watch may take to show a write before it is suspected."""
+
+
+@dataclass(slots=True)
+class _Expectation:
+    """Met once the watch passes `version`, or the cache holds `shown` (`None`: nothing)."""
+
+    cache: Cache[Any]
+    watch: Watch[Any]
+    key: Key
+    version: str = ""
+    shown: str | None = None
+    deleted_uid: str = ""
+
+    def met(self) -> bool:
+        if at_least(self.watch.version, self.version):
+            return True
+        held = self.cache.store.metadata(self.key)
+        if held is None:
+            return self.shown is None
+        return held.resource_version == self.shown or self.deleted_uid not in ("", held.uid)
+
+    async def verify(self) -> None:
+        """Expect what the server says now, asking until it answers."""
+        failures = 0
+        while True:
+            try:
+                live, self.version = await self.cache.look_up(self.key)
+            except NotFound:  # The kind itself is gone, and its watch will never advance.
+                live, self.version = None, self.watch.version
+            except KubeError:
+                await asyncio.sleep(backoff(failures, first=0.2, longest=PATIENCE_SECONDS))
+                failures += 1
+                continue
+            self.shown, self.deleted_uid = live.resource_version if live else None, ""
+            return
+
+    async def wait(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    await self.watch.until(self.met)
+                    return
+            await self.verify()
+            if not self.met():
+                self.watch.reconnect_if_quiet(PATIENCE_SECONDS)
+
+
+class WriteLog:
+    """The writes of one reconcile that some cache does not show yet."""
+
+    def __init__(self, caches_of: Callable[[ResourceType], Sequence[Cache[Any]]]) -> None:
+        self._caches_of = caches_of
+        self._expected: deque[_Expectation] = deque()
+        self._in_doubt: dict[tuple[Cache[Any], Key], _Expectation] = {}
+
+    def written(self, resource: ResourceType, key: Key, meta: ObjectMeta, reply: bytes) -> None:
+        """Note a write that the server answered with an object."""
+        if (
+            meta.deletion_timestamp
+            and not meta.finalizers
+            and not meta.deletion_grace_period_seconds
+        ):
+            self._gone(resource, key, meta.uid)
+            return
+        for expectation in self._each_cache(resource, key):
+            selection = expectation.cache.selection
+            expectation.version = meta.resource_version
+            # A `Scale` has none of its object's labels or fields to go by.
+            if (b'"Scale"' in reply and from_json(reply).get("kind") == "Scale") or (
+                selection.matches_labels(meta.labels)
+                and (not selection.fields or selection.matches_fields(from_json(reply)))
+            ):
+                expectation.shown = meta.resource_version
+            self._expect(expectation)
+
+    def deleted(self, resource: ResourceType, key: Key, meta: ObjectMeta, reply: bytes) -> None:
+        """Note a delete, which may only have marked the object."""
+        if meta.deletion_timestamp:
+            self.written(resource, key, meta, reply)
+        else:
+            self._gone(resource, key, meta.uid)
+
+    def failed(self, resource: ResourceType, key: Key, error: BaseException) -> None:
+        """Note a write that may have happened, or whose refusal shows that a cache is behind."""
+        if isinstance(error, NotFound):
+            self._gone(resource, key, "")
+        elif not isinstance(error, ApiError) or error.code == 409 or error.code >= 500:
+            for expectation in self._each_cache(resource, key):
+                self._in_doubt[expectation.cache, key] = expectation
+
+    def visible(self) -> bool:
+        """Tell whether the caches show every write."""
+        while self._expected and self._expected[0].met():
+            self._expected.popleft()
+        return not self._expected and not self._in_doubt
+
+    async def catch_up(self) -> None:
+        """Wait until the caches show every write."""
+        while not self.visible():
+            if self._expected:
+                await self._expected.popleft().wait()
+            else:
+                _, expectation = self._in_doubt.popitem()
+                await expectation.verify()
+                self._expected.append(expectation)
+
+    def _gone(self, resource: ResourceType, key: Key, uid: str) -> None:
+        for expectation in self._each_cache(resource, key):
+            expectation.deleted_uid = uid
+            self._expect(expectation)
+
+    def _expect(self, expectation: _Expectation) -> None:
+        if expectation.version:
+            self._in_doubt.pop((expectation.cache, expectation.key), None)
+        if not self.visible() or not expectation.met():  # In order: a create, then its delete.
+            self._expected.append(expectation)
+
+    def _each_cache(self, resource: ResourceType, key: Key) -> Iterator[_Expectation]:
+        for cache in self._caches_of(resource) if key.name else ():
+            if watch := cache.watch_of(key):
+                yield _Expectation(cache, watch, key)
