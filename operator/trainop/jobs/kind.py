@@ -36,6 +36,8 @@ class Tally:
     wanted: int
     active: int
     succeeded: Set[int]
+    abandoned: int = 0
+    """Replicas whose failure the kind tolerated, and that will not run again."""
 
     @property
     def done(self) -> bool:
@@ -62,6 +64,8 @@ class Kind(Generic[J]):
     restart_policy = "Never"
     """For roles that set none."""
     has_services = True
+    on_by_default = True
+    """Whether it is served, and its CRD printed, when `--enable-scheme` names no kind."""
     env_in_sidecars = True
     """Whether every container of the template gets `env`, or only the main one."""
     waits_for_leader: str | None = None
@@ -107,7 +111,7 @@ class Kind(Generic[J]):
         return job.leading_role is not None and tally[job.leading_role.name].done
 
     def tolerates(self, job: "Blueprint[J]", role: "Role", failed: int) -> bool:
-        """Tell whether the job goes on without `failed` replicas of a role that is `Never`."""
+        """Tell whether the job goes on without `failed` replicas that may not be restarted."""
         return False
 
     def elasticity(self, job: "Blueprint[J]") -> Elasticity | None:
@@ -137,6 +141,10 @@ class Kind(Generic[J]):
             return f"{self.name} {job.name} {state}."
         state = "is running" if condition == "Running" else "successfully completed"
         return f"{self.name} {job.namespace}/{job.name} {state}."
+
+    def parting_events(self, job: "Blueprint[J]") -> Iterable[Event]:
+        """Yield what is recorded, beside the engine's own event, when the job finishes."""
+        return ()
 
     def present(self, job: "Blueprint[J]", status: JobStatus) -> JobStatus:
         """Return the status to save, for a kind whose status has fields of its own."""
