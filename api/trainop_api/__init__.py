@@ -4,6 +4,15 @@ The models read whatever a cluster may have stored. `violations` says what is wr
 """
 
 from kubeloop import Violation, violations
+from trainop_api.edl import (
+    EDLMaster,
+    EDLPart,
+    EDLPServer,
+    EDLTrainer,
+    TrainingJob,
+    TrainingJobSpec,
+    TrainingJobStatus,
+)
 from trainop_api.failure_policy import FailurePolicy, FailureRule, OnExitCodes, OnPodCondition
 from trainop_api.generic import GenericJob, GenericJobSpec, SuccessPolicy
 from trainop_api.jax import JAXJob, JAXJobSpec
@@ -40,6 +49,10 @@ __all__ = [
     "MANAGED_BY_OPERATOR",
     "Attempt",
     "Casualty",
+    "EDLMaster",
+    "EDLPServer",
+    "EDLPart",
+    "EDLTrainer",
     "ElasticPolicy",
     "Failure",
     "FailurePolicy",
@@ -73,6 +86,9 @@ __all__ = [
     "SuccessPolicy",
     "TFJob",
     "TFJobSpec",
+    "TrainingJob",
+    "TrainingJobSpec",
+    "TrainingJobStatus",
     "Violation",
     "Waiting",
     "WaitingReason",

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from pydantic import Field
 from pydantic.alias_generators import to_camel
@@ -134,8 +134,7 @@ class Job(Resource):
     @classmethod
     def replica_key(cls) -> str:
         """Return the name of the roles' field under `spec`, or "" if the kind derives them."""
-        spec: type[JobSpec] = cls.model_fields["spec"].annotation or JobSpec
-        return spec.replica_key()
+        return cast("type[JobSpec]", cls.model_fields["spec"].annotation).replica_key()
 
     @classmethod
     def scale_role(cls, role: str) -> Scale:

@@ -92,8 +92,8 @@ class RunPolicy(Model):
                 field=".failurePolicy",
             ),
             Rule(
-                "has(self.managedBy) ? has(oldSelf.managedBy) && self.managedBy == oldSelf.managedBy"
-                " : !has(oldSelf.managedBy)",
+                "has(self.managedBy) == has(oldSelf.managedBy) && "
+                "(!has(self.managedBy) || self.managedBy == oldSelf.managedBy)",
                 "field is immutable: create the job again to change it",
                 on="update",
                 field=".managedBy",
@@ -101,8 +101,9 @@ class RunPolicy(Model):
             Rule(
                 "(!has(self.failurePolicy) && !has(oldSelf.failurePolicy)) || "
                 "self.suspend || oldSelf.suspend || "
-                f"({is_gang_cel('self')} == {is_gang_cel('oldSelf')} && ({has_rules_cel('self')} ? "
-                f"{has_rules_cel('oldSelf')} && self.failurePolicy.rules == oldSelf.failurePolicy.rules"
+                f"({is_gang_cel('self')} == {is_gang_cel('oldSelf')} && "
+                f"({has_rules_cel('self')} ? {has_rules_cel('oldSelf')} && "
+                "self.failurePolicy.rules == oldSelf.failurePolicy.rules"
                 f" : !{has_rules_cel('oldSelf')}))",
                 "restartScope and rules can change only while the job is suspended: "
                 "set runPolicy.suspend first",

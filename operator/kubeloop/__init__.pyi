@@ -48,6 +48,7 @@ from .scalars import Int64 as Int64
 from .scalars import IntOrString as IntOrString
 from .scalars import Quantity as Quantity
 from .scalars import Time as Time
+from .scalars import parse_quantity as parse_quantity
 from .selectors import Fields as Fields
 from .selectors import Selector as Selector
 from .store import Index as Index

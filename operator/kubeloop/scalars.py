@@ -3,7 +3,9 @@
 Like the models that hold them, they read whatever the API server may have stored.
 """
 
+import re
 from datetime import UTC, datetime
+from decimal import Context, Decimal, localcontext
 from typing import Annotated
 
 from pydantic import AwareDatetime, PlainSerializer
@@ -12,6 +14,24 @@ from kubeloop.crds.markers import Keywords
 
 _NUMBER = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
 QUANTITY_PATTERN = f"^{_NUMBER}(([KMGTPE]i)|[numkMGTPE]|([eE]{_NUMBER}))?$"
+_SUFFIXES = {
+    **{suffix: Decimal(1024) ** (n + 1) for n, suffix in enumerate(f"{s}i" for s in "KMGTPE")},
+    **{suffix: Decimal(1000) ** (n - 3) for n, suffix in enumerate([*"num", "", *"kMGTPE"])},
+}
+_LARGEST = Decimal(2**63 - 1)
+
+
+def parse_quantity(quantity: int | str) -> Decimal:
+    """Return the amount that a quantity stands for, capped at 64 bits as in Kubernetes.
+
+    Raises `ValueError` for text that is not a quantity.
+    """
+    found = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:([eE][-+]?\d+)|(\w*))", str(quantity))
+    if not found or (found[3] or "") not in _SUFFIXES:
+        raise ValueError(f"{quantity!r} is not a quantity such as 2, 500m or 1Gi")
+    with localcontext(Context(traps=[])) as context:
+        amount = context.create_decimal(found[1] + (found[2] or "")) * _SUFFIXES[found[3] or ""]
+    return max(-_LARGEST, min(amount, _LARGEST))
 
 
 def _rfc3339(moment: datetime) -> str:

@@ -5,6 +5,7 @@ the manager never loads the terminal views or the local cluster. With no command
 """
 
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 
@@ -37,3 +38,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return error.exit_code
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # as after `| head`: leave nothing to flush at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

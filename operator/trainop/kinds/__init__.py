@@ -1,12 +1,74 @@
-"""The kinds of job that this operator can serve."""
+"""The kinds of job that this operator can serve: its own, and those of other packages."""
 
+import os
+from collections.abc import Iterable
+from importlib import metadata
 from typing import Any
 
 from trainop.jobs import Kind
+from trainop.kinds.edl import EDL
+from trainop.kinds.generic import Generic
+from trainop.kinds.jax import JAX
 from trainop.kinds.master_wait import MasterWait
+from trainop.kinds.paddle import Paddle
 from trainop.kinds.pytorch import PyTorch
+from trainop.kinds.tensorflow import TensorFlow
+from trainop.kinds.xgboost import XGBoost
+from trainop_api import Job
+
+ENTRY_POINTS = "trainop.kinds"
+"""The entry point group in which a package names its subclasses of `Kind`."""
+
+
+class KindError(Exception):
+    """A kind that was asked for is unknown, or one that is installed cannot be used."""
 
 
 def all_kinds(master_wait: MasterWait | None = None) -> list[Kind[Any]]:
-    """Return every known kind."""
-    return [PyTorch(master_wait)]
+    """Return every known kind, ours first."""
+    kinds: list[Kind[Any]] = [
+        PyTorch(master_wait),
+        TensorFlow(os.environ.get("CUSTOM_CLUSTER_DOMAIN", "")),
+        Paddle(),
+        XGBoost(),
+        JAX(),
+        Generic(),
+        EDL(),
+    ]
+    for entry in sorted(metadata.entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name):
+        try:
+            kinds.append(_load(entry, kinds))
+        except Exception as error:  # another package's import can raise anything
+            package = entry.dist.name if entry.dist else entry.module
+            raise KindError(
+                f"the kind {entry.value} cannot be used: {error}. Mend or uninstall {package}"
+            ) from error
+    return kinds
+
+
+def select_kinds(names: Iterable[str], master_wait: MasterWait | None = None) -> list[Kind[Any]]:
+    """Return the kinds of these names, in any letter case, or with none named the default set."""
+    kinds = all_kinds(master_wait)
+    wanted = {name.lower(): name for name in names}
+    if not wanted:
+        return [kind for kind in kinds if kind.on_by_default]
+    for unknown in sorted(wanted.keys() - {kind.name.lower() for kind in kinds}):
+        known = ", ".join(kind.name for kind in kinds)
+        raise KindError(f"there is no kind {wanted[unknown]!r} here: choose among {known}")
+    return [kind for kind in kinds if kind.name.lower() in wanted]
+
+
+def _load(entry: metadata.EntryPoint, earlier: Iterable[Kind[Any]]) -> Kind[Any]:
+    cls = entry.load()
+    if not (isinstance(cls, type) and issubclass(cls, Kind)):
+        raise TypeError("it is not a subclass of trainop.jobs.Kind")
+    kind: Kind[Any] = cls()
+    for attribute in ("model", "framework", "container"):
+        if not hasattr(kind, attribute):
+            raise TypeError(f"it does not set `{attribute}`")
+    if not (issubclass(kind.model, Job) and hasattr(kind.model, "resource_type")):
+        raise TypeError("its model is not a subclass of trainop_api.Job with a group and a plural")
+    # The name goes into pods' labels, so it must be unique across API groups too.
+    if any(other.name.lower() == kind.name.lower() for other in earlier):
+        raise TypeError(f"another kind is already named {kind.name}")
+    return kind

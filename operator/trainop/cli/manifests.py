@@ -1,0 +1,215 @@
+"""Reads the user's files, and refuses what the cluster would, with the file, field and reason."""
+
+import dataclasses
+import difflib
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+
+import kubeloop
+from kubeloop import Model, Violation
+from trainop.cli import CommandError, yaml_text
+from trainop.cli.shape import shape_errors
+from trainop.jobs import Kind
+from trainop.kinds import KindError, all_kinds
+from trainop_api import Job
+
+M = TypeVar("M", bound=Model)
+
+_MOST_PROBLEMS = 20
+_STRING = {"type": "string"}
+_ANY_MAPPING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+_ANY_OBJECT = {
+    **_ANY_MAPPING,
+    "properties": {"apiVersion": _STRING, "kind": _STRING, "metadata": _ANY_MAPPING},
+    "required": ["apiVersion", "kind", "metadata"],
+}
+_METADATA = {
+    "type": "object",
+    "properties": {
+        "name": _STRING,
+        "generateName": _STRING,
+        "namespace": _STRING,
+        "labels": {"type": "object", "additionalProperties": _STRING},
+        "annotations": {"type": "object", "additionalProperties": _STRING},
+        "finalizers": {"type": "array", "items": _STRING},
+    },
+}
+# What a cluster adds, so that the output of `kubectl get -o yaml` can be read again.
+_FROM_A_CLUSTER = {
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "generation",
+    "managedFields",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    """A job that the API server would accept."""
+
+    kind: Kind[Any]
+    job: Job
+    """With `generateName`, its name ends in `xxxxx` where the cluster's will be random."""
+    document: dict[str, Any]
+    """What to create."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifests:
+    """The documents of one file."""
+
+    jobs: list[Manifest]
+    others: list[dict[str, Any]]
+    """ConfigMaps and the like, unchecked but for their `apiVersion`, `kind` and `metadata`."""
+
+
+class _Refused(Exception):
+    def __init__(self, problems: Iterable[Violation]) -> None:
+        self.problems = list(problems)
+
+
+def load(path: str | Path, kinds: Sequence[Kind[Any]] | None = None) -> Manifests:
+    """Read a file with at least one job, or standard input for `-`. Raises `CommandError`."""
+    try:
+        kinds = all_kinds() if kinds is None else kinds
+    except KindError as error:
+        raise CommandError(str(error)) from None
+    documents = list(_unlisted(_read(path)))
+    found = Manifests([], [])
+    problems: list[str] = []
+    for number, document in enumerate(documents, start=1):
+        try:
+            if kind := _kind_of(document, kinds):
+                found.jobs.append(_manifest(document, kind, found.jobs))
+            else:
+                found.others.append(document)
+        except _Refused as refusal:
+            where = f"document {number}: " if len(documents) > 1 else ""
+            problems += (f"{where}{problem}" for problem in refusal.problems)
+    if not problems and not found.jobs:
+        problems.append(f"holds no job: the kinds are {', '.join(kind.name for kind in kinds)}")
+    if problems:
+        raise _error(path, problems)
+    return found
+
+
+def load_model(path: str | Path, model: type[M]) -> M:
+    """Read a file of at most one document as `model`, rules included. Raises `CommandError`."""
+    documents = _read(path) or [{}]
+    if len(documents) > 1:
+        raise _error(path, [f"must hold one document, not {len(documents)}"])
+    try:
+        _refuse(shape_errors(documents[0], kubeloop.schema(model)))
+        decoded = _decode(documents[0], model)
+        _refuse(kubeloop.violations(decoded))
+    except _Refused as refusal:
+        raise _error(path, [str(problem) for problem in refusal.problems]) from None
+    return decoded
+
+
+def _read(path: str | Path) -> list[Any]:
+    try:
+        return yaml_text.parse(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes())
+    except OSError as error:
+        raise _error(path, [f"cannot read it: {error.strerror}"]) from None
+    except ValueError as error:
+        raise _error(path, [str(error)]) from None
+
+
+def _error(path: str | Path, problems: Sequence[str]) -> CommandError:
+    shown = list(problems[:_MOST_PROBLEMS])
+    if len(problems) > len(shown):
+        shown.append(f"and {len(problems) - len(shown)} more")
+    lines = (f"{'standard input' if path == '-' else path}: {problem}" for problem in shown)
+    return CommandError("\nerror: ".join(_printable(line) for line in lines))
+
+
+def _printable(text: str) -> str:
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def _refuse(problems: Iterable[Violation]) -> None:
+    if found := list(problems):
+        raise _Refused(found)
+
+
+def _unlisted(documents: Iterable[Any]) -> Iterator[Any]:
+    for document in documents:
+        is_list = isinstance(document, dict) and str(document.get("kind")).endswith("List")
+        if is_list and isinstance(document.get("items"), list):
+            yield from document["items"]
+        else:
+            yield document
+
+
+def _kind_of(document: Any, kinds: Sequence[Kind[Any]]) -> Kind[Any] | None:
+    """Return the document's kind, or None for something that was not meant as a job."""
+    if not isinstance(document, dict):
+        raise _Refused([Violation("", "must be a mapping with apiVersion, kind and metadata")])
+    _refuse(shape_errors(document, _ANY_OBJECT))
+    name, group = document["kind"], document["apiVersion"].partition("/")[0]
+    by_name = {kind.name.lower(): kind for kind in kinds}
+    if (kind := by_name.get(name.lower())) is None:
+        if all(group != each.model.resource_type.group for each in kinds):
+            return None
+        close = difflib.get_close_matches(name.lower(), by_name, n=1, cutoff=0.8)
+        known = f"the kinds are {', '.join(each.name for each in kinds)}"
+        hint = f"did you mean {by_name[close[0]].name}?" if close else known
+        raise _Refused([Violation("kind", f"{name} is not served here: {hint}")])
+    wanted = {"kind": kind.name, "apiVersion": kind.model.resource_type.api_version}
+    _refuse(Violation(key, f"must be {to}") for key, to in wanted.items() if document[key] != to)
+    return kind
+
+
+def _manifest(given: dict[str, Any], kind: Kind[Any], earlier: Sequence[Manifest]) -> Manifest:
+    metadata = {k: v for k, v in given["metadata"].items() if k not in _FROM_A_CLUSTER}
+    document = {k: v for k, v in given.items() if k != "status"} | {"metadata": metadata}
+    schema = kubeloop.schema(kind.model)
+    del schema["properties"]["status"]
+    schema["properties"]["metadata"] = _METADATA
+    schema["required"] = ["spec"]
+    _refuse(shape_errors(document, schema))
+
+    name = metadata.get("name")
+    if not name and not metadata.get("generateName"):
+        raise _Refused([Violation("metadata.name", "is required")])
+    named = {**metadata, "name": name or f"{metadata['generateName'][:58]}xxxxx"}
+    job: Job = _decode({**document, "metadata": named}, kind.model)
+    _refuse(_with_role_hints(kubeloop.violations(job), job, kind))
+    if name and any(other.kind is kind and other.job.key == job.key for other in earlier):
+        raise _Refused([Violation("metadata.name", f"an earlier {kind.name} is also named {name}")])
+    return Manifest(kind, job, document)
+
+
+def _decode(document: Any, model: type[M]) -> M:
+    try:
+        return model.model_validate(document)
+    except pydantic.ValidationError as error:  # a model may be stricter than its schema says
+        problems = error.errors()
+        raise _Refused(
+            Violation(".".join(map(str, p["loc"])), p["msg"]) for p in problems
+        ) from None
+
+
+def _with_role_hints(found: list[Violation], job: Job, kind: Kind[Any]) -> list[Violation]:
+    """Put the right spelling of a role in place of the rule that only lists the roles."""
+    field = f"spec.{job.replica_key()}"
+    about_case = [each for each in found if each.field == field and "that letter" in each.message]
+    if not about_case:
+        return found
+    spellings = {role.lower(): role for role in kind.roles}
+    hints = []
+    for role in (role for role in job.replica_specs if role not in kind.roles):
+        close = difflib.get_close_matches(role.lower(), spellings, n=1)
+        hint = f"write {spellings[close[0]]}" if close else about_case[0].message
+        hints.append(Violation(f"{field}[{role}]", f"unknown role: {hint}"))
+    return [*hints, *(each for each in found if each not in about_case)]

@@ -1,0 +1,21 @@
+"""JAXJob: Workers, of which the first is the coordinator."""
+
+from trainop.jobs import Blueprint, Environment, Kind, Replica
+from trainop_api import JAXJob
+
+
+class JAX(Kind[JAXJob]):
+    model = JAXJob
+    framework = "jax"
+    roles = ("Worker",)
+    container = "jax"
+    port = ("jaxjob-port", 6666)
+
+    def env(self, job: Blueprint[JAXJob], replica: Replica) -> Environment:
+        return {
+            "PYTHONUNBUFFERED": "1",
+            "COORDINATOR_PORT": str(replica.role.port),
+            "COORDINATOR_ADDRESS": job.pod_name(replica.role.name, 0),
+            "NUM_PROCESSES": str(job.size),
+            "PROCESS_ID": str(replica.index),
+        }
