@@ -1,0 +1,7 @@
+"""A cluster on this machine: the real control plane and operator, and pods as processes."""
+
+from trainop.local.cluster import LocalCluster
+from trainop.local.node import LocalNode
+from trainop.local.support import refusals
+
+__all__ = ["LocalCluster", "LocalNode", "refusals"]

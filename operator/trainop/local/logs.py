@@ -1,0 +1,109 @@
+"""The output of one run of a container, stored and read back as a kubelet does it."""
+
+import asyncio
+import collections
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+_LONGEST_RECORD = 16 * 1024
+_READ_SIZE = 256 * 1024
+_FALLBACK_LINES = 80
+_FALLBACK_BYTES = 2048
+
+# A record is `<time> <F or P> <text>\n`, where P marks a part of a line that goes on.
+_TIME_LENGTH = len("2026-01-01T00:00:00.000000000Z")
+
+
+class ContainerLog:
+    """A file of timed records that can be followed while it grows."""
+
+    def __init__(self, path: Path) -> None:
+        path.touch()
+        self._path = path
+        self._ended = False
+        self._grew = asyncio.Event()
+        self._last_lines: collections.deque[bytes] = collections.deque(maxlen=_FALLBACK_LINES)
+
+    @property
+    def ending(self) -> bytes:
+        """As much of the end as a termination message takes."""
+        return b"".join(self._last_lines)[-_FALLBACK_BYTES:]
+
+    async def record(self, output: asyncio.StreamReader, on_line: Callable[[bytes], None]) -> None:
+        """Store `output` until it ends."""
+        rest = b""
+        with self._path.open("ab", buffering=0) as file:
+            while True:
+                chunk = await output.read(_READ_SIZE)
+                *whole, rest = (rest + chunk).split(b"\n")
+                lines = [line + b"\n" for line in whole]
+                if rest and (not chunk or len(rest) >= _LONGEST_RECORD):
+                    lines.append(rest)
+                    rest = b""
+                now = _now()
+                file.write(b"".join(_record(now, line) for line in lines))
+                self._last_lines.extend(lines)
+                self._wake_readers()
+                for line in lines:
+                    on_line(line)
+                if not chunk:
+                    return
+                await asyncio.sleep(0)  # reading what is buffered already does not yield
+
+    def close(self) -> None:
+        self._ended = True
+        self._wake_readers()
+
+    async def read(
+        self,
+        *,
+        follow: bool = False,
+        timestamps: bool = False,
+        since: datetime | None = None,
+        tail_lines: int | None = None,
+    ) -> AsyncGenerator[bytes]:
+        """Yield the log in chunks. With `follow`, go on until it is closed."""
+        earliest = f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}".encode() if since else b""
+        starts_line = True
+        async for records in self._records(follow, tail_lines):
+            chunk = []
+            for record in records:
+                if record < earliest:
+                    continue
+                if timestamps and starts_line:
+                    chunk.append(record[: _TIME_LENGTH + 1])
+                starts_line = record[_TIME_LENGTH + 1] == ord("F")
+                chunk.append(record[_TIME_LENGTH + 3 : None if starts_line else -1])
+            yield b"".join(chunk)
+
+    async def _records(self, follow: bool, tail_lines: int | None) -> AsyncIterator[list[bytes]]:
+        with self._path.open("rb") as file:
+            if tail_lines is not None:
+                tail: collections.deque[bytes] = collections.deque(maxlen=tail_lines)
+                while records := file.readlines(_READ_SIZE):
+                    tail.extend(records)
+                    await asyncio.sleep(0)
+                yield list(tail)
+            while True:
+                if records := file.readlines(_READ_SIZE):
+                    yield records
+                    await asyncio.sleep(0)
+                elif follow and not self._ended:
+                    await self._grew.wait()
+                else:
+                    return
+
+    def _wake_readers(self) -> None:
+        self._grew.set()
+        self._grew = asyncio.Event()
+
+
+def _now() -> bytes:
+    seconds, nanoseconds = divmod(time.time_ns(), 10**9)
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{nanoseconds:09}Z".encode()
+
+
+def _record(now: bytes, line: bytes) -> bytes:
+    return b"%s F %s" % (now, line) if line.endswith(b"\n") else b"%s P %s\n" % (now, line)
