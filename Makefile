@@ -32,3 +32,6 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+generate: $(VENV)/.base
+	$(BIN)/python -m tools.generate

@@ -45,9 +45,10 @@ def _member_errors(
     value: dict[str, Any], schema: Schema, field: str, above: tuple[tuple[str, Schema], ...]
 ) -> Iterator[Violation]:
     known = schema.get("properties", {})
+    vacant = {"properties": {name: each for name, each in known.items() if name not in value}}
+    inner = ((field, vacant), *above)
     for name, item in value.items():
         if name in known:
-            inner = ((field, schema), *above)
             yield from shape_errors(item, known[name], _below(field, name), inner)
         elif not schema.get("x-kubernetes-preserve-unknown-fields"):
             yield Violation(_below(field, name), _unknown(name, schema, field, above))
@@ -105,7 +106,9 @@ def _descendants(schema: Schema, field: str) -> Iterator[tuple[str, Schema]]:
     while queue:
         place, node, depth = queue.popleft()
         yield place, node
-        if element := node.get("items") or node.get("additionalProperties"):
+        # Of all lists, only a container's fields are often put a level too high.
+        items = node.get("items") if place.endswith(".containers") else None
+        if element := items or node.get("additionalProperties"):
             queue.append((f"{place}[*]", element, depth))
         elif depth < _SEARCH_DEPTH:
             members = node.get("properties", {}).items()

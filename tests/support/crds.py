@@ -1,0 +1,28 @@
+"""Upstream's CRDs and examples, which are read in place, and ways to take a schema apart."""
+
+from pathlib import Path
+
+import pytest
+
+UPSTREAM = Path(__file__).parents[3] / "shared" / "upstream"
+
+needs_upstream = pytest.mark.skipif(
+    not UPSTREAM.is_dir(), reason="Kubeflow's CRDs and examples are not in ../shared/upstream"
+)
+
+EXAMPLES = sorted(UPSTREAM.glob("examples/*.yaml"))
+REFUSED_UPSTREAM = "xgboost-smoke-dist-xgboostjob_v1alpha1_rabit_test.yaml"
+"""Its templates have an apiVersion and a kind, which upstream's own CRD does not know either."""
+
+
+def nodes(schema, path=""):
+    """Yield each schema in and below this one, with its path."""
+    yield path, schema
+    for name, member in schema.get("properties", {}).items():
+        yield from nodes(member, f"{path}.{name}")
+    if element := schema.get("items") or schema.get("additionalProperties"):
+        yield from nodes(element, f"{path}[]")
+
+
+def root_schema(crd):
+    return crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]

@@ -1,0 +1,154 @@
+import functools
+import hashlib
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+import kubeloop
+from kubeloop.crds.markers import markers_of
+from tests.support.crds import UPSTREAM, needs_upstream, nodes, root_schema
+from tests.support.rules import INVALID, KINDS
+from trainop.cli import main
+from trainop.cli.crd import REVISION, definition
+from trainop_api import (
+    JAXJob,
+    PaddleJob,
+    PyTorchJob,
+    RunPolicyDefaults,
+    TFJob,
+    XGBoostJob,
+    run_policy_violations,
+    violations,
+)
+
+FINGERPRINTS = {
+    1: "",
+}
+"""One for each revision. Add a line, and never change that of a released revision."""
+
+INHERITED = [PyTorchJob, TFJob, PaddleJob, XGBoostJob, JAXJob]
+
+
+@functools.cache
+def upstream_crd(model):
+    path = UPSTREAM / "crds" / f"kubeflow.org_{model.resource_type.plural}.yaml"
+    return yaml.load(path.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+def shape(node):
+    keywords = ("type", "format", "pattern", "anyOf", "x-kubernetes-int-or-string")
+    return {keyword: node.get(keyword) for keyword in keywords}
+
+
+def semantics(node):
+    return {
+        "default": node.get("default"),
+        "required": sorted(node.get("required", ())),
+        "list": node.get("x-kubernetes-list-type", "atomic"),
+        "keys": node.get("x-kubernetes-list-map-keys"),
+        "map": node.get("x-kubernetes-map-type", "granular"),
+    }
+
+
+@needs_upstream
+@pytest.mark.parametrize("model", INHERITED)
+def test_every_upstream_field_is_kept_as_it_was(model):
+    ours = dict(nodes(root_schema(definition(model))))
+    theirs = dict(nodes(root_schema(upstream_crd(model))))
+    assert len(theirs) > 1000
+    assert theirs.keys() - ours.keys() == set()
+    for path, node in theirs.items():
+        assert shape(ours[path]) == shape(node), path
+        if ".template." in path:
+            assert set(ours[path].get("required", ())) <= set(node.get("required", ())), path
+        else:
+            added = {"default": {}} if path == ".spec.runPolicy" else {}
+            assert semantics(ours[path]) == semantics(node) | added, path
+
+
+@needs_upstream
+@pytest.mark.parametrize("model", INHERITED)
+def test_names_subresources_and_first_columns_are_upstreams(model):
+    def outline(crd):
+        (version,) = crd["spec"]["versions"]
+        columns = version["additionalPrinterColumns"][:2]
+        version = {**version, "schema": None, "additionalPrinterColumns": columns}
+        return crd["metadata"]["name"], {**crd["spec"], "versions": version}
+
+    assert outline(definition(model)) == outline(upstream_crd(model))
+
+
+@pytest.mark.parametrize("model", KINDS)
+def test_only_the_run_policy_and_suspend_have_stored_defaults(model):
+    schema = root_schema(definition(model))
+    defaults = {path: node["default"] for path, node in nodes(schema) if "default" in node}
+    assert defaults == {".spec.runPolicy": {}, ".spec.runPolicy.suspend": False}
+
+
+@pytest.mark.parametrize("model", KINDS)
+def test_a_status_write_meets_no_rule_of_its_own(model):
+    status = root_schema(definition(model))["properties"]["status"]
+    assert [path for path, node in nodes(status) if "x-kubernetes-validations" in node] == []
+
+
+def test_a_changed_schema_has_a_new_revision():
+    specs = [definition(model)["spec"] for model in KINDS]
+    for spec in specs:
+        for _, node in nodes(root_schema({"spec": spec})):
+            node.pop("description", None)
+    fingerprint = hashlib.sha256(json.dumps(specs, sort_keys=True).encode()).hexdigest()[:16]
+    assert max(FINGERPRINTS) == REVISION
+    assert FINGERPRINTS[REVISION] == fingerprint, (
+        f"a schema changed: raise REVISION in trainop.cli.crd and add {fingerprint!r} here"
+    )
+
+
+def test_every_rule_has_a_job_that_breaks_it():
+    def placeless(model, steps):
+        return tuple(step for step in steps if step not in (model.replica_key(), "*"))[-1:]
+
+    declared, broken = set(), set()
+    for model in KINDS:
+        for path, rule in markers_of(model):
+            if isinstance(rule, kubeloop.Rule) and rule.check:
+                declared.add((() if rule.field else placeless(model, path), rule.message))
+    for model, document, _ in INVALID.values():
+        for field, message in violations(model.model_validate(document)):
+            steps = [step.partition("[")[0] for step in field.split(".")]
+            broken |= {((), message), (placeless(model, steps), message)}
+    assert len(declared) > 50
+    assert declared - broken == set()
+
+
+def test_defaults_are_held_to_the_rules_of_a_run_policy():
+    defaults = RunPolicyDefaults.model_validate({"failurePolicy": {"restartScope": "All"}})
+    assert list(map(str, run_policy_violations(defaults))) == [
+        "failurePolicy.restartScope: must be Pod or Gang"
+    ]
+
+
+def printed_kinds(capsys, *flags):
+    assert main(["crd", *flags]) == 0
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    return [crd["spec"]["names"]["kind"] for crd in yaml.load_all(capsys.readouterr().out, loader)]
+
+
+def test_the_training_job_crd_is_printed_only_when_named(capsys):
+    assert printed_kinds(capsys) == [*(model.__name__ for model in INHERITED), "GenericJob"]
+    assert printed_kinds(capsys, "--enable-scheme=trainingjob") == ["TrainingJob"]
+
+
+def test_an_unknown_kind_is_refused_with_the_choices(capsys):
+    assert main(["crd", "--enable-scheme", "MPIJob"]) == 1
+    assert "no kind 'MPIJob' here: choose among PyTorchJob, TFJob" in capsys.readouterr().err
+
+
+def test_the_models_and_their_rules_load_no_network_library():
+    script = (
+        "import sys, kubeloop, trainop_api as api; kubeloop.crd; api.violations(api.PyTorchJob())\n"
+        "print(sorted({'aiohttp', 'kubernetes_asyncio', 'urllib3'} & sys.modules.keys()))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
