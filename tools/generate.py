@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable
 from pathlib import Path
 
-from tools import job_reference
+from tools import generate_rbac, job_reference
 from trainop.cli import yaml_text
 from trainop.cli.crd import definition
 from trainop.kinds import all_kinds
@@ -39,6 +39,7 @@ def _crd_kustomization() -> str:
 FILES: dict[str, Callable[[], str]] = {
     **{f"config/crd/{_crd_file(kind)}": functools.partial(_crd, kind) for kind in _KINDS},
     "config/crd/kustomization.yaml": _crd_kustomization,
+    **{name: lambda make=make: _yaml(*make()) for name, make in generate_rbac.DOCUMENTS.items()},
     "docs/job-reference.md": lambda: job_reference.page([kind.model for kind in _KINDS]),
 }
 

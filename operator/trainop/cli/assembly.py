@@ -1,0 +1,82 @@
+"""From flags to a manager: which kinds it serves, with what settings, and what it then declares."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from kubeloop import Manager
+from trainop.cli import CommandError
+from trainop.cli.flags import Options
+from trainop.cli.manifests import load_model
+from trainop.jobs import Kind, Settings
+from trainop.jobs.controller import add_job_controller
+from trainop.kinds import KindError, all_kinds, select_kinds
+from trainop.kinds.master_wait import MasterWait, TemplateError
+from trainop.metrics import JobMetrics
+from trainop.scheduling import Scheduling
+from trainop_api import RunPolicy, RunPolicyDefaults
+
+log = logging.getLogger(__name__)
+
+
+def chosen_kinds(options: Options) -> list[Kind[Any]]:
+    """Return the kinds that `--enable-scheme` names, or else those served unasked."""
+    named = [name for name in options.enable_scheme if name.lower() != "mpijob"]
+    try:
+        if 0 < len(named) < len(options.enable_scheme) and not _knows("MPIJob"):
+            log.warning("Ignored --enable-scheme=mpijob: keep another operator for that kind")
+            return select_kinds(named, _master_wait(options))
+        return select_kinds(options.enable_scheme, _master_wait(options))
+    except KindError as error:
+        raise CommandError(str(error)) from None
+
+
+def job_settings(options: Options) -> Settings:
+    """Read the administrator's defaults. The file's `cleanPodPolicy` wins over `--autoclean`."""
+    defaults: dict[str, Any] = {"cleanPodPolicy": "All"} if options.autoclean else {}
+    if path := options.default_run_policy:
+        given = load_model(path, RunPolicy).model_dump(
+            mode="json", exclude_unset=True, exclude_none=True
+        )
+        for field in ("suspend", "managedBy"):
+            if field in given:
+                raise CommandError(f"{path}: {field}: only a job can set this, so remove it")
+        defaults |= given
+    return Settings(
+        default_run_policy=RunPolicyDefaults.model_validate(defaults) if defaults else None,
+        failure_logs=options.failure_logs,
+    )
+
+
+def assemble(manager: Manager, options: Options, settings: Settings) -> Callable[[Kind[Any]], None]:
+    """Add to `manager` what all kinds share, and return the function that adds one kind."""
+    metrics = JobMetrics(manager)
+    scheduling = Scheduling(
+        manager,
+        gang_scheduler_name=options.gang_scheduler_name,
+        autoscale=options.autoscale,
+        max_load=options.max_load_desired,
+    )
+
+    def serve(kind: Kind[Any]) -> None:
+        workers = options.controller_threads
+        jobs = add_job_controller(manager, kind, settings, scheduling.attach, workers)
+        metrics.watch(kind, jobs.cache)
+
+    return serve
+
+
+def _knows(name: str) -> bool:
+    return any(kind.name == name for kind in all_kinds())
+
+
+def _master_wait(options: Options) -> MasterWait:
+    path = options.pytorch_init_container_template_file
+    try:
+        return MasterWait(
+            options.pytorch_init_container_image,
+            options.pytorch_init_container_max_tries,
+            path.read_text(encoding="utf-8-sig") if path.exists() else None,
+        )
+    except (OSError, UnicodeError, TemplateError) as error:
+        raise CommandError(f"the init container template {path}: {error}") from None

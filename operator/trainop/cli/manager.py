@@ -1,0 +1,72 @@
+"""`python -m operator` with no command: run the controllers until told to stop."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import kubeloop
+from kubeloop import Client, ConfigError, LeaderElection, Manager
+from trainop.cli.assembly import assemble, chosen_kinds, job_settings
+from trainop.cli.flags import Options, parse
+from trainop.cli.register import register
+from trainop.jobs import Kind, Settings
+
+log = logging.getLogger(__name__)
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Check the flags and the files that they name, and only then look for a cluster."""
+    options = parse(arguments)
+    kubeloop.configure_logging(options.zap_log_level.upper(), format=options.log_format)
+    for flag in options.ignored:
+        log.info("Ignored %s, which has no meaning here", flag)
+    return kubeloop.run(partial(_serve, options, chosen_kinds(options), job_settings(options)))
+
+
+async def _serve(
+    options: Options, kinds: Sequence[Kind[Any]], settings: Settings, stop: asyncio.Event
+) -> None:
+    async with Client.connect(
+        options.kubeconfig or None,
+        options.context or None,
+        qps=options.kube_api_qps or None,
+        burst=options.kube_api_burst or None,
+        user_agent=f"trainop/{version('trainop')}",
+    ) as client:
+        if options.register_crds:
+            await register(client, kinds)
+        await _check_crds(client, kinds, all_needed=bool(options.enable_scheme))
+        manager = Manager(
+            client,
+            namespaces=[options.namespace],
+            election=LeaderElection(name=options.lease_name) if options.leader_elect else None,
+            metrics_address=options.metrics_bind_address,
+            health_address=options.health_probe_bind_address,
+        )
+        add = assemble(manager, options, settings)
+
+        def serve(kind: Kind[Any]) -> None:
+            add(kind)
+            log.info("Serving %s in %s", kind.name, options.namespace or "all namespaces")
+
+        for kind in kinds:
+            manager.when_served(kind.model, partial(serve, kind))
+        await manager.run(stop)
+
+
+async def _check_crds(client: Client, kinds: Sequence[Kind[Any]], *, all_needed: bool) -> None:
+    missing = []
+    for kind in kinds:
+        if not await client.serves(kind.model):
+            missing.append(kind.name)
+        elif not all_needed:
+            return
+    if missing:
+        which = "".join(f" --enable-scheme={name}" for name in missing) if all_needed else ""
+        raise ConfigError(
+            f"{client.server} has no CRD for {', '.join(missing)}: "
+            f"run `python -m operator crd{which} | kubectl apply -f -`, or pass --register-crds"
+        )

@@ -1,0 +1,81 @@
+"""`--register-crds`: the operator installs or updates its own CRDs before it starts."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from kubeloop import AlreadyExists, Client, ConfigError, Conflict, NotFound, Untyped
+from trainop.cli.crd import REVISION_ANNOTATION, definition
+from trainop.jobs import Kind
+
+log = logging.getLogger(__name__)
+
+_SERVED_WITHIN_SECONDS = 60
+
+
+class CustomResourceDefinition(
+    Untyped, group="apiextensions.k8s.io", plural="customresourcedefinitions", namespaced=False
+):
+    """As stored, with every field."""
+
+
+def rules(kinds: Sequence[Kind[Any]]) -> list[dict[str, Any]]:
+    """Return the rights that registering needs. RBAC cannot confine a create to some names."""
+    crds = CustomResourceDefinition.resource_type
+    where = {"apiGroups": [crds.group], "resources": [crds.plural]}
+    types = [kind.model.resource_type for kind in kinds]
+    ours = sorted(f"{each.plural}.{each.group}" for each in types)
+    return [
+        {**where, "verbs": ["create"]},
+        {**where, "resourceNames": ours, "verbs": ["get", "patch"]},
+    ]
+
+
+async def register(client: Client, kinds: Sequence[Kind[Any]]) -> None:
+    """Bring each kind's CRD up to ours, never down, and wait until the cluster serves it."""
+    for kind in kinds:
+        ours = definition(kind.model)
+        try:
+            async with asyncio.timeout(_SERVED_WITHIN_SECONDS):
+                while not (await _settle(client, ours) and await client.serves(kind.model)):  # noqa: ASYNC110
+                    await asyncio.sleep(0.1)
+        except TimeoutError:
+            raise ConfigError(
+                f"{kind.name} is still not served after {_SERVED_WITHIN_SECONDS} s: "
+                f"see kubectl describe crd {ours['metadata']['name']}"
+            ) from None
+
+
+async def _settle(client: Client, ours: Mapping[str, Any]) -> bool:
+    """Take one step, and tell whether none was needed. Other replicas may be doing the same."""
+    name = ours["metadata"]["name"]
+    with contextlib.suppress(AlreadyExists, Conflict):
+        try:
+            stored = await client.get(CustomResourceDefinition, name)
+        except NotFound:
+            await client.create(CustomResourceDefinition, ours)
+            log.info("Installed the CRD %s", name)
+            return False
+        if not is_older(stored.to_wire(), ours):
+            return True
+        metadata = {**ours["metadata"], "resourceVersion": stored.metadata.resource_version}
+        await client.patch(CustomResourceDefinition, name, {**ours, "metadata": metadata})
+        log.info("Updated the CRD %s", name)
+    return False
+
+
+def is_older(stored: Mapping[str, Any], ours: Mapping[str, Any]) -> bool:
+    """Tell whether `stored` has an earlier revision, or none, and no version that ours lacks."""
+    return _revision(stored) < _revision(ours) and _versions(stored) <= _versions(ours)
+
+
+def _revision(crd: Mapping[str, Any]) -> float:
+    """A revision that cannot be read was written by a later release, for all we know."""
+    revision = crd["metadata"].get("annotations", {}).get(REVISION_ANNOTATION, "0")
+    return int(revision) if revision.isdecimal() else float("inf")
+
+
+def _versions(crd: Mapping[str, Any]) -> set[str]:
+    return {version["name"] for version in crd["spec"]["versions"]}

@@ -1,0 +1,124 @@
+"""What Prometheus is told about jobs. No label holds a job's name.
+
+Transitions are read off the job cache. What the cache shows has been saved, and shows only once,
+so neither a write that is retried nor a restart of the operator counts anything twice. A standby
+reports nothing, so that a sum over all replicas is right.
+"""
+
+import collections
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from prometheus_client import Counter, Histogram
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from kubeloop import Cache, Manager
+from trainop.jobs import Kind
+from trainop_api import MANAGED_BY_OPERATOR, Job, JobStatus, WaitingReason
+
+_LABELS = ("job_namespace", "framework")
+_CONDITIONS = {"created": "Created", "successful": "Succeeded", "failed": "Failed"}
+_COUNTERS = {
+    "created": "Jobs that got their Created condition.",
+    "deleted": "Jobs that were deleted, by anybody.",
+    "successful": "Jobs that succeeded.",
+    "failed": "Jobs that failed.",
+    "restarted": "Restarts of jobs' pods and containers; a gang restart is one.",
+}
+_STATES = ("Created", "Running", "Restarting", "Suspended", "Succeeded", "Failed")
+_START_BUCKETS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600)
+
+
+def transitions(old: JobStatus, new: JobStatus) -> dict[str, int]:
+    """Return what a change of status adds to each counter."""
+    added = {name: 1 for name, kind in _CONDITIONS.items() if new.holds(kind) > old.holds(kind)}
+    if (restarts := (new.restarts or 0) - (old.restarts or 0)) > 0:
+        added["restarted"] = restarts
+    return added
+
+
+def waited_since(old: JobStatus, new: Job) -> datetime | None:
+    """If the job has just come up, and not from a restart, say when it was created or resumed."""
+    if old.holds("Running") or old.holds("Restarting") or not new.status.holds("Running"):
+        return None
+    resumed = (c.last_transition_time for c in new.status.conditions if c.type == "Suspended")
+    return next(resumed, None) or new.metadata.creation_timestamp
+
+
+class JobMetrics(Collector):
+    """Registers the series on a manager, and keeps them for each kind that it is told to watch."""
+
+    def __init__(self, manager: Manager) -> None:
+        self._manager = manager
+        self._watched: list[tuple[Kind[Any], Cache[Any]]] = []
+        registry = manager.registry
+        self._counters = {
+            name: Counter(f"training_operator_jobs_{name}_total", text, _LABELS, registry=registry)
+            for name, text in _COUNTERS.items()
+        }
+        self._time_to_running = Histogram(
+            "trainop_job_time_to_running_seconds",
+            "From a job's creation or resumption to its Running condition.",
+            ["framework"],
+            buckets=_START_BUCKETS,
+            registry=registry,
+        )
+        registry.register(self)
+
+    def watch(self, kind: Kind[Any], jobs: Cache[Any]) -> None:
+        """Report on the jobs of one kind."""
+        self._watched.append((kind, jobs))
+        self._time_to_running.labels(kind.framework)
+        jobs.on_change(partial(self._count, kind))
+
+    def _count(self, kind: Kind[Any], old: Job | None, new: Job | None) -> None:
+        job = new or old
+        if job is None or not _is_ours(kind, job):
+            return
+        labels = (job.metadata.namespace, kind.framework)
+        if old is None:
+            # A series that first appears at 1 shows no increase, so each starts at 0.
+            for counter in self._counters.values():
+                counter.labels(*labels)
+        elif self._manager.is_leader:
+            added = transitions(old.status, new.status) if new else {"deleted": 1}
+            for name, amount in added.items():
+                self._counters[name].labels(*labels).inc(amount)
+            if new and (since := waited_since(old.status, new)):
+                seconds = (self._manager.now() - since).total_seconds()
+                self._time_to_running.labels(kind.framework).observe(max(seconds, 0))
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        """Count the cached jobs by state and by waiting reason."""
+        by_state = GaugeMetricFamily("trainop_jobs", "Jobs by state.", labels=[*_LABELS, "state"])
+        by_reason = GaugeMetricFamily(
+            "trainop_jobs_waiting", "Jobs held back, by reason.", labels=[*_LABELS, "reason"]
+        )
+        for kind, jobs in self._watched if self._manager.is_leader else ():
+            for namespace, counts in _census(kind, jobs).items():
+                for state in _STATES:
+                    by_state.add_metric([namespace, kind.framework, state], counts[state])
+                for reason in WaitingReason:
+                    if counts[reason]:
+                        by_reason.add_metric([namespace, kind.framework, reason], counts[reason])
+        yield by_state
+        yield by_reason
+
+
+def _census(kind: Kind[Any], jobs: Cache[Any]) -> dict[str, collections.Counter[str]]:
+    """For each namespace, count jobs under their state and again under their waiting reason."""
+    census: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    for job in jobs.all():
+        if _is_ours(kind, job):
+            counts = census[job.metadata.namespace]
+            counts[job.status.state or "Created"] += 1
+            if job.status.waiting:
+                counts[job.status.waiting.reason] += 1
+    return census
+
+
+def _is_ours(kind: Kind[Any], job: Job) -> bool:
+    return kind.run_policy(job).managed_by in (None, MANAGED_BY_OPERATOR)

@@ -1,0 +1,34 @@
+"""The operator, for tests on the session's control plane. A module uses one fixture or the other."""
+
+import contextlib
+
+import pytest
+
+from tests.support.operator import run_operator
+from trainop.cli.crd import definition
+from trainop.kinds import all_kinds
+
+
+@pytest.fixture(scope="session")
+async def crds(control_plane):
+    """The CRD of every kind."""
+    await control_plane.install_crds(*(definition(kind.model) for kind in all_kinds()))
+
+
+@pytest.fixture(scope="module")
+async def operator(control_plane, crds):
+    """One operator with no flags, for all namespaces and the whole module."""
+    async with run_operator(control_plane) as started:
+        yield started
+
+
+@pytest.fixture
+async def start_operator(control_plane, crds, namespace):
+    """Starts operators that see only this test's namespace. It takes what `run_operator` does."""
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def start(*flags, **options):
+            confined = run_operator(control_plane, f"--namespace={namespace}", *flags, **options)
+            return await stack.enter_async_context(confined)
+
+        yield start
