@@ -702,7 +702,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -747,7 +747,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1200,7 +1200,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1245,7 +1245,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1703,7 +1703,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1748,7 +1748,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object

@@ -703,7 +703,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -748,7 +748,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1204,7 +1204,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1249,7 +1249,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1707,7 +1707,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1752,7 +1752,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object

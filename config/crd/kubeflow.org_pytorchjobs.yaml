@@ -704,7 +704,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -749,7 +749,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1205,7 +1205,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1250,7 +1250,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1708,7 +1708,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1753,7 +1753,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object

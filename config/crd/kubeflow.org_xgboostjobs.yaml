@@ -702,7 +702,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -747,7 +747,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1203,7 +1203,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1248,7 +1248,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1706,7 +1706,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object
@@ -1751,7 +1751,7 @@ spec:
                                           sleep:
                                             type: object
                                             properties:
-                                              seconds: {type: integer, format: int32}
+                                              seconds: {type: integer, format: int64}
                                             required: [seconds]
                                           tcpSocket:
                                             type: object

@@ -101,7 +101,7 @@ INVALID = {
     "two masters": _set(f"{ROLES}[Master].replicas", 2),
     "no master replica": _set(f"{ROLES}[Master].replicas", 0),
     "no worker replica": _set(f"{WORKER}.replicas", 0),
-    "negative replicas": _set(f"{WORKER}.replicas", -1),
+    "negative replicas": _set("spec.tfReplicaSpecs[Worker].replicas", -1, TFJob),
     "too many replicas": _set(f"{WORKER}.replicas", 10_001),
     "unknown restartPolicy": _set(f"{WORKER}.restartPolicy", "onFailure"),
     "no template": _case(f"{WORKER}.template.spec", {f"{ROLES}.Worker.template": REMOVED}),
@@ -195,9 +195,9 @@ INVALID = {
             "pserver.min-instance",
             "trainer.min-instance",
             "trainer.max-instance",
-            "trainer.replicas",
         )
     },
+    "too many trainers": _set("spec.trainer.replicas", 10_001, TrainingJob),
 }
 
 VALID = {

@@ -35,6 +35,7 @@ _INT64 = {
     "observedGeneration",
     "runAsGroup",
     "runAsUser",
+    "seconds",
     "supplementalGroups",
     "terminationGracePeriodSeconds",
     "tolerationSeconds",

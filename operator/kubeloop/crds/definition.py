@@ -15,7 +15,13 @@ from kubeloop.crds.markers import (
     ShortName,
     markers_of,
 )
-from kubeloop.crds.structural import KEEP_UNKNOWN, Schema, SchemaError, structural_schema
+from kubeloop.crds.structural import (
+    KEEP_UNKNOWN,
+    Schema,
+    SchemaError,
+    check_pattern,
+    structural_schema,
+)
 from kubeloop.resource import Model, Resource
 
 
@@ -70,7 +76,9 @@ def schema(model: type[Model]) -> dict[str, Any]:
             node |= builtin_schema(marker.model, field)
     for path, marker in markers:
         if isinstance(marker, Keywords):
-            _find(root, path, model.__name__)[0].update(copy.deepcopy(marker.keywords))
+            node, field, _ = _find(root, path, model.__name__)
+            node |= copy.deepcopy(marker.keywords)
+            check_pattern(node, field)
     for path, marker in markers:
         if isinstance(marker, Rule):
             node, field, has_past = _find(root, path, model.__name__)

@@ -44,6 +44,8 @@ def _rules_by_path(model: type[Model]) -> dict[Path, list[Rule]]:
 
 
 def _values(value: Any, path: Path, field: str) -> Iterator[tuple[str, Any]]:
+    if value is None:  # the API server drops a null
+        return
     if not path:
         yield field, value
     elif path[0] == EACH:

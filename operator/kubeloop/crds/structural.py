@@ -37,6 +37,12 @@ def int_or_string() -> Schema:
     return {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
 
 
+def check_pattern(schema: Schema, field: str) -> None:
+    """Raise `SchemaError` for a pattern that uses what Python has and Go lacks."""
+    if _NOT_IN_GO.search(schema.get("pattern", "")):
+        raise SchemaError(f"{field}: Go's patterns have no look-around and no back-references")
+
+
 def structural_schema(model: type[pydantic.BaseModel]) -> Schema:
     """Return a model's schema as its types alone give it, without its markers."""
     source = model.model_json_schema(by_alias=True, schema_generator=_Generator)
@@ -142,6 +148,5 @@ def _own_keywords(source: Schema, field: str) -> Schema:
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if exclusive in source:
             own |= {bound: source[exclusive], exclusive: True}
-    if _NOT_IN_GO.search(own.get("pattern", "")):
-        raise SchemaError(f"{field}: Go's patterns have no look-around and no back-references")
+    check_pattern(own, field)
     return own

@@ -4,6 +4,7 @@ Go's parser and PyYAML disagree on some plain scalars: to Go, `1:30` and a date 
 is a number and `n` is false. A file must mean here what it will mean to the cluster.
 """
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
@@ -56,6 +57,8 @@ def parse(content: bytes) -> list[Any]:
     try:
         # Files that were joined together may each have begun with a byte order mark.
         text = re.sub("(?m)^\ufeff", "", content.decode("utf-16" if utf16 else "utf-8"))
+        if _is_json(text):
+            text = json.dumps(json.loads(text), ensure_ascii=False)  # YAML allows no tabs
         budget = iter(range(_MOST_VALUES))
         documents = yaml.load_all(text, _Loader)
         return [_plain(document, budget) for document in documents if document is not None]
@@ -75,6 +78,13 @@ def write(documents: Iterable[Any], stream: TextIO, *, compact: bool = False) ->
     """Write documents one by one. `compact` puts each innermost list or mapping on one line."""
     style = None if compact else False
     yaml.dump_all(documents, stream, _Dumper, sort_keys=False, default_flow_style=style, width=100)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except ValueError:
+        return False
 
 
 def _plain(value: Any, budget: Iterator[int]) -> Any:

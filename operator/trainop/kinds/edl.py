@@ -36,7 +36,8 @@ class EDL(Kind[TrainingJob]):
         least, most = trainer.min_instance or 0, trainer.max_instance or 0
         if least >= most:
             return None
-        return Elasticity("Trainer", least, most, job.size - job.roles["Trainer"].replicas + least)
+        quorum = job.size - job.roles["Trainer"].replicas + least
+        return Elasticity("Trainer", least, most, quorum, autoscale=True)
 
     def obstacle(self, job: Job) -> str | None:
         if job.elasticity and not job.stored.spec.fault_tolerant:

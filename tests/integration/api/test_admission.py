@@ -88,7 +88,7 @@ async def _violators_stored_before_the_rules(control_plane):
 
 
 def dotted(field):
-    return field.replace("[", ".").replace("]", "")
+    return field.replace(".[", "[").replace("[", ".").replace("]", "")
 
 
 @pytest.mark.parametrize("name", INVALID)

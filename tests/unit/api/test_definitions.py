@@ -25,7 +25,7 @@ from trainop_api import (
 )
 
 FINGERPRINTS = {
-    1: "",
+    1: "72b50786f5d52599",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 
