@@ -1,5 +1,11 @@
+from .admission import Denied as Denied
+from .admission import Review as Review
 from .cache import Cache as Cache
 from .client import Client as Client
+from .conditions import Condition as Condition
+from .conditions import Conditions as Conditions
+from .conditions import find_condition as find_condition
+from .conditions import set_condition as set_condition
 from .controller import Controller as Controller
 from .controller import Predicate as Predicate
 from .controller import generation_changed as generation_changed
@@ -52,6 +58,7 @@ from .scalars import parse_quantity as parse_quantity
 from .selectors import Fields as Fields
 from .selectors import Selector as Selector
 from .store import Index as Index
+from .webhooks import Webhooks as Webhooks
 from .wire import Body as Body
 from .wire import Undecodable as Undecodable
 from .workers import Requeue as Requeue

@@ -1,6 +1,6 @@
 """The manager owns every task, and starts and stops them in order.
 
-    endpoints -> caches -> ready -> election -> controllers and the leader's tasks
+    endpoints and webhooks -> caches -> ready -> election -> controllers and the leader's tasks
 
 They stop in reverse, so the Lease is released only after the last reconcile has ended.
 """
@@ -27,6 +27,7 @@ from kubeloop.resource import Resource, ResourceType, Untyped
 from kubeloop.selectors import Fields, Selection, Selector
 from kubeloop.tasks import Stage, unless
 from kubeloop.watch import Watch
+from kubeloop.webhooks import Webhooks
 
 log = logging.getLogger(__name__)
 
@@ -65,10 +66,11 @@ class Manager:
         self.is_leader = False
         """Whether controllers run in this process now."""
         self.ports: dict[str, int] = {}
-        """The ports in use by `metrics` and `health`, for when an address asked for port 0."""
+        """The ports of `metrics`, `health` and `webhooks`, for when an address has port 0."""
         self.metrics = Metrics(client)
         self.registry = self.metrics.registry
         """The Prometheus registry behind `/metrics`. Register your own series with it."""
+        self.webhooks = Webhooks(self.metrics, self.namespaces, self.ready)
         self.recorder = Recorder(client)
         self._election, self._drain_seconds = election, drain_seconds
         self._addresses = {"metrics": metrics_address, "health": health_address}
@@ -236,6 +238,8 @@ class Manager:
             if address:
                 server = servers.serve(address, routes[name])
                 self.ports[name] = await stack.enter_async_context(server)
+        if self.webhooks.hooks:
+            self.ports["webhooks"] = await stack.enter_async_context(self.webhooks.serving())
         if "metrics" in self.ports:
             self._watching.add(self.metrics.measure_lag)
 

@@ -1,4 +1,4 @@
-"""Pure comparisons of JSON values."""
+"""Patches and comparisons of JSON values. Pure functions only."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,3 +21,21 @@ def contains(whole: Any, part: Any) -> bool:
     if isinstance(part, list) and isinstance(whole, list):
         return len(whole) == len(part) and all(map(contains, whole, part))
     return bool(whole == part)
+
+
+def json_patch(target: Mapping[str, Any], patch: Mapping[str, Any], at: str = "") -> list[Any]:
+    """Return the JSON Patch operations that do to `target` what a merge patch would."""
+    operations: list[Any] = []
+    for name, value in patch.items():
+        path = f"{at}/{name.replace('~', '~0').replace('/', '~1')}"
+        if value is None:
+            if name in target:
+                operations.append({"op": "remove", "path": path})
+        elif isinstance(value, Mapping):
+            if not isinstance(below := target.get(name), Mapping):
+                operations.append({"op": "add", "path": path, "value": {}})
+                below = {}
+            operations += json_patch(below, value, path)
+        else:
+            operations.append({"op": "add", "path": path, "value": value})
+    return operations

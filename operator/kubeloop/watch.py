@@ -31,6 +31,7 @@ R = TypeVar("R", bound=Resource)
 SILENCE_SECONDS = 70.0
 """A stream this quiet is opened anew. The server aims at a bookmark every minute."""
 
+LIFETIME_SECONDS = (300, 600)
 STUCK_SECONDS = 180.0
 _BURST = 32
 
@@ -174,7 +175,7 @@ class Watch(Generic[R]):
             "watch": "true",
             "resourceVersion": self.version,
             "allowWatchBookmarks": "true",
-            "timeoutSeconds": str(random.randint(300, 600)),
+            "timeoutSeconds": str(random.randint(*LIFETIME_SECONDS)),
         }
         path = wire.collection_path(self.model.resource_type, self.namespace)
         request = Request("GET", path, params, accept=wire.accept(self.model, listing=False))

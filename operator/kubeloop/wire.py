@@ -131,7 +131,8 @@ def decode(model: type[R], data: bytes) -> R:
         raise Undecodable(_parse(Resource, data).metadata, error) from None
 
 
-def _salvage(model: type[R], obj: Any) -> R | Undecodable:
+def salvage(model: type[R], obj: Any) -> R | Undecodable:
+    """Decode parsed JSON, and return the error instead of raising it."""
     try:
         return decode(model, to_json(obj))
     except Undecodable as error:
@@ -173,7 +174,7 @@ def decode_page(model: type[R], data: bytes) -> Page[R | Undecodable]:
         return _parse(Page, data, model)
     except Exception:
         page = _parse(Page, data, Any)
-        return Page(page.metadata, [_salvage(model, item) for item in page.items or ()])
+        return Page(page.metadata, [salvage(model, item) for item in page.items or ()])
 
 
 @dataclass(slots=True)
@@ -198,7 +199,7 @@ def decode_frame(model: type[R], line: bytes) -> Frame[R | Undecodable]:
     frame = _parse(Frame, line, dict[str, Any])
     if frame.type == "ERROR":
         raise from_status(frame.object)
-    return Frame(frame.type, _salvage(model, frame.object))
+    return Frame(frame.type, salvage(model, frame.object))
 
 
 def decode_deletion(data: bytes) -> ObjectMeta:

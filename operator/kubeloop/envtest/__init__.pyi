@@ -14,3 +14,4 @@ from .process import Process as Process
 from .proxy import FaultProxy as FaultProxy
 from .waiting import eventually as eventually
 from .waiting import running as running
+from .webhooks import running_with_webhooks as running_with_webhooks

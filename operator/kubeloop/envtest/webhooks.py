@@ -1,0 +1,73 @@
+"""Has the real API server call a manager's admission webhooks."""
+
+import contextlib
+import secrets
+from collections.abc import AsyncIterator
+from typing import Any
+
+from kubeloop import ApiError, Client, Manager
+
+from .control_plane import ControlPlane
+from .ports import LOOPBACK
+from .waiting import eventually, running
+
+
+@contextlib.asynccontextmanager
+async def running_with_webhooks(
+    manager: Manager, control_plane: ControlPlane
+) -> AsyncIterator[Manager]:
+    """Like `running`, with the manager's webhooks served on loopback and in force.
+
+    They cover the manager's namespaces, so give it the test's own: by default they would also
+    judge the writes of other tests.
+    """
+    if not manager.webhooks.hooks:
+        raise ValueError("the manager has no webhooks: use running(manager)")
+    manager.webhooks.address = f"{LOOPBACK}:0"
+    manager.webhooks.certificates = control_plane.certificates.certificate.parent
+    async with running(manager), contextlib.AsyncExitStack() as stack:
+        url = f"https://{LOOPBACK}:{manager.ports['webhooks']}"
+        authority = control_plane.certificates.authority.read_bytes()
+        for configuration in manager.webhooks.configurations("", url, authority):
+            await stack.enter_async_context(_in_force(control_plane.client, configuration, url))
+        yield manager
+
+
+@contextlib.asynccontextmanager
+async def _in_force(client: Client, configuration: dict[str, Any], url: str) -> AsyncIterator[None]:
+    """Install a configuration, and wait for the API server to notice, which no status tells.
+
+    It gains a canary: a webhook that always fails, for ConfigMaps with a label that only our
+    dry runs carry.
+    """
+    name = configuration["metadata"]["name"] = f"envtest-{secrets.token_hex(4)}"
+    first = configuration["webhooks"][0]
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"]}
+    canary = first | {
+        "name": f"{name}.canary.envtest",
+        "clientConfig": first["clientConfig"] | {"url": f"{url}/canary"},
+        "rules": [rule | {"operations": ["CREATE"]}],
+        "failurePolicy": "Fail",
+        "namespaceSelector": {},
+        "objectSelector": {"matchLabels": {name: ""}},
+    }
+    configuration["webhooks"].insert(0, canary)
+
+    async def canary_is(active: bool) -> bool:
+        body = {"metadata": {"name": name, "labels": {name: ""}}}
+        try:
+            await client.request(
+                "POST", "/api/v1/namespaces/default/configmaps", {"dryRun": "All"}, body
+            )
+        except ApiError as error:
+            return active and canary["name"] in error.message
+        return not active
+
+    model = await client.discover(configuration["apiVersion"], configuration["kind"])
+    await client.create(model, configuration)
+    try:
+        await eventually(lambda: canary_is(True))
+        yield
+    finally:
+        await client.delete(model, name)
+        await eventually(lambda: canary_is(False))

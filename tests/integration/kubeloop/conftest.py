@@ -1,0 +1,28 @@
+import pytest
+
+from kubeloop import Client, Manager
+from kubeloop.envtest import FaultProxy
+from tests.support.widgets import Gadget, Widget
+
+
+@pytest.fixture(scope="session", autouse=True)
+async def widget_crds(control_plane):
+    await control_plane.install_crds(Widget, Gadget)
+
+
+@pytest.fixture
+async def proxy(control_plane):
+    async with FaultProxy(control_plane) as started:
+        yield started
+
+
+@pytest.fixture
+async def proxied(proxy):
+    """A client whose requests the test can see and break."""
+    async with Client.connect(proxy.kubeconfig) as connected:
+        yield connected
+
+
+@pytest.fixture
+def manager(proxied, namespace):
+    return Manager(proxied, namespaces=[namespace])
