@@ -14,6 +14,9 @@ rules:
 - apiGroups: ['']
   resources: [pods, services]
   verbs: [create, delete, get, list, patch, watch]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [create, delete, get, list, patch, watch]
 - apiGroups: [kubeflow.org]
   resources: [genericjobs, jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
   verbs: [delete, get, list, watch]
@@ -22,9 +25,12 @@ rules:
     tfjobs/finalizers, xgboostjobs/finalizers]
   verbs: [update]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/status, jaxjobs/status, paddlejobs/status, pytorchjobs/status, tfjobs/status,
-    xgboostjobs/status]
+  resources: [genericjobs/status, jaxjobs/scale, jaxjobs/status, paddlejobs/scale, paddlejobs/status,
+    pytorchjobs/scale, pytorchjobs/status, tfjobs/status, xgboostjobs/status]
   verbs: [patch]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [list]
 - apiGroups: [paddlepaddle.org]
   resources: [trainingjobs]
   verbs: [delete, get, list, watch]
@@ -32,8 +38,17 @@ rules:
   resources: [trainingjobs/finalizers]
   verbs: [update]
 - apiGroups: [paddlepaddle.org]
-  resources: [trainingjobs/status]
+  resources: [trainingjobs/scale, trainingjobs/status]
   verbs: [patch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list]
+- apiGroups: [scheduling.volcano.sh]
+  resources: [podgroups]
+  verbs: [create, delete, get, list, patch, watch]
+- apiGroups: [scheduling.x-k8s.io]
+  resources: [podgroups]
+  verbs: [create, delete, get, list, patch, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

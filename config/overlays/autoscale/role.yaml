@@ -6,8 +6,14 @@ metadata:
   labels: {app.kubernetes.io/name: trainop}
 rules:
 - apiGroups: ['']
-  resources: [nodes]
-  verbs: [get]
+  resources: [nodes, pods]
+  verbs: [get, list, watch]
+- apiGroups: [node.k8s.io]
+  resources: [runtimeclasses]
+  verbs: [list]
+- apiGroups: [scheduling.k8s.io]
+  resources: [priorityclasses]
+  verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -56,6 +56,7 @@ def assemble(manager: Manager, options: Options, settings: Settings) -> Callable
         gang_scheduler_name=options.gang_scheduler_name,
         autoscale=options.autoscale,
         max_load=options.max_load_desired,
+        cooldown=options.autoscale_cooldown,
     )
 
     def serve(kind: Kind[Any]) -> None:

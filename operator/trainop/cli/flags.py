@@ -58,6 +58,7 @@ class Options:
     gang_scheduler_name: str = ""
     autoscale: bool = False
     max_load_desired: float = 0.97
+    autoscale_cooldown: int = 60
     pytorch_init_container_image: str = "alpine:3.10"
     pytorch_init_container_template_file: Path = Path("/etc/config/initContainer.yaml")
     pytorch_init_container_max_tries: int = 100
@@ -212,6 +213,7 @@ _FLAGS: tuple[tuple[str, str, Callable[[str], Any], str], ...] = (
     ("--gang-scheduler-name", "NAME", str, "volcano, or the name of a scheduler-plugins scheduler"),
     ("--autoscale", "[=BOOL]", _switch, "grow and shrink elastic jobs with the cluster's load"),
     ("--max-load-desired --max_load_desired", "SHARE", _share, "the autoscaler's ceiling"),
+    ("--autoscale-cooldown", "SECONDS", _whole, "how long a resized job rests"),
     ("--pytorch-init-container-image", "IMAGE", str, "with which workers wait for the master"),
     ("--pytorch-init-container-template-file", "FILE", Path, "replaces it, if the file exists"),
     ("--pytorch-init-container-max-tries", "N", _count, "how often it looks for the master"),

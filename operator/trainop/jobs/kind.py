@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from kubeloop import Event
+from kubeloop import Event, Scale
 from trainop_api import Job, JobStatus, ReplicaSpec, RunPolicy
 
 if TYPE_CHECKING:
@@ -27,6 +28,10 @@ class Elasticity:
     """How many of the job's pods, of any role, are enough for it to have started."""
     metrics: Sequence[Mapping[str, Any]] | None = None
     """What a HorizontalPodAutoscaler should scale on. `None` asks for no autoscaler."""
+    autoscale: bool = False
+    """Whether `--autoscale` resizes the job even without the annotation `trainop/autoscale`."""
+    others: int = 0
+    """Pods of other roles that count towards `most`, and so leave less room for this one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +86,11 @@ class Kind(Generic[J]):
     def controller_name(self) -> str:
         """The source of events, and the `operator-name` label of pods."""
         return f"{self.name.lower()}-controller"
+
+    @cached_property
+    def has_scale(self) -> bool:
+        """Whether the model declares the scale subresource."""
+        return any(isinstance(marker, Scale) for marker in self.model.crd_markers())
 
     def replica_specs(self, job: J) -> Mapping[str, ReplicaSpec]:
         """Return the job's roles as it states them."""

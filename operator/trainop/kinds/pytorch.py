@@ -60,8 +60,10 @@ class PyTorch(Kind[PyTorchJob]):
         elastic = job.stored.spec.elastic_policy
         if elastic is None or "Worker" not in job.roles:
             return None
-        least, most = _bounds(elastic, job.roles["Worker"].replicas)
-        return Elasticity("Worker", least, most, _bounds(elastic, job.size)[0], elastic.metrics)
+        workers = job.roles["Worker"].replicas
+        least, most = _bounds(elastic, workers)
+        quorum = _bounds(elastic, job.size)[0]
+        return Elasticity("Worker", least, most, quorum, elastic.metrics, others=job.size - workers)
 
     def obstacle(self, job: Job) -> str | None:
         if job.stored.spec.elastic_policy is not None and "Worker" not in job.roles:

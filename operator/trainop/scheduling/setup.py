@@ -1,18 +1,24 @@
 """Turns the operator's flags into companions for each kind of job."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from kubeloop import Controller, Manager
-    from trainop.jobs import Kind
-    from trainop.jobs.companions import Companion
+from kubeloop import Controller, Manager
+from trainop.jobs import Kind
+from trainop.jobs.companions import Companion
+from trainop.scheduling.admission import Classes
+from trainop.scheduling.capacity.autoscaler import Autoscaler
+from trainop.scheduling.capacity.candidates import AutoscaleAdvice
+from trainop.scheduling.gang import GangKeeper, NoGang
+from trainop.scheduling.hpa import HpaKeeper
+from trainop.scheduling.schedulers import gang_scheduler
 
 
 class Scheduling:
-    """One for each manager. Give its `attach` to every job controller."""
+    """One for each manager. Give its `attach` to every job controller.
+
+    `cooldown` is the number of seconds for which the autoscaler lets a resized job rest.
+    """
 
     def __init__(
         self,
@@ -20,10 +26,26 @@ class Scheduling:
         gang_scheduler_name: str = "",
         autoscale: bool = False,
         max_load: float = 0.97,
+        cooldown: float = 60.0,
     ) -> None:
         if not 0 < max_load <= 1:
             raise ValueError(f"the load ceiling must be above 0 and at most 1, not {max_load}")
+        self._scheduler = gang_scheduler(gang_scheduler_name)
+        self._classes = Classes(manager) if self._scheduler else None
+        if self._scheduler:
+            manager.cache(self._scheduler.model)  # Without its CRD, the manager does not start.
+        self._autoscaler = Autoscaler(manager, max_load, cooldown) if autoscale else None
 
     def attach(self, kind: Kind[Any], controller: Controller[Any]) -> Sequence[Companion]:
         """Return the companions for one kind, and declare what they own."""
-        return ()
+        companions: list[Companion] = [
+            GangKeeper(controller, self._scheduler, self._classes)
+            if self._scheduler and self._classes
+            else NoGang(),
+            AutoscaleAdvice(enabled=self._autoscaler is not None),
+        ]
+        if kind.has_scale:
+            companions.append(HpaKeeper(controller))
+        if self._autoscaler:
+            self._autoscaler.add_kind(kind, controller)
+        return companions

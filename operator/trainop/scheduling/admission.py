@@ -1,0 +1,94 @@
+"""What the API server adds to a pod from the classes that its template names.
+
+Classes are listed when a job names one, not watched: few jobs do, and an operator that is
+confined to a namespace may have no right to them.
+"""
+
+import logging
+import time
+from collections.abc import Set
+from typing import Any, Generic, TypeVar
+
+from pydantic import Field
+
+from kubeloop import Forbidden, Manager, Model, Resource
+from trainop.jobs import Blueprint
+from trainop.scheduling.minimum import min_member
+from trainop.scheduling.podspec import PodSpec, Quantities
+
+log = logging.getLogger(__name__)
+
+R = TypeVar("R", bound=Resource)
+
+_FRESH_SECONDS = 300
+
+
+class PriorityClass(
+    Resource, group="scheduling.k8s.io", plural="priorityclasses", namespaced=False
+):
+    value: int = 0
+    global_default: bool = False
+
+
+class Overhead(Model):
+    pod_fixed: Quantities = Field(default_factory=dict)
+
+
+class RuntimeClass(Resource, group="node.k8s.io", plural="runtimeclasses", namespaced=False):
+    overhead: Overhead = Overhead()
+
+
+class _Listing(Generic[R]):
+    def __init__(self, manager: Manager, model: type[R]) -> None:
+        manager.needs(model, "list")
+        self.by_name: dict[str, R] = {}
+        self._client, self._model = manager.client, model
+        self._stale_at = 0.0
+        self._forbidden = False
+
+    async def cover(self, names: Set[str]) -> None:
+        """List again if one of `names` is unknown, or the last answer is old."""
+        answered = self._forbidden or names <= self.by_name.keys()
+        if not names or (answered and time.monotonic() < self._stale_at):
+            return
+        try:
+            listed = await self._client.list(self._model)
+        except Forbidden:
+            if not self._forbidden:
+                plural = self._model.resource_type.plural
+                log.warning("PodGroups take no account of %s, which may not be listed", plural)
+            self._forbidden = True
+        else:
+            self.by_name, self._forbidden = {each.metadata.name: each for each in listed}, False
+        self._stale_at = time.monotonic() + _FRESH_SECONDS
+
+
+class Classes:
+    """PriorityClasses and RuntimeClasses."""
+
+    def __init__(self, manager: Manager) -> None:
+        self._priorities = _Listing(manager, PriorityClass)
+        self._runtimes = _Listing(manager, RuntimeClass)
+
+    async def look_up(self, job: Blueprint[Any]) -> None:
+        """Read the classes that bear on the job's `minResources`, if any do."""
+
+        def named(field: str) -> set[str]:
+            return {name for role in job.roles.values() if (name := role.pod_spec.get(field))}
+
+        await self._runtimes.cover(named("runtimeClassName"))
+        if min_member(job) < job.size:
+            await self._priorities.cover(named("priorityClassName"))
+
+    def admit(self, spec: PodSpec) -> PodSpec:
+        """Return the template with the `priority` and `overhead` that its pods will get."""
+        runtime = self._runtimes.by_name.get(spec.runtime_class_name)
+        overhead = runtime.overhead.pod_fixed if runtime else spec.overhead
+        priority = self._priority(spec.priority_class_name)
+        return spec.model_copy(update={"priority": priority, "overhead": overhead})
+
+    def _priority(self, name: str) -> int:
+        classes = self._priorities.by_name
+        if name:
+            return classes[name].value if name in classes else 0
+        return min((each.value for each in classes.values() if each.global_default), default=0)

@@ -1,0 +1,162 @@
+"""Gives each job a PodGroup, and holds its pods back until the scheduler wants them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from kubeloop import Controller, Event
+from trainop.jobs import Blueprint, Replica, names
+from trainop.jobs.companions import Companion
+from trainop.jobs.observed import Gate, Pod
+from trainop.scheduling.admission import Classes
+from trainop.scheduling.keeper import Keeper, Spec
+from trainop.scheduling.marks import GANG_SCHEDULING, in_kueue, opts_out_of_gang
+from trainop.scheduling.minimum import (
+    min_member,
+    min_resources,
+    resource_changes,
+    scheduling_policy,
+)
+from trainop.scheduling.schedulers import GangScheduler, PodGroup
+from trainop_api import Waiting, WaitingReason
+
+
+class GangKeeper(Keeper[PodGroup]):
+    def __init__(
+        self, controller: Controller[Any], scheduler: GangScheduler, classes: Classes
+    ) -> None:
+        super().__init__(controller, scheduler.model)
+        self._scheduler, self._classes = scheduler, classes
+        self._pods = controller.owns(Pod, labels=names.ANY_JOB, when=lambda *_: False, verbs=())
+
+    def gate(self, job: Blueprint[Any]) -> Gate | None:
+        """Word every wait so that nothing the scheduler does meanwhile causes a status write."""
+        if opts_out_of_gang(job) or job.obstacle:
+            return None
+        group = self.namesake(job)
+        if group is not None and not self.is_own(job, group):
+            return _held(WaitingReason.NAME_TAKEN, self.name_taken(job))
+        if group is None and (obstacle := self._obstacle(job)):
+            return obstacle
+        if queue := self._scheduler.queue_holding(group, scheduling_policy(job)):
+            message = f"the PodGroup {job.name} awaits admission to the queue {queue}"
+            return _held(WaitingReason.QUEUED, message)
+        if group is None or group.metadata.deletion_timestamp is not None:
+            return Gate(hold=True, unplaced=True)
+        return self._placement(job)
+
+    def decorate(self, job: Blueprint[Any], replica: Replica, pod: dict[str, Any]) -> None:
+        if opts_out_of_gang(job):
+            return
+        for field, entries in self._scheduler.membership(job.name, replica.role.label).items():
+            pod["metadata"].setdefault(field, {}).update(entries)
+        if not pod["spec"].get("schedulerName"):
+            pod["spec"]["schedulerName"] = self._scheduler.name
+
+    def warnings(self, job: Blueprint[Any]) -> Iterator[Event]:
+        name = self._scheduler.name
+        if opts_out_of_gang(job):
+            yield from _no_effect(job, f'the job is annotated {GANG_SCHEDULING}: "false"')
+            return
+        yield from _no_effect(job, f"the scheduler {name} ignores it", self._scheduler.ignores)
+        for role in job.roles.values():
+            if (other := role.pod_spec.get("schedulerName")) and other != name:
+                message = (
+                    f"The {role.name} template names the scheduler {other}, so {name} cannot place "
+                    f'the gang. Remove it, or annotate the job {GANG_SCHEDULING}: "false"'
+                )
+                yield Event("SetPodTemplateSchedulerName", message, warning=True)
+        if min_member(job) > job.size > 0:
+            message = (
+                f"schedulingPolicy.minAvailable is {min_member(job)} but the job has {job.size} "
+                "pods, so it cannot start"
+            )
+            yield Event("MinAvailableTooHigh", message, warning=True)
+
+    async def sync(self, job: Blueprint[Any], *, wanted: bool) -> None:
+        if wanted and not opts_out_of_gang(job):
+            await self._classes.look_up(job)
+        await super().sync(job, wanted=wanted)
+
+    def spec(self, job: Blueprint[Any]) -> Spec | None:
+        if opts_out_of_gang(job):
+            return None
+        try:
+            resources = min_resources(job, self._classes.admit)
+        except ValueError:
+            if self.namesake(job) is None:
+                return None  # `gate` says why.
+            resources = {}
+        spec = {
+            "minMember": min_member(job),
+            "minResources": resources or None,
+            **self._scheduler.fields(scheduling_policy(job)),
+        }
+        return {name: value for name, value in spec.items() if value not in (None, "")}
+
+    def changes(self, live: PodGroup, spec: Spec) -> Spec:
+        """The queue is left out: an administrator or a webhook may have moved the group."""
+        stored = {
+            "minMember": live.spec.min_member,
+            "priorityClassName": live.spec.priority_class_name or None,
+            "scheduleTimeoutSeconds": live.spec.schedule_timeout_seconds,
+        }
+        changes = {name: spec.get(name) for name in stored if spec.get(name) != stored[name]}
+        resources = resource_changes(live.spec.min_resources or {}, spec.get("minResources", {}))
+        return {**changes, "minResources": resources} if resources else changes
+
+    def annotations(self, job: Blueprint[Any]) -> Mapping[str, str]:
+        annotations: Mapping[str, str] = job.stored.metadata.annotations
+        return annotations
+
+    def deleted(self, job: Blueprint[Any], *, ended: bool) -> None:
+        record = self._controller.record
+        if ended:
+            record(job.stored, Event("JobTerminated", "Job has been terminated. Deleting PodGroup"))
+        record(job.stored, Event("SuccessfulDeletePodGroup", f"Deleted PodGroup: {job.name}"))
+
+    def _obstacle(self, job: Blueprint[Any]) -> Gate | None:
+        """Say why the job has no PodGroup, unless it is just that none was asked for yet."""
+        try:
+            min_resources(job, self._classes.admit)
+        except ValueError as error:
+            return _held(WaitingReason.INVALID_SPEC, f"the PodGroup's minResources: {error}")
+        refusal = self.refusal(job)
+        return _held(WaitingReason.POD_REFUSED, refusal) if refusal else None
+
+    def _placement(self, job: Blueprint[Any]) -> Gate | None:
+        """Judge by the pods. A group's phase may wait for them to run, or have no one to set it."""
+        pods, needed = self._pods.of(job.stored), min_member(job)
+        bound = sum(1 for pod in pods if pod.spec.node_name)
+        if bound >= needed or bound == len(pods) > 0:
+            return None
+        verdicts = (pod.condition("PodScheduled", "False") for pod in pods)
+        if not any(each and each.reason == "Unschedulable" for each in verdicts):
+            return Gate(unplaced=True)
+        message = f"{self._scheduler.name} has yet to place {needed} pods together"
+        return Gate(unplaced=True, waiting=Waiting(reason=WaitingReason.QUEUED, message=message))
+
+
+class NoGang(Companion):
+    """Stands in when gang scheduling is off."""
+
+    def warnings(self, job: Blueprint[Any]) -> Iterator[Event]:
+        return _no_effect(job, "the operator runs without --gang-scheduler-name")
+
+
+def _held(reason: WaitingReason, message: str) -> Gate:
+    return Gate(hold=True, unplaced=True, waiting=Waiting(reason=reason, message=message))
+
+
+def _no_effect(
+    job: Blueprint[Any], why: str, among: tuple[str, ...] | None = None
+) -> Iterator[Event]:
+    """Warn of the fields of `schedulingPolicy` that the job sets in vain."""
+    policy = job.kind.run_policy(job.stored).scheduling_policy
+    idle = [
+        name
+        for name in (policy.to_wire() if policy else ())
+        if (among is None or name in among) and not (name == "priorityClass" and in_kueue(job))
+    ]
+    if idle:
+        message = f"schedulingPolicy has no effect ({', '.join(idle)}): {why}"
+        yield Event("SchedulingPolicyIgnored", message, warning=True)

@@ -1,0 +1,81 @@
+"""The HorizontalPodAutoscaler of an elastic job that names metrics."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import Field
+
+from kubeloop import Controller, Event, Resource, parse_quantity
+from trainop.jobs import Blueprint
+from trainop.scheduling.keeper import Keeper, Spec
+
+# What the API server stores in place of an empty list.
+_DEFAULT_METRIC = {
+    "type": "Resource",
+    "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 80}},
+}
+
+
+class HorizontalPodAutoscaler(
+    Resource, group="autoscaling", version="v2", plural="horizontalpodautoscalers"
+):
+    spec: Mapping[str, Any] = Field(default_factory=dict)
+
+    @property
+    def target(self) -> tuple[str, str, str]:
+        """The kind, namespace and name of what it resizes."""
+        reference = self.spec.get("scaleTargetRef", {})
+        return reference.get("kind", ""), self.metadata.namespace, reference.get("name", "")
+
+
+class HpaKeeper(Keeper[HorizontalPodAutoscaler]):
+    """Leaves alone the fields that the job does not state, such as `behavior`."""
+
+    def __init__(self, controller: Controller[Any]) -> None:
+        super().__init__(controller, HorizontalPodAutoscaler)
+
+    def spec(self, job: Blueprint[Any]) -> Spec | None:
+        elastic, resource = job.elasticity, job.kind.model.resource_type
+        if elastic is None or elastic.metrics is None:
+            return None
+        target = {"apiVersion": resource.api_version, "kind": resource.kind, "name": job.name}
+        return {
+            "scaleTargetRef": target,
+            "minReplicas": elastic.least,
+            "maxReplicas": elastic.most,
+            "metrics": list(elastic.metrics) or [_DEFAULT_METRIC],
+        }
+
+    def changes(self, live: HorizontalPodAutoscaler, spec: Spec) -> Spec:
+        return {
+            name: value
+            for name, value in spec.items()
+            if _meaning(value) != _meaning(live.spec.get(name))
+        }
+
+    def warnings(self, job: Blueprint[Any]) -> Iterator[Event]:
+        elastic = job.elasticity
+        if elastic is None or elastic.metrics is None:
+            return
+        stated = job.kind.replica_specs(job.stored).get(elastic.role)
+        if stated is None or stated.replicas is None:
+            message = (
+                f"The HorizontalPodAutoscaler cannot read this job's size: "
+                f"set replicas on the {elastic.role} role"
+            )
+            yield Event("ReplicasOmitted", message, warning=True)
+
+
+def _meaning(value: Any, name: str = "") -> Any:
+    """Undo what the API server does to a spec: it drops empty fields and respells quantities."""
+    if isinstance(value, Mapping):
+        fields = {key: _meaning(each, key) for key, each in value.items()}
+        return {key: each for key, each in fields.items() if each not in (None, "", {}, [])}
+    if isinstance(value, list):
+        return [_meaning(each) for each in value]
+    if name in ("value", "averageValue"):
+        try:
+            return parse_quantity(value)
+        except ValueError:
+            return value
+    return value
