@@ -35,3 +35,13 @@ lint: setup
 
 generate: $(VENV)/.base
 	$(BIN)/python -m tools.generate
+
+# JAX, TensorFlow, XGBoost and PaddlePaddle are large, so they have an environment of their own.
+.venv-frameworks/.ready: tests/frameworks/requirements.txt pyproject.toml constraints.txt
+	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)
+	$(PIP:$(VENV)/%=$(@D)/%) --editable . --requirement $<
+	@touch $@
+
+.PHONY: test-frameworks
+test-frameworks: .venv-frameworks/.ready
+	$(<D)/bin/python -m pytest tests/frameworks
