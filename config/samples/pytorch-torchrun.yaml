@@ -1,0 +1,65 @@
+# The same training under torchrun, which needs no options: it reads the PET_* variables.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: torchrun-code
+data:
+  train.py: |
+    import hashlib
+
+    import torch
+    import torch.distributed as dist
+    from torch import nn
+
+    torch.set_num_threads(1)
+    dist.init_process_group("gloo")
+    rank, size = dist.get_rank(), dist.get_world_size()
+    print(f"joined as rank {rank} of {size}")
+
+    torch.manual_seed(rank)  # ranks differ in their first weights and in their data
+    layers = nn.Sequential(nn.Linear(4, 32), nn.Tanh(), nn.Linear(32, 1))
+    model = nn.parallel.DistributedDataParallel(layers)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
+    for step in range(201):
+        x = torch.randn(64, 4)
+        loss = nn.functional.mse_loss(model(x), x.sin().sum(1, keepdim=True))
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if step % 50 == 0:
+            print(f"step {step:3} loss {loss.item():.4f}")
+
+    weights = nn.utils.parameters_to_vector(model.parameters()).detach()
+    print("weights", hashlib.sha256(str(weights.tolist()).encode()).hexdigest()[:16])
+    everyones = [torch.empty_like(weights) for _ in range(size)]
+    dist.all_gather(everyones, weights)
+    assert all(torch.equal(weights, theirs) for theirs in everyones)
+    if rank == 0:
+        print(f"all {size} ranks have equal weights")
+    dist.destroy_process_group()
+---
+apiVersion: kubeflow.org/v1
+kind: PyTorchJob
+metadata:
+  name: torchrun
+spec:
+  nprocPerNode: "1"  # processes in each pod; on GPUs, one for each
+  runPolicy:
+    backoffLimit: 2
+  pytorchReplicaSpecs:
+    Master:
+      replicas: 1
+      template: &template
+        spec:
+          containers:
+            - name: pytorch
+              image: pytorch/pytorch:2.9.1-cuda12.8-cudnn9-runtime
+              command: [torchrun, /code/train.py]
+              volumeMounts:
+                - {name: code, mountPath: /code}
+          volumes:
+            - name: code
+              configMap: {name: torchrun-code}
+    Worker:
+      replicas: 2
+      template: *template

@@ -1,0 +1,163 @@
+"""`logs`: the output of a job's ranks, interleaved."""
+
+import argparse
+import asyncio
+import contextlib
+import heapq
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from kubeloop import Client, Forbidden, KubeError, Unauthorized
+from trainop.cli import CommandError
+from trainop.cli.session import execute, job_parser, open_job
+from trainop.jobs import Blueprint
+from trainop.jobs.observed import Pod
+from trainop.views.narration import job_news
+from trainop.views.rank_log import Line, RankLog
+from trainop.views.ranks import main_container, rank_of
+from trainop.views.terminal import Terminal, log_line
+from trainop.views.text import inert_line
+from trainop.views.tracker import Tracker, list_pods
+
+MOST_FOLLOWED = 200
+"""Each followed rank holds a connection to the API server."""
+
+_READS_AT_ONCE = 16
+_LINES_A_WRITE = 500
+_POLL_SECONDS = 0.1
+_SETTLE_SECONDS = 5
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = job_parser("logs", "Print the logs of a job's ranks, interleaved in time.")
+    parser.add_argument(
+        "-f",
+        "--follow",
+        action="store_true",
+        help="go on across restarts until the job ends; exit 0 if it succeeded, else 1",
+    )
+    parser.add_argument(
+        "--rank", type=_count, action="append", metavar="N", help="only this rank; repeatable"
+    )
+    parser.add_argument("-c", "--container", metavar="NAME", help="by default, the main one")
+    parser.add_argument("--tail", type=_count, metavar="N", help="only each rank's last N lines")
+    return execute(_logs(parser.parse_args(arguments)))
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+async def _logs(options: argparse.Namespace) -> int:
+    async with open_job(options) as (client, job):
+        pods = await list_pods(client, job)
+        _check_choice(job, pods.values(), options)
+        logs = _Logs(client, options)
+        complete = await logs.print_so_far(job, pods)
+        if not options.follow:
+            return 0 if complete else 1
+        async with Tracker.watch(client, job) as tracker:
+            await logs.follow(tracker)
+            return 0 if tracker.succeeded else 1
+
+
+def _check_choice(job: Blueprint[Any], pods: Iterable[Pod], options: argparse.Namespace) -> None:
+    # An elastic job may yet grow to have the rank.
+    if not job.elasticity and (beyond := [n for n in options.rank or () if n >= job.size]):
+        raise CommandError(f"{job.name} has no rank {beyond[0]}: its last is {job.size - 1}")
+    known = {name for role in job.roles.values() for name in role.containers | role.init_containers}
+    known |= {container.name for pod in pods for container in pod.all_containers}
+    if options.container and options.container not in known:
+        choices = ", ".join(sorted(known))
+        raise CommandError(f"{job.name} has no container {options.container}, only {choices}")
+
+
+class _Logs:
+    """The logs of the chosen ranks."""
+
+    def __init__(self, client: Client, options: argparse.Namespace) -> None:
+        self._client = client
+        self._options = options
+        self._logs: dict[str, RankLog] = {}
+        self._pending: list[Line] = []
+        self._out, self._errors = Terminal(), Terminal(stderr=True)
+
+    async def print_so_far(self, job: Blueprint[Any], pods: dict[str, Pod]) -> bool:
+        """Print what has been written until now. Return false if some of it cannot be read."""
+        slots = asyncio.Semaphore(_READS_AT_ONCE)
+
+        async def read(log: RankLog) -> list[Line] | None:
+            try:
+                async with slots:
+                    return await log.so_far(pods[log.pod.name], self._options.tail)
+            except (Forbidden, Unauthorized):
+                raise
+            except KubeError as error:
+                self._warn(f"cannot read the log of rank {log.rank}: {error}")
+                return None
+
+        async with asyncio.TaskGroup() as tasks:
+            reads = [tasks.create_task(read(log)) for log in self._chosen(job, pods)]
+        if not reads and not self._options.follow:
+            self._warn(f"there are no such pods of {job.name} now, and logs go with their pods")
+        self._print(
+            heapq.merge(*(each.result() or () for each in reads), key=lambda line: line.time)
+        )
+        return all(each.result() is not None for each in reads)
+
+    async def follow(self, tracker: Tracker) -> None:
+        """Print new lines until the job has ended and its pods have had their last word."""
+        followers: dict[RankLog, asyncio.Task[None]] = {}
+        told = None
+        async with asyncio.TaskGroup() as tasks:
+            done = tasks.create_task(self._drained(tracker))
+            while True:
+                is_last = done.done()
+                for log in self._chosen(tracker.job, tracker.pods):
+                    if log not in followers and len(followers) < MOST_FOLLOWED:
+                        follower = log.follow(tracker, self._pending.append, self._warn)
+                        followers[log] = tasks.create_task(follower)
+                        if len(followers) == MOST_FOLLOWED:
+                            self._warn(
+                                f"following at most {MOST_FOLLOWED} ranks: choose with --rank"
+                            )
+                self._print(sorted(self._pending, key=lambda line: line.time))
+                self._pending.clear()
+                if is_last or not tracker.ended:  # the outcome comes after all output
+                    now = tracker.report()
+                    self._errors.say(*job_news(told, now))
+                    told = now
+                if is_last:
+                    break
+                await asyncio.wait([done], timeout=_POLL_SECONDS)
+            for task in followers.values():
+                task.cancel()
+
+    async def _drained(self, tracker: Tracker) -> None:
+        await tracker.until(lambda: tracker.ended)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_SETTLE_SECONDS):
+                while any(  # noqa: ASYNC110
+                    log.is_behind(tracker.pod(log.pod.name))
+                    for log in self._chosen(tracker.job, tracker.pods)
+                ):
+                    await asyncio.sleep(_POLL_SECONDS)
+
+    def _chosen(self, job: Blueprint[Any], pods: dict[str, Pod]) -> list[RankLog]:
+        for name in pods.keys() - self._logs.keys():
+            rank = rank_of(job, name)
+            if rank is not None and rank in (self._options.rank or [rank]):
+                container = self._options.container or main_container(job, pods[name])
+                self._logs[name] = RankLog(self._client, pods[name].key, container, rank)
+        return sorted(self._logs.values(), key=lambda log: log.rank)
+
+    def _print(self, lines: Iterable[Line]) -> None:
+        marked = (log_line(line.rank, line.text) for line in lines)
+        while batch := list(itertools.islice(marked, _LINES_A_WRITE)):
+            self._out.lines(*batch)
+
+    def _warn(self, words: str) -> None:
+        self._errors.say(f"warning: {inert_line(words)}")

@@ -1,0 +1,152 @@
+"""`run`: train a job on this machine, under the real control plane and the real operator."""
+
+import argparse
+import asyncio
+import contextlib
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kubeloop import AlreadyExists, ApiError, Client, NotServed, Resource
+from trainop.cli import CommandError, manifests
+from trainop.cli.session import execute
+from trainop.jobs import Blueprint
+from trainop.local import LocalCluster, refusals
+from trainop.views.run_display import RunDisplay
+from trainop.views.terminal import Terminal
+from trainop.views.text import inert_line
+from trainop.views.tracker import Tracker
+from trainop_api import WaitingReason
+
+_NOTICE = "Images are ignored: each command runs unconfined, as you, in this Python environment."
+_SETTLE_SECONDS = 5
+
+# Kinds that do their work by being stored. Anything else would need a controller that is not here.
+_PASSIVE_KINDS = ("Namespace", "ConfigMap", "Secret", "ServiceAccount", "PriorityClass")
+
+# With nobody to mend the cluster, a job that waits for one of these would wait for ever.
+_HOPELESS = (
+    WaitingReason.INVALID_SPEC,
+    WaitingReason.NAME_TAKEN,
+    WaitingReason.POD_REFUSED,
+    WaitingReason.CONTAINER_CONFIG_ERROR,
+    WaitingReason.UNSCHEDULABLE,
+    WaitingReason.SCHEDULING_GATED,
+)
+
+
+class Namespace(Resource, plural="namespaces", namespaced=False):
+    pass
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="trainop run",
+        description="Run the jobs in a file on this machine, with no cluster, Docker or root. "
+        f"{_NOTICE} Exits 0 if every job succeeds, and 1 if not.",
+    )
+    parser.add_argument("file", metavar="JOB.yaml", help="the file, or - for standard input")
+    parser.add_argument(
+        "--keep",
+        action="store_true",
+        help="print the cluster's kubeconfig, and leave the cluster up until Ctrl-C",
+    )
+    options = parser.parse_args(arguments)
+    found = manifests.load(options.file)
+    if problems := list(_problems(found, keep=options.keep)):
+        lines = (inert_line(f"{options.file}: {problem}") for problem in problems)
+        raise CommandError("\nerror: ".join(lines))
+    return execute(_run(found, options))
+
+
+def _problems(found: manifests.Manifests, *, keep: bool) -> Iterator[str]:
+    """Say, before anything is started, what could never run here."""
+    for manifest in found.jobs:
+        job = Blueprint(manifest.kind, manifest.job)
+        title, key = f"{job.kind.name} {job.name}", manifest.job.replica_key()
+        for role in (role for role in job.roles.values() if role.replicas):
+            path = f"spec.{key}[{role.name}].template.spec" if key else role.name
+            yield from (f"{title}: {path}.{refusal}" for refusal in refusals(role.pod_spec))
+        if not job.is_ours:
+            yield f"{title}: spec.runPolicy.managedBy: that controller does not run here"
+        if job.policy.suspend and not keep:
+            yield f"{title}: spec.runPolicy.suspend: nothing would resume it, without --keep"
+    for other in found.others:
+        if other["kind"] not in _PASSIVE_KINDS:
+            yield (
+                f"{other['kind']} {other['metadata'].get('name', '')}: cannot be provided; "
+                f"beside jobs, a file may hold {', '.join(_PASSIVE_KINDS)}"
+            )
+
+
+async def _run(found: manifests.Manifests, options: argparse.Namespace) -> int:
+    terminal = Terminal()
+    terminal.say(_NOTICE)
+    display = RunDisplay(terminal)
+    kinds = list({manifest.kind.name: manifest.kind for manifest in found.jobs}.values())
+    start = LocalCluster.start(kinds, progress=display.progress, on_line=display.output)
+    async with display.showing(), start as cluster, contextlib.AsyncExitStack() as stack:
+        if options.keep:
+            terminal.say(*_how_to_connect(cluster))
+        trackers = [
+            await stack.enter_async_context(Tracker.watch(cluster.client, job))
+            for job in await _submit(cluster.client, found, options.file)
+        ]
+        display.track(trackers)
+        await _wait(cluster, trackers, give_up=not options.keep)
+        display.conclude()
+        if options.keep:
+            terminal.line()
+            terminal.say("The cluster stays up until Ctrl-C.", *_how_to_connect(cluster))
+            with contextlib.suppress(asyncio.CancelledError):
+                raise await cluster.operator_failure()
+    return 0 if all(tracker.succeeded for tracker in trackers) else 1
+
+
+def _how_to_connect(cluster: LocalCluster) -> list[str]:
+    programs = shlex.quote(str(cluster.control_plane.binaries.folder))
+    return [
+        f"export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))}",
+        f"export PATH=$PATH:{programs}",
+    ]
+
+
+async def _submit(client: Client, found: manifests.Manifests, file: str) -> list[Blueprint[Any]]:
+    """Create the file's objects: namespaces first, and the jobs last."""
+
+    async def create(document: dict[str, Any], model: type[Any] | None = None) -> Any:
+        try:
+            if namespace := document["metadata"].get("namespace"):
+                with contextlib.suppress(AlreadyExists):
+                    await client.create(Namespace, {"metadata": {"name": namespace}})
+            model = model or await client.discover(document["apiVersion"], document["kind"])
+            return await client.create(model, document)
+        except (ApiError, NotServed, ValueError) as error:
+            name = document["metadata"].get("name", "")
+            raise CommandError(f"{file}: {document['kind']} {name}: {error}") from None
+
+    for other in sorted(found.others, key=lambda other: other["kind"] != "Namespace"):
+        await create(other)
+    return [Blueprint(m.kind, await create(m.document, m.kind.model)) for m in found.jobs]
+
+
+async def _wait(cluster: LocalCluster, trackers: Sequence[Tracker], *, give_up: bool) -> None:
+    """Wait until each job has ended or, with `give_up`, can get no further."""
+
+    async def wait_for(tracker: Tracker) -> None:
+        def is_hopeless() -> bool:
+            waiting = tracker.job.stored.status.waiting
+            return give_up and waiting is not None and waiting.reason in _HOPELESS
+
+        await tracker.until(lambda: tracker.ended or is_hopeless())
+        if tracker.ended:
+            await tracker.settle(_SETTLE_SECONDS)
+
+    async def watch_operator() -> None:
+        raise await cluster.operator_failure()
+
+    async with asyncio.TaskGroup() as tasks:
+        guard = tasks.create_task(watch_operator())
+        for tracker in trackers:
+            await wait_for(tracker)
+        guard.cancel()

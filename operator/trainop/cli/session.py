@@ -1,0 +1,99 @@
+"""What the commands that talk to a cluster share: their options, the look-up, and how they end."""
+
+import argparse
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any
+
+from kubeloop import Client, Forbidden, KubeError, NotFound
+from kubeloop.envtest import EnvtestError
+from trainop.cli import CommandError
+from trainop.jobs import Blueprint, Kind
+from trainop.kinds import KindError, all_kinds
+from trainop.views.text import inert_lines
+
+
+def job_parser(command: str, description: str) -> argparse.ArgumentParser:
+    """Return a parser with a job's name and kubectl's options for choosing a cluster."""
+    parser = argparse.ArgumentParser(prog=f"trainop {command}", description=description)
+    parser.add_argument("job", metavar="JOB", help="NAME, or KIND/NAME such as pytorchjob/mnist")
+    parser.add_argument("-n", "--namespace", default="", help="by default, the context's")
+    parser.add_argument("--context", help="the kubeconfig's context to use")
+    parser.add_argument("--kubeconfig", metavar="FILE", help="else $KUBECONFIG or ~/.kube/config")
+    return parser
+
+
+def execute(command: Coroutine[Any, Any, int]) -> int:
+    """Run a command. SIGINT or SIGTERM cancels it, and an expected error becomes one message."""
+    received: list[int] = []
+
+    async def main() -> int:
+        task = asyncio.ensure_future(command)
+
+        def interrupt(number: int) -> None:
+            if not received:  # a second signal must not cut the clean-up short
+                task.cancel()
+            received.append(number)
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, interrupt, number)
+        return await task
+
+    try:
+        return asyncio.run(main())
+    except asyncio.CancelledError:
+        return 128 + received[0]
+    except Exception as raised:
+        error = raised
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, BrokenPipeError):
+            # Python flushes once more on its way out, which would fail again and say so.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + signal.SIGPIPE
+        if isinstance(error, KubeError | EnvtestError | KindError | CommandError):
+            raise CommandError("\n".join(inert_lines(str(error)))) from None
+        raise
+
+
+@contextlib.asynccontextmanager
+async def open_job(options: argparse.Namespace) -> AsyncIterator[tuple[Client, Blueprint[Any]]]:
+    """Connect, and find the job that the options of `job_parser` name."""
+    async with Client.connect(options.kubeconfig, options.context, user_agent="trainop") as client:
+        yield client, await _find(client, options.job, options.namespace or client.namespace)
+
+
+async def _find(client: Client, reference: str, namespace: str) -> Blueprint[Any]:
+    prefix, _, name = reference.rpartition("/")
+    kinds = [kind for kind in all_kinds() if not prefix or prefix.lower() in _spellings(kind)]
+    if not kinds:
+        known = ", ".join(kind.name for kind in all_kinds())
+        raise CommandError(f"{prefix} is not a kind of job: choose among {known}")
+    found, refusals = [], []
+    for kind in kinds:
+        try:
+            found.append(Blueprint(kind, await client.get(kind.model, name, namespace)))
+        except NotFound:
+            pass
+        except Forbidden as refusal:
+            refusals.append(refusal)
+        except ValueError as error:
+            raise CommandError(str(error)) from None
+    if len(found) > 1:
+        choices = " or ".join(f"{job.kind.name.lower()}/{name}" for job in found)
+        raise CommandError(f"several jobs are named {name}: write {choices}")
+    if not found and len(refusals) == len(kinds):
+        raise refusals[0]
+    if not found:
+        raise CommandError(f"there is no job {reference} in the namespace {namespace}")
+    return found[0]
+
+
+def _spellings(kind: Kind[Any]) -> set[str]:
+    resource = kind.model.resource_type
+    names = (kind.name.lower(), resource.plural)
+    return {*names, *(f"{name}.{resource.group}" for name in names)}

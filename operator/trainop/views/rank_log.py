@@ -1,0 +1,148 @@
+"""Reads one rank's output through the API server, each line once.
+
+A log is opened again after a restart, a replaced pod or a cut connection, and the server can
+resume only at a whole second. So the time of the last line is kept, and what is older is skipped.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from kubeloop import Client, Forbidden, Key, KubeError, Unauthorized
+from trainop.jobs.observed import Pod
+from trainop.views.tracker import Tracker
+
+_LONGEST_LINE = 1 << 20
+_RETRY_SECONDS = 1
+_TRIES = 5
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Line(NamedTuple):
+    time: datetime
+    rank: int
+    text: bytes
+
+
+class _Run(NamedTuple):
+    """One run of a container, at one stage."""
+
+    pod_uid: str
+    restarts: int
+    running: bool
+
+
+class RankLog:
+    def __init__(self, client: Client, pod: Key, container: str, rank: int) -> None:
+        self.pod, self.container, self.rank = pod, container, rank
+        self._client = client
+        self._newest, self._lines_at_newest = _EPOCH, 0
+        self._read_to_end: _Run | None = None
+
+    def is_behind(self, pod: Pod | None) -> bool:
+        """Tell whether the pod may have output that has not been read."""
+        return self._run(pod) not in (None, self._read_to_end)
+
+    async def so_far(self, pod: Pod, tail: int | None) -> list[Line]:
+        """Return what the container has written, in its previous run too."""
+        run = self._run(pod)
+        if run is None:
+            return []
+        # Even for a tail of 0 one line is read, since its time is where following begins.
+        tail_lines = None if tail is None else max(tail, 1)
+        lines = [line async for line in self._unread(run, follow=False, tail_lines=tail_lines)]
+        self._read_to_end = None if run.running else run
+        return lines if tail is None else lines[max(len(lines) - tail, 0) :]
+
+    async def follow(
+        self, tracker: Tracker, on_line: Callable[[Line], None], warn: Callable[[str], None]
+    ) -> None:
+        """Pass on each new line until cancelled, whichever pod has this rank."""
+
+        def unread_run() -> _Run | None:
+            run = self._run(tracker.pod(self.pod.name))
+            return None if run == self._read_to_end else run
+
+        failures = 0
+        while True:
+            run = await tracker.until(unread_run)
+            try:
+                async for line in self._unread(run, follow=True):
+                    on_line(line)
+                failures = 0
+            except (Forbidden, Unauthorized):
+                raise
+            except KubeError as error:
+                failures += 1
+                if failures == _TRIES:
+                    warn(f"cannot read the log of rank {self.rank}: {error}")
+            if not run.running and not 0 < failures < _TRIES:
+                self._read_to_end, failures = run, 0
+                continue
+            # The status trails the end of the log. If it stays as it is, the connection was cut.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_RETRY_SECONDS):
+                    await tracker.until(lambda: unread_run() != run)  # noqa: B023
+
+    def _run(self, pod: Pod | None) -> _Run | None:
+        for status in pod.all_containers if pod else ():
+            state = status.state
+            has_log = state.running or state.terminated or status.last_state.terminated
+            if pod and status.name == self.container and has_log:
+                return _Run(pod.metadata.uid, status.restart_count, state.running is not None)
+        return None
+
+    async def _unread(
+        self, run: _Run, *, follow: bool, tail_lines: int | None = None
+    ) -> AsyncIterator[Line]:
+        if run.restarts:
+            with contextlib.suppress(KubeError):  # a kubelet may have dropped the previous run
+                async for line in self._read(True, False, tail_lines):
+                    yield line
+        async for line in self._read(False, follow, tail_lines):
+            yield line
+
+    async def _read(self, previous: bool, follow: bool, tail: int | None) -> AsyncIterator[Line]:
+        chunks = self._client.logs(
+            self.pod.name,
+            self.pod.namespace,
+            self.container,
+            follow=follow,
+            previous=previous,
+            timestamps=True,
+            since_time=None if self._newest == _EPOCH else self._newest,
+            tail_lines=tail,
+        )
+        known_until, repeats, is_new = self._newest, self._lines_at_newest, False
+        async for raw in _lines(chunks):
+            time, text = _split(raw)
+            if not is_new:
+                repeats -= time == known_until
+                is_new = time is not None and (time > known_until or repeats < 0)
+            if time and is_new and time >= self._newest:
+                self._lines_at_newest = self._lines_at_newest * (time == self._newest) + 1
+                self._newest = time
+            if is_new:
+                yield Line(time or self._newest, self.rank, text)
+
+
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    rest = b""
+    async for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        if len(rest) > _LONGEST_LINE:
+            lines, rest = [*lines, rest], b""
+        for line in lines:
+            yield line
+    if rest:
+        yield rest
+
+
+def _split(line: bytes) -> tuple[datetime | None, bytes]:
+    stamp, _, text = line.partition(b" ")
+    with contextlib.suppress(ValueError):
+        if (time := datetime.fromisoformat(stamp.decode())).tzinfo:
+            return time, text
+    return None, line

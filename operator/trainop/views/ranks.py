@@ -1,0 +1,103 @@
+"""A job's replicas, numbered across its roles, and the state of each."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from kubeloop import Model, Resource
+from trainop.jobs import Blueprint, Replica, names
+from trainop.jobs.ledger import parse_indexes
+from trainop.jobs.observed import ContainerStatus, Pod
+
+_ON_ITS_WAY = ("", "ContainerCreating", "PodInitializing")
+
+
+class Rank(Model):
+    rank: int
+    """Counts pods in role order, so for PyTorch it is `RANK` and `PET_NODE_RANK`."""
+    pod: str
+    state: str
+    node: str | None = None
+    restarts: int = 0
+    """Restarts of its containers in place. The job's own count includes replaced pods."""
+    exit_code: int | None = None
+
+
+def rank_of(job: Blueprint[Any], pod_name: str) -> int | None:
+    """Return the rank of a replica, also of one that a scale-down has removed."""
+    label, _, index = pod_name.removeprefix(f"{job.name}-").rpartition("-")
+    before = itertools.accumulate((role.replicas for role in job.roles.values()), initial=0)
+    firsts = dict(zip((role.label for role in job.roles.values()), before, strict=False))
+    return firsts[label] + int(index) if label in firsts and index.isdecimal() else None
+
+
+def pods_of(job: Blueprint[Any], candidates: Iterable[Pod]) -> dict[str, Pod]:
+    """Return by name the pods that the job controls, and not those of an earlier namesake."""
+    uid = job.stored.metadata.uid
+    return {
+        pod.metadata.name: pod
+        for pod in candidates
+        if pod.metadata.controller and pod.metadata.controller.uid == uid
+    }
+
+
+def main_container(job: Blueprint[Any], pod: Resource) -> str:
+    label = pod.metadata.labels.get(names.REPLICA_TYPE)
+    roles = (role.container for role in job.roles.values() if role.label == label)
+    return next(roles, job.kind.container)
+
+
+def ranks(job: Blueprint[Any], pods: dict[str, Pod]) -> Iterator[Rank]:
+    """Yield a row for each replica that is wanted, and then for any other that still has a pod."""
+    attempt = job.stored.status.attempt
+    records = (attempt and attempt.roles) or {}
+    succeeded = {role: parse_indexes(record.succeeded) for role, record in records.items()}
+    wanted: dict[str, Replica] = {replica.name: replica for replica in job.replicas()}
+    for name in (*wanted, *sorted(pods.keys() - wanted.keys())):
+        if (rank := rank_of(job, name)) is None:
+            continue
+        if name in pods:
+            yield _of_pod(job, rank, pods[name])
+        elif wanted[name].index in succeeded.get(wanted[name].role.name, ()):
+            yield Rank(rank=rank, pod=name, state="Succeeded", exit_code=0)
+        else:
+            yield Rank(rank=rank, pod=name, state="NoPod")
+
+
+def _of_pod(job: Blueprint[Any], rank: int, pod: Pod) -> Rank:
+    name = main_container(job, pod)
+    main = next((each for each in pod.status.container_statuses if each.name == name), None)
+    failed_init = (each for each in pod.status.init_container_statuses if _exit_code(each))
+    telling = main if main and _exit_code(main) is not None else next(failed_init, None)
+    return Rank(
+        rank=rank,
+        pod=pod.metadata.name,
+        state=_state(pod, telling),
+        node=pod.spec.node_name or None,
+        restarts=sum(each.restart_count for each in pod.all_containers),
+        exit_code=_exit_code(telling) if telling else None,
+    )
+
+
+def _exit_code(container: ContainerStatus) -> int | None:
+    exit = container.state.terminated or container.last_state.terminated
+    return exit.exit_code if exit else None
+
+
+def _state(pod: Pod, telling: ContainerStatus | None) -> str:
+    if pod.terminating:
+        return "Terminating"
+    if pod.status.reason == "DeadlineExceeded":
+        return "Stopped"
+    if pod.status.phase == "Failed":
+        exit = telling and telling.state.terminated
+        reason = pod.status.reason or (exit.reason if exit else "")
+        return "Failed" if reason in ("", "Error", "Completed") else reason
+    if pod.status.phase == "Succeeded":
+        return "Succeeded"
+    for container in pod.all_containers:
+        if (wait := container.state.waiting) and wait.reason not in _ON_ITS_WAY:
+            return wait.reason
+    if unplaced := pod.condition("PodScheduled", "False"):
+        return unplaced.reason or "Pending"
+    return "Starting" if pod.status.phase == "Pending" and pod.spec.node_name else pod.status.phase

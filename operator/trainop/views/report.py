@@ -1,0 +1,69 @@
+"""All that is known of a job at one moment. Its JSON form is what `describe -o json` prints."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from kubeloop import Model
+from trainop.jobs import Blueprint
+from trainop.jobs.observed import Pod
+from trainop.views.advice import advice
+from trainop.views.ranks import Rank, pods_of, rank_of, ranks
+from trainop.views.timeline import Moment, StoredEvent, timeline
+from trainop_api import Failure, Waiting
+
+
+class RankedFailure(Failure):
+    rank: int | None = None
+
+
+class Report(Model):
+    kind: str
+    namespace: str
+    name: str
+    state: str
+    """The job's present condition, New before it has one, or Deleted."""
+    message: str
+    ready_replicas: int
+    wanted_replicas: int
+    restarts: int
+    attempt: int
+    start_time: datetime | None
+    completion_time: datetime | None
+    waiting: Waiting | None
+    advice: str | None
+    failure: RankedFailure | None
+    ranks: list[Rank]
+    timeline: list[Moment]
+
+
+def report(
+    job: Blueprint[Any],
+    pods: Iterable[Pod],
+    events: Iterable[StoredEvent] = (),
+    *,
+    deleted: bool = False,
+) -> Report:
+    status = job.stored.status
+    failure = None
+    if last := status.last_failure:
+        failure = RankedFailure(**dict(last), rank=rank_of(job, last.pod or ""))
+    present = (each for each in status.conditions if each.type == status.state)
+    return Report(
+        kind=job.kind.name,
+        namespace=job.namespace,
+        name=job.name,
+        state="Deleted" if deleted and not status.ending else status.state or "New",
+        message=next((each.message or "" for each in present), ""),
+        ready_replicas=status.ready_replicas or 0,
+        wanted_replicas=job.size,
+        restarts=status.restarts or 0,
+        attempt=(status.attempt and status.attempt.number) or 0,
+        start_time=status.start_time,
+        completion_time=status.completion_time,
+        waiting=status.waiting,
+        advice=advice(job, failure.rank if failure else None),
+        failure=failure,
+        ranks=list(ranks(job, pods_of(job, pods))),
+        timeline=timeline(job.stored, events),
+    )
