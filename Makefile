@@ -45,3 +45,9 @@ generate: $(VENV)/.base
 .PHONY: test-frameworks
 test-frameworks: .venv-frameworks/.ready
 	$(<D)/bin/python -m pytest tests/frameworks
+
+# Installs the operator into the cluster that $KUBECONFIG names. The training image needs PyTorch.
+.PHONY: test-cluster
+test-cluster: setup
+	$(foreach name,KUBECONFIG OPERATOR_IMAGE TRAINING_IMAGE,$(if $($(name)),,$(error Set $(name))))
+	TEST_KUBECONFIG="$$KUBECONFIG" $(BIN)/python -m pytest tests/cluster

@@ -1,4 +1,4 @@
-"""The operator, for tests on the session's control plane. A module uses one fixture or the other."""
+"""The operator, on the session's control plane. A module uses one fixture or the other."""
 
 import contextlib
 

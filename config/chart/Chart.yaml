@@ -1,0 +1,6 @@
+apiVersion: v2
+name: trainop
+description: A Kubernetes operator for distributed training
+type: application
+version: 0.1.0
+appVersion: 0.1.0

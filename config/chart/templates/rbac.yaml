@@ -1,0 +1,28 @@
+{{- $rules := .Files.Get "files/rules.yaml" | fromYaml }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "trainop.metadata" . | nindent 2 }}
+{{- $own := ternary $rules.allNamespaces $rules.oneNamespace (empty .Values.watchNamespace) }}
+{{ include "trainop.grant" (dict "root" . "suffix" "" "rules" $own "namespace" .Values.watchNamespace) }}
+{{ include "trainop.grant" (dict "root" . "suffix" "-leader-election" "rules" $rules.leaderElection "namespace" .Release.Namespace) }}
+{{- if .Values.autoscale }}
+{{ include "trainop.grant" (dict "root" . "suffix" "-autoscale" "rules" $rules.autoscale) }}
+{{- end }}
+{{- if .Values.crds.register }}
+{{ include "trainop.grant" (dict "root" . "suffix" "-register-crds" "rules" $rules.registerCrds) }}
+{{- end }}
+{{- if and .Values.userRoles (not .Values.watchNamespace) }}
+{{- range $level, $allowed := $rules.users }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ printf "%s-%s" $.Release.Name $level | quote }}
+  labels:
+    {{- include "trainop.labels" $ | nindent 4 }}
+    rbac.authorization.kubeflow.org/aggregate-to-kubeflow-{{ $level }}: "true"
+rules:
+  {{- toYaml $allowed | nindent 2 }}
+{{- end }}
+{{- end }}

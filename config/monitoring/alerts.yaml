@@ -1,0 +1,51 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: trainop
+spec:
+  groups:
+    - name: trainop
+      rules:
+        - alert: TrainopNoLeader
+          expr: absent(leader_election_master_status{job="trainop"} == 1)
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No replica of trainop leads, so no job starts, restarts or finishes.
+            description: Pods that run are not harmed. Read the operator's log and its Lease.
+        - alert: TrainopReconcilesFail
+          expr: |
+            sum by (controller) (rate(controller_runtime_reconcile_errors_total{job="trainop"}[10m]))
+              / sum by (controller) (rate(controller_runtime_reconcile_total{job="trainop"}[10m])) > 0.2
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Over a fifth of the reconciles of {{ $labels.controller }} fail.
+            description: The operator's log names each job and its error.
+        - alert: TrainopFallsBehind
+          expr: |
+            histogram_quantile(0.9, sum by (controller, le)
+              (rate(workqueue_queue_duration_seconds_bucket{job="trainop"}[10m]))) > 30
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Jobs wait over 30 s for a worker of {{ $labels.controller }}.
+            description: Raise --controller-threads, drop --kube-api-qps, or look for 429 replies.
+        - alert: TrainopEventLoopLags
+          expr: |
+            histogram_quantile(0.99, sum by (instance, le)
+              (rate(kubeloop_event_loop_lag_seconds_bucket{job="trainop"}[10m]))) > 1
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The event loop of {{ $labels.instance }} runs over 1 s late.
+            description: A leader that is 10 s late loses its Lease. Give it more CPU.
+        - alert: TrainopJobsStuck
+          expr: |
+            sum by (job_namespace, reason) (trainop_jobs_waiting{job="trainop",
+              reason=~"InvalidSpec|NameTaken|PodRefused|ImagePullBackOff|ContainerConfigError|PodTerminating"}) > 0
+          for: 30m
+          labels: {severity: info}
+          annotations:
+            summary: Jobs in {{ $labels.job_namespace }} are held back by {{ $labels.reason }}.
+            description: Waiting is unlikely to mend this. `kubectl trainop describe JOB` says what to try.

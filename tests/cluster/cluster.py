@@ -1,0 +1,98 @@
+"""What the tests do to a real cluster."""
+
+import asyncio
+import json
+import os
+import subprocess
+
+import yaml
+
+from kubeloop import Untyped
+from kubeloop.envtest import eventually
+from tools.generate import ROOT
+from trainop.cli.flags import LEASE
+from trainop.jobs.names import JOB_NAME
+from trainop_api import PyTorchJob
+
+HOME = "kubeflow"
+PATIENCE = 300
+
+
+class Pod(Untyped, plural="pods"):
+    pass
+
+
+class Cluster:
+    OPERATOR_PODS = ("-n", HOME, "-l", "app.kubernetes.io/name=trainop")
+
+    def __init__(self, client, kubeconfig, training_image):
+        self.client = client
+        self.training_image = training_image
+        self._kubeconfig = kubeconfig
+
+    async def kubectl(self, *arguments, input="", check=True):
+        done = await asyncio.to_thread(
+            subprocess.run,
+            ["kubectl", *arguments],
+            input=input,
+            env=os.environ | {"KUBECONFIG": self._kubeconfig},
+            capture_output=True,
+            text=True,
+        )
+        assert not (check and done.returncode), done.stderr
+        return done.stdout
+
+    async def operator_is_ready(self):
+        await self.kubectl("rollout", "status", "deployment/trainop", "-n", HOME, "--timeout=3m")
+
+    async def lease_holder(self):
+        holder = "-ojsonpath={.spec.holderIdentity}"
+        return await self.kubectl("get", "lease", LEASE, "-n", HOME, holder)
+
+    async def leader(self):
+        """Return the name of the pod that leads."""
+        return (await eventually(self.lease_holder)).partition("_")[0]
+
+    def sample(self, name):
+        """Return a sample's documents, with the training image. The job is the last."""
+        documents = list(yaml.safe_load_all((ROOT / "config/samples" / name).read_text()))
+        for spec in pod_specs(documents[-1]):
+            for container in spec["containers"]:
+                container["image"] = self.training_image
+        return documents
+
+    async def submit(self, namespace, *documents):
+        listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": documents})
+        await self.kubectl("create", "-n", namespace, "-f", "-", input=listed)
+
+    async def status(self, namespace, name):
+        return (await self.client.get(PyTorchJob, name, namespace)).status
+
+    async def reaches(self, namespace, name, condition):
+        """Wait until a job has a condition or has ended, and return its status."""
+
+        async def settled():
+            status = await self.status(namespace, name)
+            return status if status.holds(condition) or status.ending else None
+
+        status = await eventually(settled, PATIENCE)
+        assert status.holds(condition), (status.ending, status.last_failure)
+        return status
+
+    async def pods(self, namespace):
+        return {pod.metadata.name: pod for pod in await self.client.list(Pod, namespace)}
+
+    async def final_logs(self, namespace, job):
+        """Wait until all of a job's pods have ended, and return the log of each."""
+
+        async def ended():
+            pods = await self.client.list(Pod, namespace, {JOB_NAME: job})
+            assert {pod["status"]["phase"] for pod in pods} <= {"Succeeded", "Failed"}
+            return [pod.metadata.name for pod in pods]
+
+        names = await eventually(ended, PATIENCE)
+        return {n: await self.kubectl("logs", "-n", namespace, n, "-c", "pytorch") for n in names}
+
+
+def pod_specs(job):
+    return [role["template"]["spec"] for role in job["spec"]["pytorchReplicaSpecs"].values()]

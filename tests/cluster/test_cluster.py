@@ -1,0 +1,170 @@
+import json
+import re
+
+import pytest
+
+from kubeloop.envtest import eventually
+from tests.cluster.cluster import HOME, PATIENCE, Pod, pod_specs
+
+pytestmark = pytest.mark.timeout(4 * PATIENCE)
+
+INSPECT_IMAGE = """
+import importlib.util as u, json, os, pathlib, sys, trainop
+sources = pathlib.Path(trainop.__file__).parents[1].rglob("*.py")
+unwanted = "tests pytest torch kubeloop.envtest trainop.local rattler psutil cryptography".split()
+print(json.dumps({
+    "ids": [os.getuid(), os.getgid()],
+    "read_only": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
+    "uncompiled": [str(s) for s in [*sources, json.__file__] if not os.path.exists(u.cache_from_source(s))],
+    "unwanted": [name for name in unwanted if u.find_spec(name)],
+}))
+"""  # noqa: E501
+
+# A container's first process ignores a SIGKILL from inside, but not the one that the kernel sends
+# to a process over its CPU time limit.
+KILL_OPERATOR = "import resource; resource.prlimit(1, resource.RLIMIT_CPU, (1, 1))"
+
+SERVE = """
+import os, socket, time
+print("the master is alive", flush=True)
+with socket.create_server(("", int(os.environ["MASTER_PORT"]))):
+    time.sleep(3600)
+"""
+FAIL_ON_CONTACT = """
+import os, socket, time
+while socket.socket().connect_ex((os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))):
+    time.sleep(0.2)
+raise RuntimeError("the worker gives up")
+"""
+
+
+def job_of(cluster, **scripts):
+    def role(script):
+        command = ["python", "-c", script]
+        container = {"name": "pytorch", "image": cluster.training_image, "command": command}
+        spec = {"containers": [container], "terminationGracePeriodSeconds": 1}
+        return {"restartPolicy": "Never", "template": {"spec": spec}}
+
+    return {
+        "apiVersion": "kubeflow.org/v1",
+        "kind": "PyTorchJob",
+        "metadata": {"name": "job"},
+        "spec": {"pytorchReplicaSpecs": {name: role(text) for name, text in scripts.items()}},
+    }
+
+
+def final_weights(logs):
+    """Return the digest of the weights, on which all ranks must agree."""
+    [digest] = {re.search(r"^weights (\w+)$", log, re.MULTILINE)[1] for log in logs.values()}
+    return digest
+
+
+def assert_trained(logs):
+    final_weights(logs)
+    assert any(f"all {len(logs)} ranks have equal weights" in log for log in logs.values())
+    master = next(log for name, log in logs.items() if name.endswith("-master-0"))
+    losses = [float(loss) for loss in re.findall(r"loss (\S+)", master)]
+    assert losses[-1] < losses[0] / 2
+
+
+async def in_operator(cluster, pod, script, check=True):
+    return await cluster.kubectl("exec", "-n", HOME, pod, "--", "python", "-c", script, check=check)
+
+
+async def test_the_image_is_unprivileged_compiled_and_lean(cluster):
+    found = json.loads(await in_operator(cluster, await cluster.leader(), INSPECT_IMAGE))
+    assert found == {"ids": [65532, 65532], "read_only": True, "uncompiled": [], "unwanted": []}
+
+
+async def test_the_torchrun_sample_trains(cluster, namespace):
+    await cluster.submit(namespace, *cluster.sample("pytorch-torchrun.yaml"))
+
+    await cluster.reaches(namespace, "torchrun", "Succeeded")
+    assert_trained(await cluster.final_logs(namespace, "torchrun"))
+
+
+async def test_the_ddp_sample_trains_although_the_leader_is_killed(cluster, namespace):
+    leader = await cluster.leader()
+    holder = await cluster.lease_holder()
+    await cluster.submit(namespace, *cluster.sample("pytorch-ddp.yaml"))
+    await cluster.reaches(namespace, "ddp", "Running")
+    uids = {pod.metadata.uid for pod in (await cluster.pods(namespace)).values()}
+
+    await in_operator(cluster, leader, KILL_OPERATOR, check=False)
+    assert not (await cluster.status(namespace, "ddp")).ending
+
+    status = await cluster.reaches(namespace, "ddp", "Succeeded")
+    assert await cluster.lease_holder() != holder
+    [manager] = (await cluster.client.get(Pod, leader, HOME))["status"]["containerStatuses"]
+    assert manager["lastState"]["terminated"]["exitCode"] == 137
+    assert not status.restarts
+    assert {pod.metadata.uid for pod in (await cluster.pods(namespace)).values()} == uids
+    assert_trained(await cluster.final_logs(namespace, "ddp"))
+
+
+async def test_a_failed_job_stops_its_other_pods_and_keeps_their_logs(cluster, namespace):
+    await cluster.submit(namespace, job_of(cluster, Master=SERVE, Worker=FAIL_ON_CONTACT))
+
+    status = await cluster.reaches(namespace, "job", "Failed")
+    assert status.last_failure.pod == "job-worker-0"
+    assert "RuntimeError: the worker gives up" in status.last_failure.message
+    logs = await cluster.final_logs(namespace, "job")
+    assert logs["job-master-0"] == "the master is alive\n"
+    [master] = (await cluster.pods(namespace))["job-master-0"]["status"]["containerStatuses"]
+    assert "terminated" in master["state"]
+
+
+async def test_a_job_deleted_while_the_operator_is_down_leaves_nothing(cluster, namespace):
+    async def children():
+        return (await cluster.kubectl("get", "pods,services", "-n", namespace, "-oname")).split()
+
+    async def scale(replicas):
+        await cluster.kubectl("scale", "deployment/trainop", "-n", HOME, f"--replicas={replicas}")
+
+    async def nothing_is_left():
+        return not await children()
+
+    await cluster.submit(namespace, job_of(cluster, Master=SERVE, Worker=SERVE))
+    await cluster.reaches(namespace, "job", "Running")
+    assert len(await children()) == 4
+    await scale(0)
+    try:
+        await cluster.kubectl("wait", "pod", *cluster.OPERATOR_PODS, "--for=delete", "--timeout=2m")
+        await cluster.kubectl("delete", "pytorchjob", "job", "-n", namespace)
+        await eventually(nothing_is_left, PATIENCE)
+    finally:
+        await scale(2)
+        await cluster.operator_is_ready()
+    await cluster.leader()
+    assert await nothing_is_left()
+
+
+async def test_a_gang_resumes_from_its_checkpoint_after_a_kill_and_a_hang(cluster, namespace):
+    # The sample keeps its checkpoint in a folder of the node.
+    await cluster.kubectl(
+        "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=privileged"
+    )
+    node = (await cluster.client.get(Pod, await cluster.leader(), HOME))["spec"]["nodeName"]
+
+    async def train(fault):
+        [job] = cluster.sample("pytorch-checkpoint.yaml")
+        job["metadata"]["name"] = fault
+        for spec in pod_specs(job):
+            spec["nodeName"] = node
+            variables = spec["containers"][0]["env"]
+            next(each for each in variables if each["name"] == "FAULT")["value"] = fault
+        await cluster.submit(namespace, job)
+        status = await cluster.reaches(namespace, fault, "Succeeded")
+        return status, await cluster.final_logs(namespace, fault)
+
+    status, logs = await train("none")
+    undisturbed = final_weights(logs)
+    assert not status.restarts
+
+    for fault, cause in (("kill", ("kill-worker-0", 137)), ("hang", (None, None))):
+        status, logs = await train(fault)
+        assert (status.last_failure.pod, status.last_failure.exit_code) == cause
+        assert (status.last_failure.reason == "Stalled") == (fault == "hang")
+        assert status.restarts == 1
+        assert all("attempt 1 resumes at step 100" in log for log in logs.values())
+        assert final_weights(logs) == undisturbed
