@@ -1,0 +1,190 @@
+"""Children: read-your-writes, guards against namesakes, and apply."""
+
+import asyncio
+
+import pytest
+
+from kubeloop import AlreadyExists, Conflict, Manager, Requeue, Resource, writes
+from kubeloop.envtest import Hang, LoseReply, eventually, running
+from kubeloop.workers import Workers
+from tests.support.widgets import PART, ConfigMap, Widget, WidgetStatus, named, names, watching
+
+
+class Slim(Resource, plural="configmaps", kind="ConfigMap"):
+    pass
+
+
+class Counter:
+    """Keeps `size` children with random names, so that any stale read leaves a duplicate."""
+
+    def __init__(self, manager):
+        self.widgets = manager.controller(Widget, workers=1)
+        self.parts = self.widgets.owns(ConfigMap, labels=PART)
+        self.seen = []
+        self.widgets.reconciler(self.reconcile)
+
+    async def reconcile(self, widget):
+        parts = self.parts.of(widget)
+        self.seen.append((widget.key.name, len(parts)))
+        body = {"metadata": {"generateName": "part-", "labels": PART}}
+        missing = range(len(parts), widget.spec.size)
+        await asyncio.gather(*(self.parts.create(body, owner=widget) for _ in missing))
+        for part in parts[widget.spec.size :]:
+            await self.parts.delete(part)
+        return None if len(parts) == widget.spec.size else Requeue()
+
+
+@pytest.fixture
+async def widget(client, namespace):
+    return await client.create(Widget, named("a", spec={"size": 3}), namespace)
+
+
+def writes_of(proxy):
+    return [request for request in proxy.requests if request.is_write]
+
+
+@pytest.mark.parametrize("holding", [True, False], ids=["as built", "with the hold removed"])
+async def test_a_lagging_watch_causes_no_duplicate_and_blocks_no_other_key(
+    manager, proxy, client, widget, namespace, monkeypatch, holding
+):
+    if not holding:
+        monkeypatch.setattr(Workers, "_must_hold", lambda *_: False)
+    counter = Counter(manager)
+    with proxy.holding_watches(watching("configmaps")):
+        async with running(manager):
+            await eventually(lambda: len(writes_of(proxy)) >= (3 if holding else 6))
+            await client.create(Widget, named("b", spec={"size": 0}), namespace)
+            await eventually(lambda: ("b", 0) in counter.seen)
+    assert (len(await client.list(ConfigMap, namespace)) == 3) is holding
+
+
+async def test_creates_and_deletes_are_seen_whole(manager, proxy, client, widget, namespace):
+    proxy.watch_lag = 0.2
+    counter = Counter(manager)
+    async with running(manager):
+        await eventually(lambda: ("a", 3) in counter.seen)
+        await client.patch(Widget, "a", {"spec": {"size": 1}}, namespace)
+        await eventually(lambda: ("a", 1) in counter.seen)
+    assert {count for _, count in counter.seen} == {0, 3, 1}
+    assert [r.method for r in writes_of(proxy)] == ["POST"] * 3 + ["DELETE"] * 2
+
+
+async def test_a_create_whose_reply_is_lost_is_not_repeated(manager, proxy, client, namespace):
+    await client.create(Widget, named("a"), namespace)
+    proxy.watch_lag = 0.5
+    lost = proxy.inject(LoseReply(), lambda r: r.method == "POST")
+    counter = Counter(manager)
+    async with running(manager):
+        await eventually(lambda: ("a", 1) in counter.seen)
+    assert (lost.hits, len(await client.list(ConfigMap, namespace))) == (1, 1)
+
+
+async def test_a_silent_watch_that_owes_a_write_is_reopened(
+    manager, proxy, client, namespace, monkeypatch
+):
+    monkeypatch.setattr(writes, "PATIENCE_SECONDS", 0.3)
+    counter = Counter(manager)
+    async with running(manager):
+        assert proxy.interrupt_watches(Hang(), watching("configmaps")) == 1
+        await client.create(Widget, named("a"), namespace)
+        await eventually(lambda: ("a", 1) in counter.seen)
+    assert len(writes_of(proxy)) == 1
+
+
+async def test_a_reconcile_sees_its_own_status(manager, proxy, widget):
+    proxy.watch_lag = 0.1
+    widgets, seen = manager.controller(Widget), []
+
+    @widgets.reconciler
+    async def reconcile(widget):
+        seen.append(count := widget.status.parts or 0)
+        if count < 3:
+            await widgets.set_status(widget, WidgetStatus(parts=count + 1))
+            return Requeue()
+        return None
+
+    async with running(manager):
+        await eventually(lambda: 3 in seen)
+    assert seen[:4] == [0, 1, 2, 3]
+
+
+async def test_a_write_that_no_cache_selects_holds_nothing(
+    manager, proxy, widget, namespace, monkeypatch
+):
+    monkeypatch.setattr(writes, "PATIENCE_SECONDS", 3600)
+    manager.cache(ConfigMap, labels=PART)
+    manager.cache(ConfigMap, fields={"metadata.name": "another"})
+    runs = []
+
+    @manager.controller(Widget).reconciler
+    async def reconcile(_):
+        runs.append(len(runs))
+        if len(runs) == 1:
+            await manager.client.create(ConfigMap, named("unselected"), namespace)
+            return Requeue()
+        return None
+
+    with proxy.holding_watches():
+        async with running(manager):
+            await eventually(lambda: runs == [0, 1])
+
+
+async def test_a_namesake_is_neither_patched_nor_deleted(manager, client, widget, namespace):
+    parts = manager.controller(Widget).owns(ConfigMap)
+    part = await parts.create(named("part"), owner=widget)
+    assert [await parts.delete(part), await parts.delete(part)] == [True, False]
+    namesake = await client.create(ConfigMap, named("part"), namespace)
+    assert await parts.delete(part) is False
+    with pytest.raises(Conflict):
+        await parts.patch(part, {"data": {"k": "v"}})
+    assert await client.list(ConfigMap, namespace) == [namesake]
+
+
+async def test_a_child_that_the_cache_would_never_show_is_refused(manager, proxy, widget):
+    parts = manager.controller(Widget).owns(ConfigMap, labels=PART)
+    with pytest.raises(ValueError, match="part=yes"):
+        await parts.create(named("part"), owner=widget)
+    assert proxy.requests == []
+
+
+def applying(client, namespace, model):
+    """Return a manager whose children are applied by the test."""
+    manager = Manager(client, namespaces=[namespace])
+    widgets = manager.controller(Widget)
+    widgets.reconciler(lambda _: asyncio.sleep(0))
+    return manager, widgets.owns(model)
+
+
+@pytest.mark.parametrize(("model", "after_restart"), [(ConfigMap, 0), (Slim, 1)])
+async def test_apply_makes_a_request_only_when_something_differs(
+    proxied, proxy, client, widget, namespace, model, after_restart
+):
+    async def requests_to_apply(**data):
+        before = len(writes_of(proxy))
+        part = await parts.apply(named("part", data=data), owner=widget)
+        await eventually(lambda: parts.of(widget) == [part])
+        assert (await client.get(ConfigMap, "part", namespace)).data == data
+        return len(writes_of(proxy)) - before
+
+    manager, parts = applying(proxied, namespace, model)
+    async with running(manager):
+        assert await requests_to_apply(a="1", b="2") == 1
+        assert await requests_to_apply(a="1", b="2") == 0
+        drifted = await client.patch(model, "part", {"data": {"a": "drift"}}, namespace)
+        await eventually(lambda: parts.of(widget) == [drifted])
+        assert await requests_to_apply(a="1", b="2") == 1
+    manager, parts = applying(proxied, namespace, model)
+    async with running(manager):
+        assert await requests_to_apply(a="1", b="2") == after_restart
+        assert await requests_to_apply(a="1", b="2") == 0
+        assert await requests_to_apply(a="1") == 1
+
+
+async def test_apply_does_not_take_over_a_foreign_object(client, widget, namespace):
+    foreign = await client.create(ConfigMap, named("part"), namespace)
+    manager, parts = applying(client, namespace, ConfigMap)
+    async with running(manager):
+        with pytest.raises(AlreadyExists):
+            await parts.apply(named("part", data={"k": "v"}), owner=widget)
+        assert names(parts.cache.all()) == ["part"]
+    assert await client.list(ConfigMap, namespace) == [foreign]

@@ -1,0 +1,312 @@
+import asyncio
+import io
+import json
+import logging
+
+import pytest
+
+from kubeloop import (
+    Conflict,
+    Event,
+    Key,
+    Model,
+    Requeue,
+    Terminal,
+    configure_logging,
+    generation_changed,
+)
+from kubeloop.envtest import Hang, eventually, running
+from tests.support.widgets import (
+    PART,
+    ConfigMap,
+    Gadget,
+    StoredEvent,
+    Widget,
+    WidgetStatus,
+    named,
+    names,
+)
+
+
+def counting(controller):
+    """Give a controller a reconciler that only notes the names that it is called for."""
+    calls = []
+
+    @controller.reconciler
+    async def reconcile(obj):
+        calls.append(obj.metadata.name)
+
+    return calls
+
+
+def metric(manager, name, **labels):
+    labels["controller"] = "widget-controller"
+    return manager.registry.get_sample_value(f"controller_runtime_{name}_total", labels)
+
+
+@pytest.fixture
+def create(client, namespace):
+    return lambda name, labels=None, **spec: client.create(
+        Widget, named(name, labels, spec=spec), namespace
+    )
+
+
+async def test_a_child_wakes_the_owner_that_it_had_and_the_one_that_it_has(
+    manager, client, create, namespace
+):
+    a, b = await create("a"), await create("b")
+    widgets = manager.controller(Widget)
+    parts, calls = widgets.owns(ConfigMap), counting(widgets)
+    async with running(manager):
+        await eventually(lambda: len(calls) == 2)
+        namesake = a.owner_reference() | {"apiVersion": "other.example.com/v1", "uid": "other"}
+        body = {"metadata": {"name": "foreign", "ownerReferences": [namesake]}}
+        await client.create(ConfigMap, body, namespace)
+        part = await parts.create(named("part"), owner=a)
+        await eventually(lambda: parts.of(a) == [part] and calls[2:] == ["a"])
+        moved = b.owner_reference() | {"apiVersion": "test.example.com/v2"}
+        await parts.patch(part, {"metadata": {"ownerReferences": [moved]}})
+        await eventually(lambda: sorted(calls[3:]) == ["a", "b"])
+        assert (parts.of(a), names(parts.of(b))) == ([], ["part"])
+
+
+async def test_a_cluster_scoped_owner_is_woken_by_its_namespaced_child(manager, client, namespace):
+    await client.create(Gadget, named(namespace, {"of": namespace}))
+    gadgets = manager.controller(Gadget, labels={"of": namespace})
+    parts, seen = gadgets.owns(ConfigMap), []
+
+    @gadgets.reconciler
+    async def reconcile(gadget):
+        seen.append(names(parts.of(gadget)))
+        await parts.apply({"metadata": {"name": "part", "namespace": namespace}}, owner=gadget)
+
+    async with running(manager):
+        await eventually(lambda: seen == [[], ["part"]])
+
+
+async def test_watches_map_to_other_keys_through_an_index(manager, client, create, namespace):
+    await create("a", colour="red")
+    await create("b", colour="blue")
+    widgets = manager.controller(Widget)
+    by_colour, calls = widgets.cache.index(lambda w: [w.spec.colour]), counting(widgets)
+    widgets.watches(ConfigMap, to=lambda paint: [w.key for w in by_colour.get(paint.key.name)])
+    async with running(manager):
+        await eventually(lambda: len(calls) == 2)
+        await client.create(ConfigMap, named("blue"), namespace)
+        await eventually(lambda: calls[2:] == ["b"])
+        widgets.enqueue(Key(namespace, "missing"))
+        widgets.enqueue(Key(namespace, "a"), after=0.01)
+        await eventually(lambda: calls[3:] == ["a"])
+
+
+async def test_a_predicate_filters_changes(manager, client, create, namespace):
+    await create("a")
+    calls = counting(manager.controller(Widget, when=generation_changed))
+    async with running(manager):
+        await eventually(lambda: calls)
+        await client.patch(Widget, "a", {"status": {"note": "x"}}, namespace, "status")
+        await create("b")
+        await eventually(lambda: "b" in calls)
+        assert calls == ["a", "b"]
+        await client.patch(Widget, "a", {"spec": {"size": 2}}, namespace)
+        await eventually(lambda: calls == ["a", "b", "a"])
+
+
+async def test_a_new_object_overtakes_the_backlog_of_a_restart(manager, create, namespace):
+    for name in "abc":
+        await create(name)
+    widgets, calls, go = manager.controller(Widget, workers=1), [], asyncio.Event()
+
+    @widgets.reconciler
+    async def reconcile(widget):
+        calls.append(widget.key.name)
+        await go.wait()
+
+    async with running(manager):
+        await eventually(lambda: calls)
+        await create("new")
+        await eventually(lambda: widgets.cache.get(Key(namespace, "new")))
+        go.set()
+        await eventually(lambda: calls == ["a", "new", "b", "c"])
+
+
+async def test_each_outcome_is_retried_or_not_and_counted(manager, client, create, namespace):
+    await create("a")
+    widgets = manager.controller(Widget, timeout=0.5)
+    conflicts = ExceptionGroup("from a TaskGroup", [Conflict("one"), Conflict("two")])
+    script = [KeyError("bug"), asyncio.CancelledError(), conflicts, "hang", Requeue(after=0.01)]
+    script += [Terminal("hopeless"), None]
+
+    @widgets.reconciler
+    async def reconcile(_):
+        step = script.pop(0)
+        if isinstance(step, BaseException):
+            raise step
+        return await asyncio.Future() if step == "hang" else step
+
+    async with running(manager):
+        await eventually(lambda: metric(manager, "terminal_reconcile_errors"))
+        assert (script, widgets.queue.remembered()) == ([None], set())
+        await client.patch(Widget, "a", {"spec": {"size": 2}}, namespace)
+        await eventually(lambda: not script)
+    results = ("success", "error", "requeue", "requeue_after")
+    assert [metric(manager, "reconcile", result=result) for result in results] == [1, 4, 1, 1]
+    assert [metric(manager, f"reconcile_{kind}") for kind in ("panics", "timeouts")] == [2, 1]
+
+
+async def test_a_finalizer_holds_a_deletion_until_its_clean_up_succeeds(manager, client, namespace):
+    body = {"metadata": {"name": "a", "finalizers": ["example.com/other"]}}
+    await client.create(Widget, body, namespace)
+    widgets = manager.controller(Widget, when=lambda old, _: old is None)
+    seen, script = [], [OSError("down"), Requeue(after=0.01), None]
+
+    @widgets.reconciler
+    async def reconcile(widget):
+        seen.append(widget.metadata.finalizers)
+
+    @widgets.finalizer("example.com/ours")
+    async def clean_up(_):
+        if isinstance(step := script.pop(0), Exception):
+            raise step
+        return step
+
+    async def finalizers():
+        return (await client.get(Widget, "a", namespace)).metadata.finalizers
+
+    async with running(manager):
+        await eventually(lambda: seen)
+        await client.delete(Widget, "a", namespace)
+        await eventually(lambda: not script)
+    assert await finalizers() == ("example.com/other",)
+    assert seen == [("example.com/other", "example.com/ours")]
+
+
+async def test_an_object_that_does_not_decode_gets_a_warning(manager, client, create, namespace):
+    class StrictSpec(Model):
+        colour: int = 0
+
+    class Strict(Widget):
+        spec: StrictSpec
+
+    await create("bad", colour="red")
+    await create("good")
+    calls = counting(manager.controller(Strict))
+    async with running(manager):
+        (event,) = await eventually(lambda: client.list(StoredEvent, namespace))
+        assert (event.type, event.metadata.name.split(".")[0]) == ("Warning", "bad")
+        assert "spec.colour" in event.message
+        await client.patch(Widget, "bad", {"spec": {"colour": None}}, namespace)
+        await eventually(lambda: calls == ["good", "bad"])
+
+
+async def test_nothing_is_kept_of_an_object_deleted_during_its_reconcile(
+    manager, client, create, namespace
+):
+    await create("a")
+    widgets = manager.controller(Widget)
+
+    @widgets.reconciler
+    async def reconcile(widget):
+        await client.delete(Widget, "a", namespace)
+        await eventually(lambda: not widgets.cache.all())
+        widgets.record(widget, Event("Late", "after the deletion"))
+        return Requeue(after=3600)
+
+    async with running(manager):
+        await eventually(lambda: metric(manager, "reconcile", result="requeue_after"))
+        await eventually(lambda: not widgets.queue.remembered())
+        assert not manager.recorder.histories
+
+
+async def test_logs_carry_the_controller_and_the_key(manager, create, namespace, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    monkeypatch.setattr(logging.root, "level", logging.root.level)
+    configure_logging(stream=(stream := io.StringIO()))
+    logging.captureWarnings(False)
+    await create("a")
+
+    @manager.controller(Widget).reconciler
+    async def reconcile(_):
+        logging.getLogger("mine").info("two\nlines", extra={"size": 3})
+
+    async with running(manager):
+        line = json.loads(await eventually(stream.getvalue))
+    about = {"controller": "widget-controller", "key": f"{namespace}/a", "size": 3}
+    assert (
+        line == {"ts": line["ts"], "level": "info", "logger": "mine", "msg": "two\nlines"} | about
+    )
+
+
+class TestStatus:
+    async def test_it_is_written_once_and_fields_can_be_removed(self, manager, proxy, create):
+        widgets = manager.controller(Widget)
+        widget = await widgets.set_status(await create("a"), WidgetStatus(parts=1, note="x"))
+        assert await widgets.set_status(widget, WidgetStatus(parts=1, note="x")) is widget
+        widget = await widgets.set_status(widget, WidgetStatus(parts=1))
+        assert (widget.status, len(proxy.requests)) == (WidgetStatus(parts=1), 2)
+
+    async def test_a_change_of_labels_is_no_obstacle(self, manager, client, create, namespace):
+        stale = await create("a")
+        await client.patch(Widget, "a", {"metadata": {"labels": {"k": "v"}}}, namespace)
+        saved = await manager.controller(Widget).set_status(stale, WidgetStatus(parts=1))
+        assert (saved.status.parts, saved.metadata.labels) == (1, {"k": "v"})
+
+    @pytest.mark.parametrize("change", ["spec", "status", "deleted", "replaced"])
+    async def test_one_worked_out_from_the_past_is_refused_and_not_announced(
+        self, manager, client, create, namespace, change
+    ):
+        stale = await create("a")
+        if change == "spec":
+            await client.patch(Widget, "a", {"spec": {"size": 2}}, namespace)
+        elif change == "status":
+            await client.patch(Widget, "a", {"status": {"note": "x"}}, namespace, "status")
+        else:
+            await client.delete(Widget, "a", namespace)
+        if change == "replaced":
+            await create("a")
+        widgets = manager.controller(Widget)
+        with pytest.raises(Conflict):
+            await widgets.set_status(stale, WidgetStatus(parts=1), [Event("Counted", "1 part")])
+        assert not any(widget.status.parts for widget in await client.list(Widget, namespace))
+        assert not manager.recorder.histories
+
+
+class TestEvents:
+    async def test_repeats_are_counted_and_a_flood_cannot_hide_a_new_reason(
+        self, manager, client, create, namespace
+    ):
+        widget, widgets = await create("a"), manager.controller(Widget)
+        counting(widgets)
+        for _ in range(3):
+            widgets.record(widget, Event("Repeated", "again", warning=True))
+        for n in range(100):
+            widgets.record(widget, Event("Made", f"part {n}"))
+        widgets.record(widget, Event("Done", "at last"))
+        async with running(manager):
+            await eventually(lambda: client.list(StoredEvent, namespace, fields={"reason": "Done"}))
+        events = await client.list(StoredEvent, namespace)
+        assert {event.source["component"] for event in events} == {"widget-controller"}
+        assert {(event.type, event.message): event.count for event in events} == {
+            ("Warning", "again"): 3,
+            **{("Normal", f"part {n}"): 1 for n in range(9)},
+            ("Normal", "(combined from similar events): part 24"): 16,
+            ("Normal", "at last"): 1,
+        }
+
+    async def test_they_go_one_at_a_time_and_never_hold_up_a_reconcile(
+        self, manager, proxy, create
+    ):
+        hung = proxy.inject(Hang(), lambda r: r.resource == "events", times=None)
+        await create("a")
+        widgets = manager.controller(Widget)
+        parts = widgets.owns(ConfigMap, labels=PART)
+
+        @widgets.reconciler
+        async def reconcile(widget):
+            for n in range(1500):
+                widgets.record(widget, Event(f"Reason{n}", "more than the queue holds"))
+            await parts.apply(named("part", PART), owner=widget)
+
+        async with running(manager):
+            await eventually(lambda: parts.cache.all() and hung.hits)
+        assert hung.hits == 1
