@@ -31,6 +31,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy examples/website.py
 	$(BIN)/lint-imports
 
 generate: $(VENV)/.base
@@ -51,3 +52,13 @@ test-frameworks: .venv-frameworks/.ready
 test-cluster: setup
 	$(foreach name,KUBECONFIG OPERATOR_IMAGE TRAINING_IMAGE,$(if $($(name)),,$(error Set $(name))))
 	TEST_KUBECONFIG="$$KUBECONFIG" $(BIN)/python -m pytest tests/cluster
+
+# Tests the example operator as a stranger would: against the built wheel, in an empty environment.
+.PHONY: test-example
+test-example:
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(PYTHON) -m venv "$$scratch/venv" && \
+	"$$scratch/venv/bin/pip" wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$$scratch" . && \
+	"$$scratch/venv/bin/pip" install --quiet --disable-pip-version-check --constraint constraints.txt \
+		"$$scratch"/*.whl pytest pytest-asyncio && \
+	cp -R examples "$$scratch" && cd "$$scratch/examples" && ../venv/bin/pytest

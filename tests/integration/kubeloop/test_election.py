@@ -134,19 +134,19 @@ async def test_a_leader_whose_lease_is_taken_stops_at_once(client, namespace, le
 
 
 async def test_renewals_need_no_read_no_free_slot_and_not_every_reply(proxy, namespace, lease):
-    async with Client.connect(proxy.kubeconfig, max_in_flight=1) as client:
-        async with running(candidate(client, namespace, "a")) as manager:
-            await eventually(lambda: manager.is_leader)
-            proxy.inject(Hang(), lambda r: r.resource == "configmaps")
-            hog = asyncio.create_task(client.list(ConfigMap, namespace))
-            proxy.requests.clear()
-            await eventually(lambda: sum(map(on_leases, proxy.requests)) > 2)
-            assert {r.method for r in proxy.requests if on_leases(r)} == {"PUT"}
-            lost = proxy.inject(LoseReply(), on_leases, times=2)
-            await eventually(lambda: lost.spent and proxy.requests[-1].fault is None)
-            proxy.requests.clear()
-            await eventually(lambda: ("PUT", 200) in [(r.method, r.status) for r in proxy.requests])
-            assert (manager.is_leader, hog.cancel()) == (True, True)
+    connect = Client.connect(proxy.kubeconfig, max_in_flight=1)
+    async with connect as client, running(candidate(client, namespace, "a")) as manager:
+        await eventually(lambda: manager.is_leader)
+        proxy.inject(Hang(), lambda r: r.resource == "configmaps")
+        hog = asyncio.create_task(client.list(ConfigMap, namespace))
+        proxy.requests.clear()
+        await eventually(lambda: sum(map(on_leases, proxy.requests)) > 2)
+        assert {r.method for r in proxy.requests if on_leases(r)} == {"PUT"}
+        lost = proxy.inject(LoseReply(), on_leases, times=2)
+        await eventually(lambda: lost.spent and proxy.requests[-1].fault is None)
+        proxy.requests.clear()
+        await eventually(lambda: ("PUT", 200) in [(r.method, r.status) for r in proxy.requests])
+        assert (manager.is_leader, hog.cancel()) == (True, True)
     assert ((await lease()).holder_identity, (await lease()).lease_transitions) == ("", 0)
 
 
