@@ -8,6 +8,7 @@ from typing import Any
 
 from trainop.cli import CommandError, manifests, yaml_text
 from trainop.jobs import Blueprint, Settings, build_pod, build_service
+from trainop.jobs.notices import spec_warnings
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -42,7 +43,7 @@ def _role_obstacles(job: Blueprint[Any]) -> Iterator[str | None]:
 
 
 def _remarks(job: Blueprint[Any]) -> Iterator[str]:
-    yield from (event.message for event in job.kind.warnings(job))
+    yield from (event.message for event in spec_warnings(job))
     if not job.is_ours:
         yield "managedBy hands it to another controller, so this operator would create nothing"
     elif job.policy.suspend:

@@ -58,12 +58,7 @@ def _phase(job: Job, status: JobStatus) -> tuple[str, str | None]:
     if status.ending and status.ending.type == "Succeeded":
         return "succeeded", "all trainer instances have done"
     if status.ending:
-        failed = counts.get("Trainer", ReplicaStatus()).failed or 0
-        all_failed = job.stored.spec.fault_tolerant and 0 < job.roles["Trainer"].replicas <= failed
-        return (
-            "failed",
-            "all trainer instances have failed" if all_failed else status.ending.message,
-        )
+        return "failed", _why_failed(job, status, status.ending.message)
     if status.holds("Suspended"):
         return "creating", "the job is suspended"
     if all(_is_up(role, counts.get(name, ReplicaStatus())) for name, role in job.roles.items()):
@@ -73,6 +68,16 @@ def _phase(job: Job, status: JobStatus) -> tuple[str, str | None]:
     if before.phase == "scaling" or (before.phase == "running" and resized):
         return "scaling", "need scale"
     return ("running", before.reason) if before.phase == "running" else ("creating", None)
+
+
+def _why_failed(job: Job, status: JobStatus, message: str | None) -> str | None:
+    failed = (status.replica_statuses or {}).get("Trainer", ReplicaStatus()).failed or 0
+    if job.stored.spec.fault_tolerant:
+        every = 0 < job.roles["Trainer"].replicas <= failed
+        return "all trainer instances have failed" if every else message
+    if failed and (last := status.last_failure):
+        return f"the trainer {last.pod} has failed" + (f" on {last.node}" if last.node else "")
+    return message
 
 
 def _is_up(role: Role, counts: ReplicaStatus) -> bool:

@@ -7,7 +7,9 @@ import pytest
 import yaml
 
 from tests.support.crds import EXAMPLES, REFUSED_UPSTREAM, needs_upstream
+from tests.support.docs import blocks
 from tests.support.rules import INVALID, REMOVED, ROLES, edited, job
+from tools.generate import ROOT
 from trainop.cli import CommandError, main, yaml_text
 from trainop.cli.manifests import load, load_model
 from trainop_api import GenericJob, PaddleJob, PyTorchJob, RunPolicy, TFJob
@@ -254,3 +256,14 @@ def test_upstream_examples(render, path):
         name = example["metadata"]["name"]
         pods = {each["metadata"]["name"] for each in printed if each["kind"] == "Pod"}
         assert pods == {f"{name}-{role}-{i}" for role, size in sizes.items() for i in range(size)}
+
+
+def test_the_documented_slips_get_the_documented_errors(file, render):
+    (slips,), (errors,) = blocks("docs/render.md", "yaml"), blocks("docs/render.md", "text")
+    assert render(file(slips))[2].splitlines() == errors.splitlines()
+
+
+def test_the_documented_command_prints_pods(render):
+    (command,) = blocks("docs/render.md", "sh")
+    code, printed, _ = render(ROOT / command.removeprefix("python -m operator render ").strip())
+    assert (code, printed[-1]["kind"]) == (0, "Pod")
