@@ -22,7 +22,7 @@ class Resources:
 
 @compact
 class Container:
-    resources: Resources = Resources()
+    resources: Resources = field(default_factory=Resources)
     restart_policy: str = ""
 
 
@@ -67,7 +67,7 @@ class PodSpec(Model):
 
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
-    resources: Resources = Resources()
+    resources: Resources = Field(default_factory=Resources)
     overhead: Quantities = Field(default_factory=dict)
     node_name: str = ""
     node_selector: Mapping[str, str] = Field(default_factory=dict)

@@ -15,4 +15,6 @@ def test_a_pod_is_eligible_where_the_scheduler_would_put_it(case):
         for each in seen
         if each.in_service
     ]
-    assert Eligibility(nodes).nodes(demand(**spec).constraints) == set(expected.split())
+    eligibility, constraints = Eligibility(nodes), demand(**spec).constraints
+    allowed = {each.name for each in nodes if eligibility.allows(constraints, each.name)}
+    assert allowed == set(expected.split())

@@ -48,6 +48,11 @@ class Demand:
         requests = scarcest_first({**spec.requests(), "pods": 1000})
         return shared_demand(requests, Constraints(selector, terms, spec.tolerations))
 
+    @property
+    def bulk(self) -> tuple[int, list[int]]:
+        """Orders pods by how hard they are to place. Asking for a GPU outweighs any CPU."""
+        return len(self.requests), [amount for _, amount in self.requests]
+
     def pinned(self, node: str) -> "Demand":
         """Return this demand, confined to one node."""
         named = Requirement(key="metadata.name", operator="In", values=(node,))

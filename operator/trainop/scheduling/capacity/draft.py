@@ -14,6 +14,8 @@ class Sizing:
 
     job: ElasticJob
     seats: list[Seat]
+    order: int
+    """Its place among equally fulfilled jobs: the one with the smaller pod comes first."""
     reasons: dict[Cause, str] = field(default_factory=dict)
 
     @property
@@ -21,10 +23,9 @@ class Sizing:
         """The seats that the job can do without."""
         return self.seats[self.job.least :]
 
-    def rank(self, size: int) -> tuple[float, list[int], str]:
-        """Order jobs by fulfilment at that size, and equals by the smaller pod."""
-        pod = [amount for _, amount in self.job.demand.requests]
-        return self.job.fulfilment(size), pod, self.job.name
+    def rank(self, size: int) -> tuple[float, int]:
+        """Order jobs by their fulfilment at that size."""
+        return self.job.fulfilment(size), self.order
 
 
 class Draft:
@@ -37,7 +38,8 @@ class Draft:
     def __init__(self, cluster: Cluster, max_load: float) -> None:
         self.cluster = cluster
         self.eligibility = Eligibility(cluster.nodes)
-        self.sizings = [Sizing(job, list(job.seats)) for job in cluster.jobs]
+        jobs = sorted(cluster.jobs, key=lambda job: (job.demand.bulk, job.name))
+        self.sizings = [Sizing(job, list(job.seats), order) for order, job in enumerate(jobs)]
         self.promises: dict[str, str] = {}
         self.changes = 0
         self.load = Load(cluster.nodes, max_load)

@@ -1,16 +1,19 @@
 """Which nodes the scheduler would consider for a pod, room aside.
 
-Constraints are answered with sets of node names, so that hundreds of different selectors over
+A set of nodes is an integer with one bit for each, so that hundreds of different selectors over
 thousands of nodes cost milliseconds.
 """
 
+import functools
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 
 from trainop.scheduling.capacity.cluster import Constraints, Node, Taint
 from trainop.scheduling.podspec import Requirement, Term, Toleration
+
+NodeSet = int
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 _COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt}
@@ -20,63 +23,73 @@ class Eligibility:
     """Answers for one set of nodes."""
 
     def __init__(self, nodes: Sequence[Node]) -> None:
-        self._all = frozenset(node.name for node in nodes)
-        self._by_name = {name: {name} for name in self._all}
-        self._by_label: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
-        self._by_taint: dict[Taint, set[str]] = defaultdict(set)
-        self._answers: dict[Constraints, Set[str]] = {}
+        self._names = sorted(node.name for node in nodes)
+        self.bit = {name: 1 << position for position, name in enumerate(self._names)}
+        """The set that holds one node, by its name."""
+        self._all = (1 << len(nodes)) - 1
+        self._by_label: dict[str, dict[str, NodeSet]] = defaultdict(lambda: defaultdict(int))
+        self._by_taint: dict[Taint, NodeSet] = defaultdict(int)
+        self._answers: dict[Constraints, NodeSet] = {}
         for node in nodes:
             for key, value in node.labels.items():
-                self._by_label[key][value].add(node.name)
+                self._by_label[key][value] |= self.bit[node.name]
             for taint in node.taints:
                 if taint.effect in ("NoSchedule", "NoExecute"):
-                    self._by_taint[taint].add(node.name)
+                    self._by_taint[taint] |= self.bit[node.name]
 
-    def nodes(self, constraints: Constraints) -> Set[str]:
+    def nodes(self, constraints: Constraints) -> NodeSet:
         """Return the nodes that match the selector and affinity, and whose taints are tolerated."""
         if (answer := self._answers.get(constraints)) is None:
             answer = self._answers[constraints] = self._find(constraints)
         return answer
 
-    def _find(self, constraints: Constraints) -> Set[str]:
-        nodes = set(self._all)
+    def allows(self, constraints: Constraints, node: str) -> bool:
+        """Tell whether that node is among `nodes`. An unknown one is not."""
+        return bool(self.nodes(constraints) & self.bit.get(node, 0))
+
+    def first(self, nodes: NodeSet) -> str:
+        """Return the first name in a set that is not empty."""
+        return self._names[(nodes & -nodes).bit_length() - 1]
+
+    def _find(self, constraints: Constraints) -> NodeSet:
+        nodes = self._all
         for key, value in constraints.selector:
-            nodes &= self._by_label[key].get(value, set())
+            nodes &= self._by_label[key].get(value, 0)
         if constraints.affinity is not None:
-            nodes &= _union(map(self._matching, constraints.affinity))
+            nodes &= union(map(self._matching, constraints.affinity))
         for taint, tainted in self._by_taint.items():
             if not any(_tolerates(each, taint) for each in constraints.tolerations):
-                nodes -= tainted
+                nodes &= ~tainted
         return nodes
 
-    def _matching(self, term: Term) -> Set[str]:
+    def _matching(self, term: Term) -> NodeSet:
         """An empty term matches no node."""
         matches = [
             *(self._meeting(each, self._by_label[each.key]) for each in term.match_expressions),
-            *(self._meeting(each, self._by_name) for each in term.match_fields),
+            *(self._meeting(each, self.bit) for each in term.match_fields),
         ]
-        return set(matches[0]).intersection(*matches[1:]) if matches else set()
+        return functools.reduce(operator.and_, matches) if matches else 0
 
-    def _meeting(self, requirement: Requirement, by_value: Mapping[str, Set[str]]) -> Set[str]:
+    def _meeting(self, requirement: Requirement, by_value: Mapping[str, NodeSet]) -> NodeSet:
         values = requirement.values
         match requirement.operator:
             case "In" | "NotIn":
-                nodes = _union(by_value.get(value, ()) for value in values)
+                nodes = union(by_value.get(value, 0) for value in values)
             case "Exists" | "DoesNotExist":
-                nodes = _union(by_value.values())
+                nodes = union(by_value.values())
             case comparison if len(values) == 1:
-                return _union(
+                return union(
                     nodes
                     for value, nodes in by_value.items()
                     if _compares(comparison, value, values[0])
                 )
             case _:
-                return set()
-        return nodes if requirement.operator in ("In", "Exists") else self._all - nodes
+                return 0
+        return nodes if requirement.operator in ("In", "Exists") else self._all & ~nodes
 
 
-def _union(sets: Iterable[Iterable[str]]) -> set[str]:
-    return set[str]().union(*sets)
+def union(sets: Iterable[NodeSet]) -> NodeSet:
+    return functools.reduce(operator.or_, sets, 0)
 
 
 def _compares(comparison: str, value: str, bound: str) -> bool:

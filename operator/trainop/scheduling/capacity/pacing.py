@@ -52,7 +52,6 @@ class Pacer:
             replace(claim, insists=False) if claim.name in self._stuck else claim
             for claim in cluster.claims
         ]
-        claims.sort(key=lambda claim: not claim.insists)
         return replace(cluster, claims=claims, promises=self._promises)
 
     def _remember(self, decided: Plan, now: float) -> None:

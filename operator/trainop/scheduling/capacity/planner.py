@@ -5,11 +5,11 @@ shrink. Both test the same ceiling and the same room, which is why the result is
 """
 
 import heapq
-from collections.abc import Set
 
-from trainop.scheduling.capacity.claims import keep_promises, serve_claims
+from trainop.scheduling.capacity.claims import keep_promises, keep_room, make_room
 from trainop.scheduling.capacity.cluster import Cause, Cluster, Plan, Resize, Seat
 from trainop.scheduling.capacity.draft import Draft, Sizing
+from trainop.scheduling.capacity.eligibility import NodeSet, union
 from trainop.scheduling.capacity.room import add, fits
 
 
@@ -24,9 +24,10 @@ def plan(cluster: Cluster, max_load: float) -> Plan:
     settled = -1
     while settled != draft.changes:
         settled = draft.changes
-        serve_claims(draft)
+        make_room(draft)
         for sizing in draft.sizings:
             _seat_unplaced(draft, sizing)
+        keep_room(draft)
         _shed(draft, max_load)
     _grow(draft, max_load)
     return _conclude(draft)
@@ -53,7 +54,7 @@ def _seat_unplaced(draft: Draft, sizing: Sizing) -> None:
 def _would_make_room(draft: Draft, sizing: Sizing) -> bool:
     """Tell whether another of the job's pods could take the place of its last."""
     (node, requests), demand = sizing.seats[-1], sizing.job.demand
-    if node is None or node not in draft.eligibility.nodes(demand.constraints):
+    if node is None or not draft.eligibility.allows(demand.constraints, node):
         return False
     return fits(demand.requests, add(dict(draft.free.by_node[node]), requests))
 
@@ -118,7 +119,7 @@ def _grow(draft: Draft, max_load: float) -> None:
 def _conclude(draft: Draft) -> Plan:
     clearing = {seat.node for seat in draft.leaving()}
     promises: dict[str, str] = {}
-    awaited: set[str] = set()
+    awaited: NodeSet = 0
     unobstructed = set()
     for claim in draft.cluster.claims:
         nodes = {p.name: draft.promises[p.name] for p in claim.pods if p.name in draft.promises}
@@ -126,16 +127,16 @@ def _conclude(draft: Draft) -> Plan:
             promises |= nodes
         elif nodes and all(pod.name in nodes for pod in claim.pods[: claim.needed]):
             promises |= nodes
-            awaited.update(nodes.values())
+            awaited |= union(draft.eligibility.bit[node] for node in nodes.values())
             if clearing.isdisjoint(nodes.values()):
                 unobstructed.add(claim.name)
     resizes = [_resize(draft, sizing, awaited) for sizing in draft.sizings if sizing.reasons]
     return Plan(resizes, promises, frozenset(unobstructed))
 
 
-def _resize(draft: Draft, sizing: Sizing, awaited: Set[str]) -> Resize:
+def _resize(draft: Draft, sizing: Sizing, awaited: NodeSet) -> Resize:
     job = sizing.job
-    contested = not awaited.isdisjoint(draft.eligibility.nodes(job.demand.constraints))
+    contested = bool(awaited & draft.eligibility.nodes(job.demand.constraints))
     return Resize(job.name, len(job.seats), tuple(sizing.seats), sizing.reasons, contested)
 
 

@@ -1,12 +1,13 @@
 """Book-keeping for a plan: the room on each node, and the load on the whole cluster."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 from trainop.scheduling.capacity.cluster import Amounts, Demand, Node, is_extended
-from trainop.scheduling.capacity.eligibility import Eligibility
+from trainop.scheduling.capacity.eligibility import Eligibility, NodeSet, union
 
 
 def fits(requests: Amounts, room: Mapping[str, int]) -> bool:
@@ -26,55 +27,63 @@ def add(
 
 
 @dataclass(slots=True)
-class _Search:
-    eligible: Set[str]
-    untried: list[str]
-    gains_seen: int
+class _Misses:
+    """The nodes that were too full for something after the first `as_of` gains of room."""
+
+    nodes: NodeSet = 0
+    as_of: int = 0
 
 
 class Room:
     """Unclaimed resources by node.
 
-    A search for a demand goes on from where its last one stopped, and returns only to nodes that
-    have gained room since. Placing any number of like pods thus reads each node about once.
+    A search skips the nodes that were found too full, until they gain room. One that lacks a pod's
+    scarcest resource is skipped for every pod that asks for as much, whatever else it asks for.
     """
 
     def __init__(self, by_node: dict[str, dict[str, int]], eligibility: Eligibility) -> None:
         self.by_node = by_node
+        self.changes: list[str] = []
+        """The node of each `take` and `give` so far."""
         self._eligibility = eligibility
-        self._order = sorted(by_node, reverse=True)
-        self._searches: dict[Demand, _Search] = {}
-        self._gains: list[str] = []
+        self._eligible = functools.cache(lambda demand: eligibility.nodes(demand.constraints))
+        self._misses: dict[Amounts, _Misses] = defaultdict(_Misses)
+        self._gains: list[NodeSet] = []
 
     def take(self, node: str, requests: Amounts) -> None:
         add(self.by_node[node], requests, -1)
+        self.changes.append(node)
 
     def give(self, node: str, requests: Amounts) -> None:
         add(self.by_node[node], requests)
-        self._gains.append(node)
+        self.changes.append(node)
+        self._gains.append(self._eligibility.bit[node])
 
     def admits(self, node: str, demand: Demand) -> bool:
         """Tell whether the pod could be placed on that node."""
-        return node in self._search(demand).eligible and fits(demand.requests, self.by_node[node])
+        eligible = self._eligible(demand) & self._eligibility.bit.get(node, 0)
+        return bool(eligible) and fits(demand.requests, self.by_node[node])
 
     def find(self, demand: Demand) -> str | None:
         """Return a node on which the pod could be placed."""
-        search = self._search(demand)
-        untried = search.untried
-        untried += [node for node in self._gains[search.gains_seen :] if node in search.eligible]
-        search.gains_seen = len(self._gains)
+        requests, scarcest = demand.requests, demand.requests[:1]
+        lacking, too_full = self._missed(scarcest), self._missed(requests)
+        untried = self._eligible(demand) & ~(lacking.nodes | too_full.nodes)
         while untried:
-            if fits(demand.requests, self.by_node[untried[-1]]):
-                return untried[-1]
-            untried.pop()
+            node = self._eligibility.first(untried)
+            room, bit = self.by_node[node], self._eligibility.bit[node]
+            if fits(requests, room):
+                return node
+            (too_full if fits(scarcest, room) else lacking).nodes |= bit
+            untried ^= bit
         return None
 
-    def _search(self, demand: Demand) -> _Search:
-        if (search := self._searches.get(demand)) is None:
-            eligible = self._eligibility.nodes(demand.constraints)
-            untried = list(filter(eligible.__contains__, self._order))
-            search = self._searches[demand] = _Search(eligible, untried, len(self._gains))
-        return search
+    def _missed(self, requests: Amounts) -> _Misses:
+        misses = self._misses[requests]
+        if misses.nodes and misses.as_of < len(self._gains):
+            misses.nodes &= ~union(self._gains[misses.as_of :])
+        misses.as_of = len(self._gains)
+        return misses
 
 
 class Load:
