@@ -16,6 +16,7 @@ spec:
       replicas: 1
       template: &template
         spec:
+          shareProcessNamespace: true  # as process 1, python could not kill itself
           containers:
             - name: pytorch
               image: pytorch/pytorch:2.9.1-cuda12.8-cudnn9-runtime
@@ -56,7 +57,7 @@ spec:
                       first, weights, momentum = saved[0]
                       layers.load_state_dict(weights)
                       optimizer.load_state_dict(momentum)
-                      print(f"attempt {attempt} resumes at step {first}")
+                      print(f"attempt {attempt} resumes from checkpoint {first}")
 
                   model = nn.parallel.DistributedDataParallel(layers)
                   for step in range(first, 201):
