@@ -7,7 +7,8 @@ from typing import Any, Generic, NamedTuple
 
 from trainop.jobs import names
 from trainop.jobs.kind import Elasticity, J, Kind
-from trainop.jobs.policy import effective_policy
+from trainop.jobs.policy import defaults_for, effective_policy
+from trainop.jobs.settings import Settings
 from trainop_api import (
     MANAGED_BY_OPERATOR,
     FailurePolicy,
@@ -209,3 +210,17 @@ class Blueprint(Generic[J]):
             name = self.pod_name(role, fitting)
             return fitting, f"the name {name} is longer than {MAX_NAME_LENGTH} characters"
         return replicas, None
+
+
+def blueprint_of(kind: Kind[J], stored: J, settings: Settings, *, has_pods: bool) -> Blueprint[J]:
+    """Return the job's blueprint, with the administrator's defaults if it has never had a pod."""
+    job, status = Blueprint(kind, stored), stored.status
+    if settings.default_run_policy is None or has_pods or status.start_time or status.ending:
+        return job
+    defaults = defaults_for(
+        kind.run_policy(stored),
+        settings.default_run_policy,
+        elastic=job.elasticity is not None,
+        has_always_role=any(role.restart_policy == "Always" for role in job.roles.values()),
+    )
+    return Blueprint(kind, stored, defaults)

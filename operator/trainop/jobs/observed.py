@@ -97,6 +97,10 @@ class Pod(Resource, plural="pods"):
     def all_containers(self) -> tuple[ContainerStatus, ...]:
         return self.status.init_container_statuses + self.status.container_statuses
 
+    @property
+    def restart_count(self) -> int:
+        return sum([each.restart_count for each in self.all_containers])
+
     def condition(self, type: str, status: str = "True") -> Condition | None:
         """Return the condition of that type, if it has that status."""
         for each in self.status.conditions:

@@ -1,0 +1,61 @@
+"""What becomes of a finished job and its pods."""
+
+from trainop.jobs.counts import count_active
+from trainop.jobs.draft import Draft
+from trainop.jobs.exits import outcome
+from trainop.jobs.observed import Pod
+from trainop_api import JobCondition
+
+STOPPED_DEADLINE = 1
+"""The `activeDeadlineSeconds` that has the kubelet stop a pod and keep its logs."""
+
+
+def clean_up(draft: Draft, ending: JobCondition) -> None:
+    """Apply the job's own `cleanPodPolicy` and TTL."""
+    policy, seen = draft.job.policy, draft.seen
+    if policy.clean_pod_policy in ("All", "Running"):
+        everything = policy.clean_pod_policy == "All"
+        kept = {pod.metadata.name for pod in seen.pods if pod.finished and not everything}
+        draft.delete(pod for pod in seen.pods if pod.metadata.name not in kept)
+        draft.delete_services(each for each in seen.services if each.metadata.name not in kept)
+    ended = (
+        draft.status.completion_time
+        or ending.last_transition_time
+        or draft.job.stored.metadata.creation_timestamp
+    )
+    ttl = policy.ttl_seconds_after_finished
+    draft.plan.delete_job = ttl is not None and ended is not None and draft.due(ended, ttl)
+
+
+def wind_down(draft: Draft, ending: JobCondition) -> None:
+    """Stop what a job that finished under this operator would otherwise go on computing."""
+    live = [pod for pod in draft.seen.pods if not pod.finished and not pod.terminating]
+    if ending.type == "Failed":
+        count_active(draft, [pod for pod in live if pod.status.phase == "Running"])
+        _revise_first_failure(draft)
+    if draft.job.policy.clean_pod_policy is not None:
+        return
+    if ending.type == "Failed":
+        draft.delete(pod for pod in live if not pod.spec.node_name)
+        draft.plan.stop_pods += [pod for pod in live if pod.spec.node_name and not _stopped(pod)]
+    elif draft.job.elasticity:
+        # A worker that started now would wait for ever for a group that has dispersed.
+        draft.delete(pod for pod in live if pod.status.phase == "Pending")
+
+
+def _stopped(pod: Pod) -> bool:
+    return pod.spec.active_deadline_seconds == STOPPED_DEADLINE
+
+
+def _revise_first_failure(draft: Draft) -> None:
+    """Kubelets report at their own pace, so the rank that failed first may be heard of last."""
+    job = draft.job
+    if job.judges_incidents:
+        return
+    pods = {pod.metadata.name: pod for pod in draft.seen.pods if pod.status.phase == "Failed"}
+    for role in job.roles.values():
+        for index in sorted(draft.ledgers[role.name].started):
+            pod, last = pods.get(job.pod_name(role.name, index)), draft.status.last_failure
+            failure = end.failure if pod and (end := outcome(draft, role, pod)) else None
+            if failure and failure.time and last and last.time and failure.time < last.time:
+                draft.update(last_failure=failure)

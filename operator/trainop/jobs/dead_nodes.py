@@ -1,0 +1,46 @@
+"""Frees a job from nodes that are down, or that it keeps off at too high a price."""
+
+from trainop.jobs import names
+from trainop.jobs.draft import Draft
+from trainop.jobs.notices import some_of
+from trainop.jobs.survey import Survey
+
+RECHECK_SECONDS = 15
+
+
+def free_stuck_names(draft: Draft) -> None:
+    """Force out pods that have long been terminating on a node that is gone or not Ready."""
+    after = draft.job.failure_policy.force_delete_after_seconds
+    if not after:
+        return
+    overdue = [
+        pod
+        for pod in draft.seen.pods
+        if pod.metadata.deletion_timestamp
+        and pod.metadata.deletion_grace_period_seconds  # with none, only a finalizer holds it
+        and draft.due(pod.metadata.deletion_timestamp, after)
+    ]
+    if overdue and draft.knows_nodes(pod.spec.node_name for pod in overdue):
+        down = [pod for pod in overdue if not draft.seen.nodes.get(pod.spec.node_name, True)]
+        draft.plan.force_delete_pods += down
+        draft.due(draft.now, RECHECK_SECONDS)  # nodes are not watched
+
+
+def relax_avoidance(draft: Draft, found: Survey) -> None:
+    """Replace the pods that cannot be placed while they keep off nodes, and forgive those nodes."""
+    stuck = [
+        replica
+        for replica, pod in found.live
+        if names.AVOIDS_NODES in pod.metadata.annotations
+        and not pod.spec.node_name
+        and (unplaced := pod.condition("PodScheduled", "False"))
+        and unplaced.reason == "Unschedulable"
+    ]
+    if not stuck or draft.attempt.draining:
+        return
+    for replica in stuck:
+        draft.ledgers[replica.role.name].condemn(replica.index)
+    draft.update(node_failures=None)
+    pods = some_of([replica.name for replica in stuck])
+    message = f"{pods} cannot be scheduled, so the job no longer keeps off the nodes it failed on"
+    draft.emit("NodeAvoidanceDropped", message, warning=True)

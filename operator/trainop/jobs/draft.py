@@ -1,0 +1,127 @@
+"""A plan, and the working copy from which the policies build one."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from kubeloop import Event
+from trainop.jobs import conditions
+from trainop.jobs.blueprint import Blueprint, Replica
+from trainop.jobs.ledger import Ledger
+from trainop.jobs.observed import Observed, Pod, Service
+from trainop_api import Attempt, JobStatus
+
+_FURTHEST = 10 * 365 * 86400
+
+
+@dataclass
+class Plan:
+    """What one pass does to one job."""
+
+    status: JobStatus
+    events: list[Event] = field(default_factory=list)
+    """Recorded only once the status is saved."""
+    progress_only: bool = False
+    """The status differs in nothing that is worth more than a write a second."""
+    save_first: bool = False
+    """The status explains the actions below, so none may be taken until it is saved."""
+
+    create_services: list[Replica] = field(default_factory=list)
+    create_pods: list[Replica] = field(default_factory=list)
+    incomplete: bool = False
+    """Some pod or service is due to be created, in this pass or a later one."""
+    more_to_create: bool = False
+    """The next batch need not wait for anything but this one."""
+    delete_pods: list[Pod] = field(default_factory=list)
+    force_delete_pods: list[Pod] = field(default_factory=list)
+    stop_pods: list[Pod] = field(default_factory=list)
+    delete_services: list[Service] = field(default_factory=list)
+    delete_job: bool = False
+    wake_at: datetime | None = None
+
+    ask_nodes: set[str] = field(default_factory=set)
+    """Plan again with these nodes observed, in place of applying this plan."""
+    presumed_lost: list[Replica] = field(default_factory=list)
+    """Pods that the plan takes to be gone. A cache miss does not prove that."""
+
+
+class Draft:
+    """A plan in the making. Nothing that it was given is changed."""
+
+    def __init__(self, job: Blueprint[Any], seen: Observed, now: datetime) -> None:
+        self.job = job
+        self.seen = seen
+        self.now = now
+        self.stamp = now.replace(microsecond=0)
+        """`now` as the API's times hold it."""
+        self.plan = Plan(job.stored.status)
+        records = self.attempt.roles or {}
+        self.ledgers = defaultdict(Ledger, {role: Ledger.read(records[role]) for role in records})
+
+    @property
+    def status(self) -> JobStatus:
+        return self.plan.status
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.status.attempt or Attempt()
+
+    def update(self, **fields: Any) -> None:
+        """Change fields of the status."""
+        self.plan.status = self.status.model_copy(update=fields)
+
+    def update_attempt(self, **fields: Any) -> None:
+        """Change fields of the present attempt."""
+        self.update(attempt=self.attempt.model_copy(update=fields))
+
+    def next_attempt(self) -> None:
+        """End the attempt: every pod that exists is to go, and what they did is forgotten."""
+        self.update(attempt=Attempt(number=(self.attempt.number or 0) + 1, draining=True))
+        self.ledgers.clear()
+
+    def enter(self, state: str, message: str) -> None:
+        """Make `state` the job's last condition."""
+        kind = self.job.kind.name
+        self.update(
+            conditions=conditions.entered(self.status.conditions, kind, state, message, self.stamp)
+        )
+
+    def announce(self, state: str, message: str, cause: str = "") -> None:
+        """Enter `state` and record an event that also gives the cause."""
+        self.enter(state, message)
+        text = f"{message.removesuffix('.')}. {cause}" if cause else message
+        self.emit(f"{self.job.kind.name}{state}", text, warning=state in ("Restarting", "Failed"))
+
+    def finish(self, state: str, message: str, cause: str = "") -> None:
+        """End the job as Succeeded or Failed. There is no other way to either."""
+        self.announce(state, message, cause)
+        self.plan.events += self.job.kind.parting_events(self.job)
+        self.update(completion_time=self.stamp, restart_delay=None)
+        self.update_attempt(incident=None)
+
+    def emit(self, reason: str, message: str, *, warning: bool = False) -> None:
+        self.plan.events.append(Event(reason, message, warning=warning))
+
+    def due(self, start: datetime, seconds: float = 0) -> bool:
+        """Tell whether `seconds` have passed since `start`. If not, wake up when they have."""
+        left = seconds - (self.now - start).total_seconds()
+        if left > 0:
+            moment = self.now + timedelta(seconds=min(left, _FURTHEST))
+            self.plan.wake_at = min(moment, self.plan.wake_at or moment)
+        return left <= 0
+
+    def delete(self, pods: Iterable[Pod]) -> None:
+        """Delete those of `pods` that are not terminating already."""
+        self.plan.delete_pods += [pod for pod in pods if not pod.terminating]
+
+    def delete_services(self, services: Iterable[Service]) -> None:
+        """Delete those of `services` that are not terminating already."""
+        self.plan.delete_services += [s for s in services if not s.metadata.deletion_timestamp]
+
+    def knows_nodes(self, nodes: Iterable[str]) -> bool:
+        """Tell whether all of `nodes` were observed. If not, ask for the rest."""
+        unknown = {node for node in nodes if node and node not in self.seen.nodes}
+        self.plan.ask_nodes |= unknown
+        return not unknown

@@ -1,0 +1,64 @@
+"""Counts the restarts that the kubelet makes inside a pod, and keeps the count when it is gone."""
+
+from datetime import timedelta
+
+from trainop.jobs.actions import explain
+from trainop.jobs.draft import Draft
+from trainop.jobs.exits import container_failure
+from trainop.jobs.failures import only_waited
+from trainop.jobs.observed import Pod
+from trainop.jobs.restarts import fail_for_backoff
+from trainop.jobs.survey import Survey
+from trainop_api import Failure
+
+PEERS_FOLLOW_WITHIN = timedelta(seconds=10)
+
+
+def count_container_restarts(draft: Draft, found: Survey) -> None:
+    """Add new restarts to the job's counts, and fail it once they reach `backoffLimit`."""
+    restarts = counted = 0
+    failures = []
+    for replica, pod in found.restarted:
+        ledger = draft.ledgers[replica.role.name]
+        new = pod.restart_count - ledger.container_restarts.get(replica.index, 0)
+        ledger.container_restarts[replica.index] = pod.restart_count
+        if new <= 0:
+            continue
+        restarts += new
+        failure = _last_crash(draft, pod)
+        if pod.spec.restart_policy != "Never" and not (
+            failure and only_waited(draft, failure.container)
+        ):
+            counted += new
+        failures += [failure] if failure else []
+
+    total = (draft.status.counted_restarts or 0) + counted
+    draft.update(restarts=(draft.status.restarts or 0) + restarts, counted_restarts=total)
+    first = min(failures, key=lambda each: each.time or draft.now, default=None)
+    if first and not _is_peer(first, draft.status.last_failure):
+        draft.update(last_failure=first)
+        message = f"Error pod {first.pod} container {first.container} exitCode: {first.exit_code}"
+        draft.emit(first.reason, message, warning=True)
+
+    # A restart in place is seen only after it has begun, and upstream counts the one that reaches
+    # the limit as one too many. Jobs are tuned to that threshold.
+    limit = draft.job.policy.backoff_limit
+    reached = limit is not None and (total > limit or (counted > 0 and total == limit))
+    if reached and not found.has_succeeded:
+        fail_for_backoff(draft, explain(first) if first else "")
+
+
+def _last_crash(draft: Draft, pod: Pod) -> Failure | None:
+    crashes = [
+        container_failure(pod, each.name, exit, draft.stamp)
+        for each in pod.all_containers
+        if each.restart_count and (exit := each.last_state.terminated) and exit.exit_code
+    ]
+    return max(crashes, key=lambda each: each.time or draft.now, default=None)
+
+
+def _is_peer(new: Failure, last: Failure | None) -> bool:
+    """Tell whether `new` looks like a rank that `last` took down."""
+    if last is None or last.pod == new.pod or last.time is None or new.time is None:
+        return False
+    return last.time <= new.time <= last.time + PEERS_FOLLOW_WITHIN

@@ -1,0 +1,67 @@
+"""What the process keeps about a job between passes. Losing it costs detail, never correctness."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from kubeloop import Event
+from trainop.jobs.hangs import Listener
+from trainop.jobs.observed import Pod, Refusal
+from trainop_api import JobStatus, Waiting, WaitingReason
+
+LONGEST_RETRY_SECONDS = 30
+PASSING_ERRORS_HIDDEN = 3
+
+
+@dataclass(slots=True)
+class Memory:
+    departed: dict[str, Pod] = field(default_factory=dict)
+    """By name, the state in which a pod ended by itself, or else the last one that it had."""
+    was_suspended: bool = False
+    refusal: Refusal | None = None
+    refusals_in_a_row: int = 0
+    saved_at: datetime | None = None
+    warned: set[Event] = field(default_factory=set)
+    created_pods: list[str] = field(default_factory=list)
+    """Names that await the event which sums up all batches."""
+    created_services: list[str] = field(default_factory=list)
+    listener: Listener | None = None
+
+    @classmethod
+    def recalled(cls, status: JobStatus, now: datetime) -> "Memory":
+        """Start from a saved status, whose refusal stands until a new try says otherwise."""
+        waiting = status.waiting
+        refused = waiting and waiting.reason in (
+            WaitingReason.POD_REFUSED,
+            WaitingReason.NAME_TAKEN,
+        )
+        return cls(refusal=Refusal(waiting, now) if refused else None)
+
+    @property
+    def shown(self) -> Waiting | None:
+        """The refusal that the job's status shows."""
+        return self.refusal.waiting if self.refusal else None
+
+    def note_pod(self, old: Pod | None, new: Pod | None) -> None:
+        """Keep what a deletion would otherwise erase before the next pass can read it."""
+        if old is None and new is not None:
+            self.departed.pop(new.metadata.name, None)
+        if new is not None and new.finished and not new.terminating:
+            self.departed[new.metadata.name] = new
+        elif new is None and old is not None:
+            self.departed.setdefault(old.metadata.name, old)
+
+    def note_refusal(self, waiting: Waiting, now: datetime, *, passing: bool) -> None:
+        """Delay the next try. An error that may pass is shown only once it has not."""
+        first_delay = 0.05 if passing else 1.0
+        delay = min(first_delay * 2 ** min(self.refusals_in_a_row, 16), LONGEST_RETRY_SECONDS)
+        hidden = passing and self.refusals_in_a_row < PASSING_ERRORS_HIDDEN
+        self.refusal = Refusal(self.shown if hidden else waiting, now + timedelta(seconds=delay))
+        self.refusals_in_a_row += 1
+
+    def forget_refusal(self) -> None:
+        self.refusal, self.refusals_in_a_row = None, 0
+
+    def retry_now(self, now: datetime) -> None:
+        """Cut the delay short, since what was refused may have become possible."""
+        if self.refusal:
+            self.refusal = Refusal(self.refusal.waiting, now)

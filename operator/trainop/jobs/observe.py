@@ -1,0 +1,128 @@
+"""Gathers what the planner needs to know about a job, and wakes the job when that changes."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from kubeloop import Controller, Event, Forbidden, Key, Manager, NotFound, Owned
+from trainop.jobs import names
+from trainop.jobs.blueprint import Blueprint
+from trainop.jobs.companions import Companion
+from trainop.jobs.fanout import for_each
+from trainop.jobs.hangs import Listener
+from trainop.jobs.kind import Kind
+from trainop.jobs.memory import Memory
+from trainop.jobs.observed import Gate, Node, Observed, Output, Pod, Service
+from trainop_api import Job
+
+log = logging.getLogger(__name__)
+
+SECONDS_PER_POD = 0.0002
+"""A pass costs time in proportion to the job's size, so a larger job gathers changes for longer."""
+
+
+class Observer:
+    """Reads for the jobs of one kind."""
+
+    def __init__(self, manager: Manager, jobs: Controller[Any], kind: Kind[Any]) -> None:
+        self._manager, self._jobs, self._kind = manager, jobs, kind
+        self._memories: dict[str, Memory] = {}
+        self.pods: Owned[Pod] = self._owns(Pod)
+        self.services: Owned[Service] = self._owns(Service)
+        manager.needs(Pod, "get", subresource="log")
+        manager.needs(Node, "get")
+        jobs.cache.on_change(self._job_changed)
+        self.pods.cache.on_change(self._child_changed)
+        self.services.cache.on_change(self._child_changed)
+
+    def memory(self, job: Job) -> Memory:
+        uid = job.metadata.uid
+        if uid not in self._memories:
+            self._memories[uid] = Memory.recalled(job.status, self._manager.now())
+        return self._memories[uid]
+
+    async def observe(
+        self, job: Blueprint[Any], memory: Memory, companions: Sequence[Companion]
+    ) -> Observed:
+        """Return the job's children from the cache. Only a stall timeout makes this a request."""
+        output = await self._listen(job, memory)
+        live = not (job.stored.status.ending or job.policy.suspend)
+        gates = (companion.gate(job) for companion in companions if live)
+        if not live:
+            memory.departed.clear()
+        return Observed(
+            pods=self.pods.of(job.stored),
+            services=self.services.of(job.stored),
+            departed=dict(memory.departed),
+            gate=next(filter(None, gates), Gate()),
+            refusal=memory.refusal,
+            output=output,
+            was_suspended=memory.was_suspended,
+        )
+
+    async def read_nodes(self, job: Job, memory: Memory, nodes: Iterable[str]) -> dict[str, bool]:
+        """Tell which nodes are there and Ready. Without the right to ask, all are."""
+        ready = dict.fromkeys(nodes, True)
+
+        async def read(name: str) -> None:
+            try:
+                ready[name] = (await self._manager.client.get(Node, name)).ready
+            except NotFound:
+                ready[name] = False
+
+        for _, error in await for_each(list(ready), read, give_up=True):
+            if not isinstance(error, Forbidden):
+                raise error
+            message = "The operator may not get nodes, so it cannot tell that one is down"
+            if (event := Event("NodesUnreadable", message, warning=True)) not in memory.warned:
+                memory.warned.add(event)
+                self._jobs.record(job, event)
+                log.warning(message)
+        return ready
+
+    async def _listen(self, job: Blueprint[Any], memory: Memory) -> Output:
+        status, now = job.stored.status, self._manager.now()
+        if not job.failure_policy.stall_timeout_seconds or status.ending or job.policy.suspend:
+            memory.listener = None
+            return Output()
+        memory.listener = memory.listener or Listener(self._manager.client, now)
+        return await memory.listener.listen(job, self.pods.of(job.stored), now)
+
+    def _owns(self, model: type[Any]) -> Owned[Any]:
+        verbs = ("create", "delete", "get", "patch")
+        return self._jobs.owns(model, labels=names.ANY_JOB, when=lambda *_: False, verbs=verbs)
+
+    def _job_changed(self, old: Job | None, new: Job | None) -> None:
+        if new is None:
+            self._memories.pop(old.metadata.uid if old else "", None)
+            return
+        memory = self.memory(new)
+        # Kueue can suspend and resume faster than a pass, and the old pods must go all the same.
+        suspended = memory.was_suspended or self._kind.run_policy(new).suspend
+        memory.was_suspended = suspended and not new.status.holds("Suspended")
+        if old and old.metadata.generation != new.metadata.generation:
+            memory.retry_now(self._manager.now())
+
+    def _child_changed(self, old: Pod | Service | None, new: Pod | Service | None) -> None:
+        child = new or old
+        assert child is not None
+        labels = child.metadata.labels
+        job = self._jobs.cache.get(Key(child.metadata.namespace, labels.get(names.JOB_NAME, "")))
+        owners = [each.metadata.controller for each in (old, new) if each]
+        if job and new is None:  # a name or some quota may have come free
+            self.memory(job).retry_now(self._manager.now())
+            self._wake(job)
+        for owner in filter(None, owners):
+            if owner.kind != self._kind.name:
+                continue
+            job = self._jobs.cache.get(Key(child.metadata.namespace, owner.name))
+            if job and job.metadata.uid == owner.uid:
+                if not isinstance(old, Service) and not isinstance(new, Service):
+                    self.memory(job).note_pod(old, new)
+                self._wake(job)
+                return
+
+    def _wake(self, job: Job) -> None:
+        if self.pods.cache.synced and self.services.cache.synced:
+            pause = min((job.status.wanted_replicas or 0) * SECONDS_PER_POD, 1)
+            self._jobs.enqueue(job.key, after=pause)

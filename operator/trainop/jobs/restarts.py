@@ -1,0 +1,70 @@
+"""Carries out a verdict: spends the restart budget, delays the replacements, or fails the job."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from trainop.jobs.avoidance import blamed
+from trainop.jobs.draft import Draft
+from trainop_api import Casualty, Failure, RestartDelay
+
+LONGEST_DELAY_SECONDS = 300
+STEADY_SECONDS = 600
+
+
+def fail_for_backoff(draft: Draft, cause: str) -> None:
+    message = f"Job {draft.job.name} has failed because it has reached the specified backoff limit"
+    draft.finish("Failed", message, cause)
+
+
+def spend(draft: Draft, restarts: int, counted: Sequence[Failure], cause: str) -> bool:
+    """Add to the job's restarts, and tell whether its limit allows that. If not, it has failed."""
+    total = (draft.status.counted_restarts or 0) + len(counted)
+    limit = draft.job.policy.backoff_limit
+    if counted and limit is not None and total > limit:
+        fail_for_backoff(draft, cause)
+        return False
+    draft.update(restarts=(draft.status.restarts or 0) + restarts, counted_restarts=total)
+    if draft.job.failure_policy.avoid_node_after_failures:
+        for node in dict.fromkeys(failure.node for failure in counted if failure.node):
+            draft.update(node_failures=blamed(draft.status.node_failures or (), node))
+    return True
+
+
+def restart_all(draft: Draft) -> None:
+    """Replace every pod, as a new attempt."""
+    _delay(draft)
+    draft.next_attempt()
+
+
+def restart_some(draft: Draft, victims: Sequence[Casualty]) -> None:
+    """Replace those pods alone. Peers that one failure takes down share its delay."""
+    if not follows_incident(draft, victims):
+        _delay(draft)
+        for ledger in draft.ledgers.values():
+            ledger.recovering.clear()
+    for victim in victims:
+        draft.ledgers[victim.role].condemn(victim.index)
+        draft.ledgers[victim.role].recovering.add(victim.index)
+
+
+def follows_incident(draft: Draft, victims: Sequence[Casualty]) -> bool:
+    """Tell whether these failed while others, and none of themselves, were being replaced."""
+    recovering = any(ledger.recovering for ledger in draft.ledgers.values())
+    return recovering and not any(v.index in draft.ledgers[v.role].recovering for v in victims)
+
+
+def is_delayed(draft: Draft) -> bool:
+    """Tell whether replacements must still wait."""
+    delay = draft.status.restart_delay
+    return delay is not None and not draft.due(delay.until)
+
+
+def _delay(draft: Draft) -> None:
+    steady = draft.attempt.steady_since
+    rested = steady is not None and (draft.now - steady).total_seconds() >= STEADY_SECONDS
+    last = draft.status.restart_delay
+    streak = 0 if rested or last is None else last.streak
+    seconds = min(2 ** min(streak - 1, 16), LONGEST_DELAY_SECONDS) if streak > 0 else 0
+    until = draft.now + timedelta(seconds=seconds)
+    draft.update(restart_delay=RestartDelay(streak=streak + 1, until=until))
+    draft.update_attempt(steady_since=None)

@@ -1,0 +1,109 @@
+"""Says what holds a job back, in `status.waiting`."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from trainop.jobs.draft import Draft
+from trainop.jobs.notices import some_of
+from trainop.jobs.observed import Pod
+from trainop.jobs.restarts import is_delayed
+from trainop.jobs.survey import Survey
+from trainop_api import Waiting, WaitingReason
+
+MESSAGE_LENGTH = 1024
+
+_STARTING = ("", "ContainerCreating", "PodInitializing")
+_CONTAINER_REASONS = {
+    "ImagePullBackOff": WaitingReason.IMAGE_PULL_BACK_OFF,
+    "ErrImagePull": WaitingReason.IMAGE_PULL_BACK_OFF,
+    "ErrImageNeverPull": WaitingReason.IMAGE_PULL_BACK_OFF,
+    "InvalidImageName": WaitingReason.IMAGE_PULL_BACK_OFF,
+    "CreateContainerConfigError": WaitingReason.CONTAINER_CONFIG_ERROR,
+    "CreateContainerError": WaitingReason.CONTAINER_CONFIG_ERROR,
+    "RunContainerError": WaitingReason.CONTAINER_CONFIG_ERROR,
+    "CrashLoopBackOff": WaitingReason.CRASH_LOOP_BACK_OFF,
+}
+_PRESSING = {reason.value: position for position, reason in enumerate(WaitingReason)}
+
+
+class Hindrance(NamedTuple):
+    """One thing that holds the job back, and the Warning event to record when it begins."""
+
+    reason: str
+    message: str
+    event: tuple[str, str] | None = None
+
+
+def explain_wait(draft: Draft, found: Survey) -> None:
+    """Show the most pressing of all that holds a live job back."""
+    hindrances = [*_of_job(draft, found), *_of_pods(found), *terminating(draft, found.leaving)]
+    show(draft, hindrances)
+
+
+def terminating(draft: Draft, pods: Sequence[Pod]) -> list[Hindrance]:
+    """Return the wait for `pods` to be gone, if it has begun."""
+    names = sorted(pod.metadata.name for pod in pods if pod.terminating)
+    message = f"{some_of(names)}: still terminating"
+    return [Hindrance(WaitingReason.POD_TERMINATING, message)] if names else []
+
+
+def show(draft: Draft, hindrances: Sequence[Hindrance]) -> None:
+    """Put the most pressing hindrance in the status."""
+    if not hindrances:
+        draft.update(waiting=None)
+        return
+    reason, message, event = min(hindrances, key=lambda each: _PRESSING.get(each.reason, 0))
+    before = draft.status.waiting
+    since = before.since if before and before.reason == reason else None
+    if event and since is None:
+        draft.emit(*event, warning=True)
+    message = message[:MESSAGE_LENGTH]
+    draft.update(waiting=Waiting(reason=str(reason), message=message, since=since or draft.stamp))
+
+
+def _of_job(draft: Draft, found: Survey) -> Iterator[Hindrance]:
+    job, seen = draft.job, draft.seen
+    for obstacle in (job.obstacle, *(role.obstacle for role in job.roles.values())):
+        if obstacle:
+            yield Hindrance(WaitingReason.INVALID_SPEC, obstacle)
+    for waiting in (seen.refusal and seen.refusal.waiting, seen.gate.waiting):
+        if waiting:
+            yield Hindrance(waiting.reason, waiting.message)
+    delay = draft.status.restart_delay
+    if delay and is_delayed(draft):
+        message = f"restart {delay.streak} in a row: new pods at {delay.until:%Y-%m-%dT%H:%M:%SZ}"
+        yield Hindrance(WaitingReason.BACK_OFF, message)
+
+
+def _of_pods(found: Survey) -> Iterator[Hindrance]:
+    names: dict[str, list[str]] = defaultdict(list)
+    first: dict[str, Hindrance] = {}
+    for replica, pod in found.live:
+        if hindrance := _of_pod(replica.name, pod):
+            names[hindrance.reason].append(replica.name)
+            first.setdefault(hindrance.reason, hindrance)
+    for reason, hindrance in first.items():
+        yield hindrance._replace(message=f"{some_of(names[reason])}: {hindrance.message}")
+
+
+def _of_pod(name: str, pod: Pod) -> Hindrance | None:
+    for container in pod.all_containers:
+        if (wait := container.state.waiting) and wait.reason not in _STARTING:
+            reason = _CONTAINER_REASONS.get(wait.reason, WaitingReason.OTHER)
+            event = f"Error pod {name} container {container.name} waiting message: {wait.message}"
+            return Hindrance(reason, wait.message or wait.reason, (wait.reason, event))
+    if pod.spec.node_name:
+        return None
+    if gates := ", ".join(gate.name for gate in pod.spec.scheduling_gates):
+        return Hindrance(WaitingReason.SCHEDULING_GATED, f"held by the scheduling gates {gates}")
+    if (
+        unplaced := pod.condition("PodScheduled", "False")
+    ) and unplaced.reason != "SchedulingGated":
+        known = unplaced.reason == "Unschedulable"
+        reason = WaitingReason.UNSCHEDULABLE if known else WaitingReason.OTHER
+        event = f"Error pod {name} condition message: {unplaced.message}"
+        return Hindrance(
+            reason, unplaced.message or unplaced.reason, (unplaced.reason or reason, event)
+        )
+    return None
