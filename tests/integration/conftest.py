@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from tests.support.cluster import Cluster
 from tests.support.operator import run_operator
 from trainop.cli.crd import definition
 from trainop.kinds import all_kinds
@@ -32,3 +33,11 @@ async def start_operator(control_plane, crds, namespace):
             return await stack.enter_async_context(confined)
 
         yield start
+
+
+@pytest.fixture
+async def cluster(client, crds, namespace):
+    """Plays the user and the kubelet in this test's namespace."""
+    played = Cluster(client, namespace)
+    yield played
+    await played.clear()
