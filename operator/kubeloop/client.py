@@ -3,7 +3,7 @@
 import os
 import random
 import types
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import Any, Literal, Self, TypeAlias, TypeVar, cast, overload
@@ -262,7 +262,7 @@ class Client:
         since_time: datetime | None = None,
         tail_lines: int | None = None,
         limit_bytes: int | None = None,
-    ) -> AsyncIterator[bytes]:
+    ) -> AsyncGenerator[bytes, None]:
         """Yield a pod's log in chunks, which can end in the middle of a line or a character."""
         options = {
             "container": container,

@@ -123,9 +123,10 @@ class Controller(Generic[R]):
     def enqueue(self, key: Key, after: float = 0.0) -> None:
         """Reconcile an object in `after` seconds, or sooner. Call this on the event loop only.
 
-        A key that the cache lacks is ignored: its object is reconciled when it appears.
+        It does nothing on a standby, or for a key that the cache lacks: every object is
+        reconciled anyway when it appears and when this process comes to lead.
         """
-        if self.cache.get(key) is not None:
+        if self._started and self.cache.get(key) is not None:
             self.queue.add(key, after=after)
 
     def reconciler(self, reconcile: Reconciler[R]) -> Reconciler[R]:
@@ -179,7 +180,6 @@ class Controller(Generic[R]):
         """Reconcile until the queue is closed. The manager calls this, on the leader."""
         if self._reconciler is None:
             raise ValueError(f"{self.name} has no reconciler")
-        await self._manager.synced()
         self._started = True
         async with Stage(self._resync).running():
             await self._workers.run()

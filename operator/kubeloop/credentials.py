@@ -16,11 +16,8 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import incluster_config
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
-
 from kubeloop.errors import ConfigError
+from kubeloop.loaders import Configuration, KubeConfigLoader, KubeConfigMerger, incluster_config
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +104,8 @@ class Credentials:
             config_base_path=None,
             config_persister=lambda _: files.save_changes(),  # An OIDC refresh token works once.
         )
+        if "as" in (loader._user or ()):  # Ignoring it would act with the wrong user's rights.
+            raise ValueError("impersonation (`as`) is not supported")
         async with asyncio.timeout(_PLUGIN_SECONDS):
             await loader.load_and_set(settings)
         if not hasattr(loader, "host"):

@@ -6,6 +6,7 @@ They stop in reverse, so the Lease is released only after the last reconcile has
 """
 
 import asyncio
+import functools
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
@@ -25,7 +26,7 @@ from kubeloop.rbac import Rights
 from kubeloop.recorder import CoreEvent, Recorder
 from kubeloop.resource import Resource, ResourceType, Untyped
 from kubeloop.selectors import Fields, Selection, Selector
-from kubeloop.tasks import Stage, unless
+from kubeloop.tasks import Job, Stage, unless
 from kubeloop.watch import Watch
 from kubeloop.webhooks import Webhooks
 
@@ -77,6 +78,7 @@ class Manager:
         self._rights = Rights()
         self._caches: dict[tuple[type[Resource], Selection, tuple[str, ...]], Cache[Any]] = {}
         self._by_kind: dict[tuple[str, str], list[Cache[Any]]] = {}
+        self._declared_together: set[Cache[Any]] = set()
         self._controllers: dict[str, Controller[Any]] = {}
         self._unserved: list[tuple[type[Resource], Callable[[], object]]] = []
         self._watching, self._reconciling = Stage(), Stage()
@@ -108,6 +110,7 @@ class Manager:
             cache = self._caches[identity] = Cache(self.client, *identity)
             self._by_kind.setdefault((resource.group, resource.plural), []).append(cache)
             self._watching.add(cache.run)
+        self._declared_together.add(self._caches[identity])
         return self._caches[identity]
 
     def controller(
@@ -135,7 +138,7 @@ class Manager:
         cache = self.cache(model, labels=labels)
         controller = Controller(self, cache, name=name, workers=workers, when=when, timeout=timeout)
         self._controllers[name] = controller
-        self._reconciling.add(controller.run)
+        self._reconciling.add(self._once_synced(controller.run))
         self.needs(CoreEvent, "create", "patch")
         if "status" in model.model_fields or issubclass(model, Untyped):
             self.needs(model, "patch", subresource="status")
@@ -160,12 +163,8 @@ class Manager:
         With `every`, it runs again that many seconds after each run, and errors are logged.
         Without, an error stops the manager. Either way it is cancelled on a stop.
         """
-
-        async def run() -> None:
-            await self.synced()
-            await (work() if every is None else _repeat(work, every))
-
-        (self._leading if leader_only else self._everywhere).add(run)
+        job = work if every is None else functools.partial(_repeat, work, every)
+        (self._leading if leader_only else self._everywhere).add(self._once_synced(job))
 
     def needs(self, model: type[Resource], *verbs: str, subresource: str | None = None) -> None:
         """Declare rights for `rules` that your code uses through `client`."""
@@ -186,7 +185,7 @@ class Manager:
         return self._by_kind.get((resource.group, resource.plural), ())
 
     async def synced(self) -> None:
-        """Wait until every cache declared so far is synced."""
+        """Wait until every cache declared so far is synced. One that may not be listed never is."""
         for cache in list(self._caches.values()):
             await cache.sync()
 
@@ -207,6 +206,17 @@ class Manager:
         finally:
             self._set_leading(False)
 
+    def _once_synced(self, work: Callable[[], Awaitable[object]]) -> Job:
+        """Wait for the caches of one set-up only, so that a late kind cannot hold up the rest."""
+        caches = self._declared_together
+
+        async def job() -> None:
+            for cache in list(caches):
+                await cache.sync()
+            await work()
+
+        return job
+
     async def _run(self, stop: asyncio.Event) -> None:
         self._set_leading(False)
         async with AsyncExitStack() as stack:
@@ -215,6 +225,7 @@ class Manager:
             if not await unless(stop, self._start_up):
                 return
             self.ready.set()
+            self._declared_together = set()
             await stack.enter_async_context(Stage(self.recorder.run).running())
             await stack.enter_async_context(self._everywhere.running())
             if self._election:
@@ -270,6 +281,7 @@ class Manager:
                 raise
             if served:
                 del self._unserved[checked]
+                self._declared_together = set()
                 setup()
             else:
                 checked += 1

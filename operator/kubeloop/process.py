@@ -1,7 +1,6 @@
 """The outermost layer of a controller's process: the loop, signals and the exit code."""
 
 import asyncio
-import gc
 import importlib
 import logging
 import signal
@@ -11,6 +10,7 @@ import uvloop
 
 from kubeloop.errors import KubeError
 from kubeloop.logs import configure_logging
+from kubeloop.pauses import shorten_pauses
 
 log = logging.getLogger("kubeloop")
 
@@ -47,13 +47,6 @@ async def _supervise(main: Callable[[asyncio.Event], Awaitable[object]]) -> None
 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
-    _shorten_collections()
-    await main(stop)
-
-
-def _shorten_collections() -> None:
-    """Spare each full collection, which stops the loop, a walk over all the imported code."""
     importlib.import_module("kubeloop.manager")
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(5_000, 10, 10)
+    shorten_pauses()
+    await main(stop)

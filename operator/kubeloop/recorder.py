@@ -9,11 +9,11 @@ import logging
 import re
 import time
 import uuid
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 from kubeloop.client import Client
 from kubeloop.errors import AlreadyExists, KubeError, NotFound, is_outage
@@ -48,18 +48,17 @@ class _Series:
 
 @dataclass(slots=True)
 class _Topic:
-    """The recent messages that one source gave for one reason."""
+    """The recent messages that one source gave one object for one reason.
 
+    client-go has one budget for all reasons, which lets chatter hide that a job has ended.
+    """
+
+    budget: TokenBucket = field(default_factory=lambda: TokenBucket(1 / 300, 25))
     last: float = 0.0
     series: dict[str, _Series] = field(default_factory=dict)
 
 
-@dataclass(slots=True)
-class _History:
-    """What was said about one object, and how much more may be, in each type of event."""
-
-    budgets: dict[bool, TokenBucket] = field(default_factory=dict)
-    topics: dict[tuple[str, str, bool], _Topic] = field(default_factory=dict)
+_History: TypeAlias = defaultdict[tuple[str, str, bool], _Topic]
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +72,7 @@ class _Notice:
 
 
 class Recorder:
-    """Counts repeats, combines similar events, and drops what exceeds an object's budget."""
+    """Counts repeats, combines similar events, and drops what exceeds a budget."""
 
     def __init__(self, client: Client) -> None:
         self.histories: OrderedDict[str, _History] = OrderedDict()
@@ -82,12 +81,8 @@ class Recorder:
 
     def record(self, resource: ResourceType, about: ObjectMeta, source: str, event: Event) -> None:
         """Queue an event, or drop it. This never blocks or fails."""
-        history, now = self._history(about.uid), time.time()
-        if event.warning not in history.budgets:
-            history.budgets[event.warning] = TokenBucket(1 / 300, 25)
-        topic = history.topics.setdefault((source, event.reason, event.warning), _Topic())
-        # A reason's first event always goes out: chatter must not hide that a job has ended.
-        if self._queue.full() or (not history.budgets[event.warning].try_take() and topic.last):
+        topic, now = self._history(about.uid)[source, event.reason, event.warning], time.time()
+        if self._queue.full() or not topic.budget.try_take():
             return
         if now - topic.last > _SIMILAR_SECONDS and _COMBINED in topic.series:
             topic.series.clear()
@@ -119,7 +114,7 @@ class Recorder:
                 await self._queue.join()
 
     def _history(self, uid: str) -> _History:
-        history = self.histories.setdefault(uid, _History())
+        history = self.histories.setdefault(uid, defaultdict(_Topic))
         self.histories.move_to_end(uid)
         if len(self.histories) > _OBJECTS_REMEMBERED:
             self.histories.popitem(last=False)

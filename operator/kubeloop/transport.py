@@ -12,13 +12,15 @@ from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlencode
 
 import aiohttp
+from aiohttp.connector import Connection
 from yarl import URL
 
 from kubeloop.credentials import Access, Credentials
-from kubeloop.errors import Unreachable, from_reply
+from kubeloop.errors import NotLeader, Unreachable, from_reply
 from kubeloop.limits import FairSlots, TokenBucket, backoff
 from kubeloop.scope import current_scope, write_fence
 from kubeloop.wire import JSON
@@ -160,8 +162,7 @@ class Transport:
         request: Request,
         limits: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        if request.method != "GET" and (fence := write_fence.get()):
-            fence()
+        _check_fence(request.method)
         headers = {"Accept": request.accept}
         if request.body is not None:
             headers["Content-Type"] = request.content_type
@@ -202,9 +203,30 @@ class Transport:
         )
 
 
+class _FencedConnector(aiohttp.TCPConnector):
+    """Checks the fence once more with the connection in hand.
+
+    Connecting takes time, and aiohttp by itself repeats a PUT or DELETE that was cut off.
+    """
+
+    async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
+        connection = await super().connect(req, *args, **kwargs)
+        try:
+            _check_fence(req.method)
+        except NotLeader:
+            connection.release()
+            raise
+        return connection
+
+
+def _check_fence(method: str) -> None:
+    if method != "GET" and (fence := write_fence.get()):
+        fence()
+
+
 def _pool(user_agent: str) -> aiohttp.ClientSession:
     # The API server closes a connection after 90 idle seconds. We must be the first to drop it.
-    connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=60, socket_factory=_probing_socket)
+    connector = _FencedConnector(limit=0, keepalive_timeout=60, socket_factory=_probing_socket)
     return aiohttp.ClientSession(
         connector=connector,
         headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},

@@ -115,7 +115,7 @@ class Watch(Generic[R]):
                 continue
             delay = jitter(backoff(failures, first=0.8, longest=24), 0.25)
             failures += 1
-            level = logging.WARNING if self.established and failures > 1 else logging.DEBUG
+            level = logging.WARNING if failures > 1 else logging.DEBUG
             log.log(level, "Watching %s again in %.1f s: %s", self, delay, self.error or "closed")
             async with self._interruptible():
                 await asyncio.sleep(delay)

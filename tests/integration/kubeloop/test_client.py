@@ -22,6 +22,7 @@ from kubeloop import (
     listing,
 )
 from kubeloop.envtest import Answer, Drop, Expire, Hang, LoseReply, eventually
+from kubeloop.loaders import incluster_config
 from tests.support.widgets import ConfigMap, Widget, named, names
 
 
@@ -185,6 +186,9 @@ async def test_an_exec_plugin_runs_again_once_for_many_refusals(control_plane, n
         None,
         "",
         "[not a mapping]",
+        "{current-context: c, contexts: [{name: c, context: {cluster: k, user: u}}],"
+        " clusters: [{name: k, cluster: {server: 'https://127.0.0.1:1'}}],"
+        " users: [{name: u, user: {token: s3cret, as: somebody}}]}",
         "users: [{name: u, user: {token: s3cret}",
         "{current-context: c, contexts: [{name: c, context: {cluster: k, user: u}}],"
         " users: [{name: u, usr: {token: s3cret}}]}",
@@ -211,3 +215,21 @@ async def test_any_kind_is_found_by_discovery(client, namespace):
     for api_version in ("v1", "nothing.example.com/v1"):
         with pytest.raises(NotServed, match="Nothing"):
             await client.discover(api_version, "Nothing")
+
+
+async def test_in_cluster_settings_are_used_and_their_token_rotates(
+    control_plane, namespace, tmp_path, monkeypatch
+):
+    (tmp_path / "token").write_text("expired")
+    (tmp_path / "namespace").write_text(namespace)
+    host, port = control_plane.url.removeprefix("https://").split(":")
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    authority = str(control_plane.certificates.authority)
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", authority)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", host)
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", port)
+    monkeypatch.delenv("KUBECONFIG")
+    async with Client.connect() as client:
+        assert (client.server, client.namespace) == (control_plane.url, namespace)
+        (tmp_path / "token").write_text(control_plane.token + "\n")
+        assert (await client.create(ConfigMap, named("a"))).metadata.namespace == namespace

@@ -5,7 +5,8 @@ import pytest
 
 from kubeloop import Client, Forbidden, LeaderElection, Manager, NotLeader
 from kubeloop.election import Lease
-from kubeloop.envtest import Hang, LoseReply, eventually, running
+from kubeloop.envtest import Answer, Hang, LoseReply, eventually, running
+from kubeloop.scope import write_fence
 from tests.support.widgets import ConfigMap, Widget, named, names, watching
 
 PATIENT = {"duration": 600, "renew_deadline": 300, "retry": 0.2}
@@ -52,7 +53,9 @@ async def test_a_standby_is_warm_but_idle_until_the_leader_releases(
     before = await eventually(lease)
     async with running(second):
         await eventually(lambda: sum(map(on_leases, proxy.requests)) > 2)
+        widgets.enqueue(widgets.cache.all()[0].key)
         assert (names(widgets.cache.all()), ran) == (["a"], ["everybody's task"])
+        assert not widgets.queue.remembered()
         stop.set()
         await leading
         await eventually(lambda: len(ran) == 3)
@@ -155,3 +158,42 @@ async def test_no_right_to_the_lease_is_an_error_and_not_a_silent_standby(contro
     async with Client.connect(kubeconfig) as client:
         with pytest.raises(Forbidden, match="get, create and update Leases"):
             await asyncio.wait_for(candidate(client, namespace, "a").run(), 30)
+
+
+async def test_a_deadline_that_passes_while_connecting_still_stops_the_write(
+    proxied, proxy, namespace
+):
+    checks = []
+
+    def passes_only_once():
+        checks.append(True)
+        if len(checks) > 1:
+            raise NotLeader("too late")
+
+    fence = write_fence.set(passes_only_once)
+    with pytest.raises(NotLeader):
+        await proxied.create(ConfigMap, named("late"), namespace)
+    write_fence.reset(fence)
+    assert proxy.requests == []
+
+
+async def test_a_late_kind_that_cannot_be_listed_does_not_stop_a_take_over(
+    client, proxied, proxy, namespace
+):
+    await client.create(Widget, named("a"), namespace)
+    second, ran = candidate(proxied, namespace, "second"), asyncio.Event()
+
+    @second.controller(Widget).reconciler
+    async def reconcile(_):
+        ran.set()
+
+    proxy.inject(Answer(403), lambda r: r.resource == "configmaps", times=None)
+    first, stop = candidate(client, namespace, "first"), asyncio.Event()
+    leading = asyncio.create_task(first.run(stop))
+    await eventually(lambda: first.is_leader)
+    async with running(second):
+        late = second.cache(ConfigMap)
+        stop.set()
+        await leading
+        await eventually(ran.is_set)
+        assert not late.synced
