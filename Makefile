@@ -62,3 +62,8 @@ test-example:
 	"$$scratch/venv/bin/pip" install --quiet --disable-pip-version-check --constraint constraints.txt \
 		"$$scratch"/*.whl pytest pytest-asyncio && \
 	cp -R examples "$$scratch" && cd "$$scratch/examples" && ../venv/bin/pytest
+
+# Installs a built wheel, and the last commit by its git URL, each into an empty environment.
+.PHONY: test-install
+test-install: setup
+	$(BIN)/python -m pytest tests/install

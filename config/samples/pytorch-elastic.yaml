@@ -75,6 +75,8 @@ spec:
               image: pytorch/pytorch:2.9.1-cuda12.8-cudnn9-runtime
               command: [torchrun, /code/train.py]
               env:
+                # With a shared store, torchrun hangs when a worker joins a running group.
+                - {name: TORCH_DISABLE_SHARE_RDZV_TCP_STORE, value: "1"}
                 - {name: STEPS, value: "1000"}
                 - {name: CHECKPOINTS, value: /checkpoints}
               volumeMounts:

@@ -1,7 +1,6 @@
 """A real etcd and kube-apiserver, private to whoever starts them."""
 
 import asyncio
-import base64
 import contextlib
 import json
 import secrets
@@ -137,8 +136,9 @@ class ControlPlane:
         server: str | None = None,
     ) -> Path:
         """Write a new kubeconfig. `user` is its entry of that name, by default the admin's."""
-        authority = base64.b64encode(self.certificates.authority.read_bytes()).decode()
-        cluster = {"server": server or self.url, "certificate-authority-data": authority}
+        # By path, since clients copy inline data to a temporary file that a kill leaves behind.
+        authority = str(self.certificates.authority)
+        cluster = {"server": server or self.url, "certificate-authority": authority}
         context = {"cluster": "envtest", "user": "envtest", "namespace": namespace}
         config = {
             "apiVersion": "v1",

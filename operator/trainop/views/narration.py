@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from trainop.views.report import Report
 from trainop.views.screen import failure_line
 from trainop.views.text import inert_line
+from trainop_api import WaitingReason
 
 
 def job_news(before: Report | None, after: Report) -> Iterator[str]:
@@ -15,7 +16,8 @@ def job_news(before: Report | None, after: Report) -> Iterator[str]:
     if after.state not in ("New", before and before.state):
         yield inert_line(f"{name}: {after.state}")
     reason_before = before and before.waiting and before.waiting.reason
-    if after.waiting and after.waiting.reason != reason_before:
+    # Every restart waits for its old pods to go, which is no news.
+    if after.waiting and after.waiting.reason not in (reason_before, WaitingReason.POD_TERMINATING):
         yield inert_line(f"{name} is waiting, {after.waiting.reason}: {after.waiting.message}")
         yield f"Try: {after.advice}"
 

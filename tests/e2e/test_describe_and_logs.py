@@ -1,0 +1,149 @@
+"""`describe` and `logs` against jobs that really run."""
+
+import json
+import os
+import re
+import sysconfig
+
+import pytest
+
+from kubeloop.envtest import Drop, FaultProxy, eventually
+from tests.support.local import by_rank, command, create, output_of, pod_specs, shell_job, trainop
+from trainop_api import PyTorchJob
+
+# The ranks take turns, so the order of their lines is known. Rank 2 then fails.
+TAKE_TURNS_AND_FAIL = r"""
+    for turn in $RANK $((RANK + 3)); do
+        until test -e $TURNS/$turn; do sleep 0.02; done
+        echo turn $turn; sleep 0.2; touch $TURNS/$((turn + 1))
+    done
+    test $RANK = 2 || exec sleep 300
+    printf '\033]0;title\007\033[2J[bold]Error:[/bold] no data\n'; exit 3
+"""
+INERT = r"\x1b]0;title\x07[bold]Error:[/bold] no data"
+
+
+@pytest.fixture
+def where(cluster, namespace):
+    return "-n", namespace, "--kubeconfig", cluster.kubeconfig
+
+
+@pytest.fixture(scope="module")
+async def failed(cluster, tmp_path_factory):
+    """The environment in which the job `mnist` has failed."""
+    turns = tmp_path_factory.mktemp("turns")
+    (turns / "0").touch()
+    job = shell_job(f"TURNS={turns}{TAKE_TURNS_AND_FAIL}", "mnist", workers=2)
+    await create(cluster.client, "default", job)
+
+    async def has_stopped():
+        pods = await cluster.control_plane.kubectl(
+            "get", "pods", "-l", "training.kubeflow.org/job-name=mnist", "-o=jsonpath={..phase}"
+        )
+        return pods.stdout.split() == ["Failed"] * 3
+
+    await eventually(has_stopped, 60)
+    return os.environ | {"KUBECONFIG": str(cluster.kubeconfig), "COLUMNS": "120"}
+
+
+async def test_describe_shows_the_state_the_ranks_the_failure_and_a_timeline(failed):
+    output = await output_of("describe", "mnist", env=failed)
+    assert output.startswith("PyTorchJob default/mnist  Failed")
+    assert re.search(r"^0 +mnist-master-0 +local +Stopped +0 +143", output, re.MULTILINE)
+    assert re.search(r"^2 +mnist-worker-1 +local +Failed +0 +3", output, re.MULTILINE)
+    assert "First failure  rank 2 (mnist-worker-1) on local: Error, exit code 3" in output
+    assert INERT in output
+    assert re.search(
+        r"(?s)Timeline.*PyTorchJobCreated.*SuccessfulCreatePod.*PyTorchJobFailed", output
+    )
+
+
+async def test_the_kubectl_plugin_prints_json(cluster, failed):
+    path = os.pathsep.join([sysconfig.get_path("scripts"), failed["PATH"]])
+    kubectl = cluster.control_plane.binaries.kubectl
+    words = ("trainop", "describe", "pytorchjobs/mnist", "-o", "json", "--context", "envtest")
+    async with command(kubectl, *words, env=failed | {"PATH": path}) as plugin:
+        report = json.loads(await plugin.exits(0))
+    assert (report["state"], report["failure"]["rank"], report["failure"]["exitCode"]) == (
+        "Failed",
+        2,
+        3,
+    )
+    assert [rank["state"] for rank in report["ranks"]] == ["Stopped", "Stopped", "Failed"]
+
+
+async def test_logs_are_interleaved_in_time_and_only_ever_text(failed):
+    turns = [f"[rank {turn % 3}] turn {turn}" for turn in range(6)]
+    output = await output_of("logs", "mnist", env=failed)
+    assert output.splitlines() == [*turns, f"[rank 2] {INERT}"]
+
+
+async def test_following_a_failed_job_exits_1_and_ranks_can_be_chosen(failed):
+    output = await output_of("logs", "mnist", "-f", "--rank=1", "--tail=1", env=failed, code=1)
+    assert by_rank(output) == {1: ["turn 4"]}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error"),
+    [
+        (["describe", "absent"], "there is no job absent in the namespace default"),
+        (["describe", "pod/mnist"], "pod is not a kind of job"),
+        (["logs", "mnist", "--rank=3"], "mnist has no rank 3: its last is 2"),
+        (["logs", "mnist", "--context=other"], "other"),
+    ],
+)
+async def test_a_mistake_gets_one_line(failed, arguments, error):
+    [line] = (await output_of(*arguments, env=failed, code=1)).splitlines()
+    assert line.startswith("error: ")
+    assert error in line
+
+
+@pytest.mark.parametrize("policy", ["OnFailure", "ExitCode"], ids=["in place", "as a new pod"])
+async def test_following_prints_each_line_once_across_restarts_and_failed_requests(
+    cluster, namespace, tmp_path, policy
+):
+    script = f"""
+        cd {tmp_path}; echo . >> runs; run=`wc -l < runs`
+        echo same; echo same; echo run $run begins
+        until test -e end-$run; do sleep 0.02; done
+        echo run $run ends; test $run = 2 || exit 130
+    """
+    await create(cluster.client, namespace, shell_job(script, workers=0, restart_policy=policy))
+
+    def follows():
+        return [request for request in proxy.requests if "follow" in request.query]
+
+    async with FaultProxy(cluster.control_plane) as proxy:
+        proxy.inject(Drop(), lambda request: "follow" in request.query, times=3)
+        where = ("-n", namespace, "--kubeconfig", proxy.kubeconfig)
+        async with trainop("logs", "job", "-f", *where) as logs:
+            await eventually(lambda: any(request.status == 200 for request in follows()))
+            (tmp_path / "end-1").touch()
+            await logs.prints("run 2 begins")
+            (tmp_path / "end-2").touch()
+            output = await logs.exits(0)
+
+    expected = [["same", "same", f"run {run} begins", f"run {run} ends"] for run in (1, 2)]
+    assert by_rank(output) == {0: expected[0] + expected[1]}
+    assert output.endswith("PyTorchJob job: Succeeded\n")
+
+
+async def test_watch_shows_what_holds_a_job_back_and_goes_on_to_its_end(client, namespace, where):
+    job = shell_job("true", workers=0)
+    pod_specs(job)[0]["containers"][0]["envFrom"] = [{"configMapRef": {"name": "late"}}]
+    await create(client, namespace, job)
+    async with trainop("describe", "job", "--watch", "-o", "json", *where) as watch:
+        await watch.prints("Create the ConfigMap")
+        late = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "late"}}
+        await create(client, namespace, late)
+        reports = [json.loads(line) for line in (await watch.exits(0)).splitlines()]
+    assert "ContainerConfigError" in [each.get("waiting", {}).get("reason") for each in reports]
+    assert reports[-1]["state"] == "Succeeded"
+
+
+async def test_following_ends_when_the_job_is_deleted(client, namespace, where):
+    await create(client, namespace, shell_job("echo up; exec sleep 300", workers=0))
+    async with trainop("logs", "job", "-f", *where) as logs:
+        await logs.prints("PyTorchJob job: Running")
+        await client.delete(PyTorchJob, "job", namespace)
+        assert (await logs.exits(1)).endswith("PyTorchJob job: Deleted\n")
