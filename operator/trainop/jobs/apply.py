@@ -21,6 +21,7 @@ from kubeloop import (
 from trainop.jobs.avoidance import nodes_to_avoid
 from trainop.jobs.blueprint import Blueprint, Replica
 from trainop.jobs.children import build_pod, build_service, replica_labels
+from trainop.jobs.claims import Claim, claim
 from trainop.jobs.cleanup import STOPPED_DEADLINE
 from trainop.jobs.companions import Companion
 from trainop.jobs.draft import Plan
@@ -128,27 +129,23 @@ class Writer:
         return [replica.name for replica in replicas if replica.name in made], absent
 
     async def _claim(self, job: Blueprint[Any], children: Owned[Any], replica: Replica) -> None:
-        """Make the existing object of the replica's name visible as the job's, or raise.
-
-        One that is the job's gets its labels back. One with the labels and no owner is adopted.
-        """
+        """Make the existing object of the replica's name visible as the job's, or raise."""
         model, labels = children.cache.model, replica_labels(job, replica)
         meta = (await self.client.get(model, replica.name, job.namespace)).metadata
-        owner, labelled = meta.controller, labels.items() <= meta.labels.items()
         patch: dict[str, Any] = {"resourceVersion": meta.resource_version}
-        if owner and owner.uid == job.stored.metadata.uid:
-            if labelled:
+        match claim(meta, job.stored.metadata.uid, labels):
+            case Claim.OURS:
                 return
-            patch["labels"] = labels
-        elif owner is None and labelled and not meta.deletion_timestamp:
-            await self._confirm_alive(job)
-            patch["ownerReferences"] = [job.stored.owner_reference()]
-        else:
-            holder = (
-                f"belongs to another {owner.kind} named {owner.name}" if owner else "is not ours"
-            )
-            noun = model.resource_type.kind.lower()
-            raise NameTaken(f"a {noun} of that name {holder}", code=409, reason="NameTaken")
+            case Claim.RELABEL:
+                patch["labels"] = labels
+            case Claim.ADOPT:
+                await self._confirm_alive(job)
+                patch["ownerReferences"] = [job.stored.owner_reference()]
+            case Claim.TAKEN:
+                owner, noun = meta.controller, model.resource_type.kind.lower()
+                whose = f"the {owner.kind} {owner.name} ({owner.uid})" if owner else "no job"
+                message = f"a {noun} of that name exists, and belongs to {whose}"
+                raise NameTaken(message, code=409, reason="NameTaken")
         await self.client.patch(
             model, replica.name, {"metadata": patch}, job.namespace, type="strategic"
         )

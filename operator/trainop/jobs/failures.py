@@ -14,6 +14,7 @@ from trainop.jobs.survey import Survey
 from trainop_api import Casualty, Failure, Incident
 
 INCIDENT_SECONDS = 2
+_SUDDEN_DEATHS = (135, 137, 139)  # SIGBUS, SIGKILL and SIGSEGV, none of which losing a peer causes
 
 
 def judge_failures(draft: Draft, found: Survey) -> None:
@@ -104,10 +105,20 @@ def _on_dead_nodes(draft: Draft, found: Survey) -> list[Casualty]:
 
 
 def _cause(draft: Draft, casualties: Sequence[Casualty]) -> Casualty:
+    """Return a disruption if there is one, else the earliest exit.
+
+    Kubelets report whole seconds, so a killed rank often ties with the peers that it took down.
+    """
     rank = {role: position for position, role in enumerate(draft.job.roles)}
     return min(
         casualties,
-        key=lambda c: (not c.disrupted, c.failure.time or draft.now, rank.get(c.role, 0), c.index),
+        key=lambda each: (
+            not each.disrupted,
+            each.failure.time or draft.now,
+            each.failure.exit_code not in _SUDDEN_DEATHS,
+            rank.get(each.role, 0),
+            each.index,
+        ),
     )
 
 
