@@ -3,10 +3,10 @@
 import os
 import random
 import types
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
-from typing import Any, Literal, Self, TypeAlias, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar, cast, overload
 from urllib.parse import quote
 
 from pydantic_core import from_json
@@ -21,6 +21,9 @@ from kubeloop.scope import current_scope
 from kubeloop.selectors import Fields, Selection, Selector
 from kubeloop.transport import Request, Transport
 from kubeloop.wire import Body, Undecodable
+
+if TYPE_CHECKING:
+    from kubeloop.writes import WriteLog
 
 R = TypeVar("R", bound=Resource)
 PatchType: TypeAlias = Literal["merge", "json", "strategic"]
@@ -231,9 +234,10 @@ class Client:
             "propagationPolicy": propagation,
         }
         request = Request("DELETE", wire.object_path(resource, key), body=wire.encode(options))
-        reply = await self._send_write(resource, key, request)
-        if scope := current_scope.get():
-            scope.writes.deleted(resource, key, wire.decode_deletion(reply), reply)
+        with _tracked(resource, key, request) as writes:
+            reply = await self.transport.send(request)
+            if writes:
+                writes.deleted(resource, key, wire.decode_deletion(reply), reply)
 
     async def request(
         self,
@@ -317,22 +321,26 @@ class Client:
         return manifest, self._key(model, name, namespace)
 
     async def _write(self, model: type[R], resource: ResourceType, key: Key, request: Request) -> R:
-        reply = await self._send_write(resource, key, request)
-        scope = current_scope.get()
-        try:
+        with _tracked(resource, key, request) as writes:
+            reply = await self.transport.send(request)
             obj = wire.decode(model, reply)
-        except Exception as error:
-            if scope:
-                scope.writes.failed(resource, key, error)
-            raise
-        if scope:
-            scope.writes.written(resource, key, obj.metadata, reply)
+            if writes:
+                writes.written(resource, key, obj.metadata, reply)
         return obj
 
-    async def _send_write(self, resource: ResourceType, key: Key, request: Request) -> bytes:
-        try:
-            return await self.transport.send(request)
-        except BaseException as error:
-            if request.sent and (scope := current_scope.get()):
-                scope.writes.failed(resource, key, error)
-            raise
+
+@contextmanager
+def _tracked(resource: ResourceType, key: Key, request: Request) -> Iterator["WriteLog | None"]:
+    """Yield the running reconcile's log, which hears of the write's start and of its failure."""
+    if (scope := current_scope.get()) is None:
+        yield None
+        return
+    scope.writes.begin()
+    try:
+        yield scope.writes
+    except BaseException as error:
+        if request.sent:
+            scope.writes.failed(resource, key, error)
+        raise
+    finally:
+        scope.writes.end()

@@ -76,6 +76,18 @@ class WriteLog:
         self._caches_of = caches_of
         self._expected: deque[_Expectation] = deque()
         self._in_doubt: dict[tuple[Cache[Any], Key], _Expectation] = {}
+        self._in_flight = 0
+        self._landed: asyncio.Event | None = None
+
+    def begin(self) -> None:
+        """Note the start of a write, which a failed `gather` lets outlive its reconcile."""
+        self._in_flight += 1
+
+    def end(self) -> None:
+        """Note that a write is over, and its outcome noted."""
+        self._in_flight -= 1
+        if self._landed and not self._in_flight:
+            self._landed.set()
 
     def written(self, resource: ResourceType, key: Key, meta: ObjectMeta, reply: bytes) -> None:
         """Note a write that the server answered with an object."""
@@ -114,14 +126,16 @@ class WriteLog:
 
     def visible(self) -> bool:
         """Tell whether the caches show every write."""
-        while self._expected and self._expected[0].met():
-            self._expected.popleft()
-        return not self._expected and not self._in_doubt
+        self._drop_met()
+        return not (self._in_flight or self._expected or self._in_doubt)
 
     async def catch_up(self) -> None:
         """Wait until the caches show every write."""
         while not self.visible():
-            if self._expected:
+            if self._in_flight:
+                self._landed = asyncio.Event()
+                await self._landed.wait()
+            elif self._expected:
                 await self._expected.popleft().wait()
             else:
                 _, expectation = self._in_doubt.popitem()
@@ -136,8 +150,13 @@ class WriteLog:
     def _expect(self, expectation: _Expectation) -> None:
         if expectation.version:
             self._in_doubt.pop((expectation.cache, expectation.key), None)
-        if not self.visible() or not expectation.met():  # In order: a create, then its delete.
-            self._expected.append(expectation)
+        self._expected.append(expectation)
+        self._drop_met()
+
+    def _drop_met(self) -> None:
+        """Go in order: the absence that a delete expects also holds before its create shows."""
+        while self._expected and self._expected[0].met():
+            self._expected.popleft()
 
     def _each_cache(self, resource: ResourceType, key: Key) -> Iterator[_Expectation]:
         for cache in self._caches_of(resource) if key.name else ():

@@ -4,7 +4,7 @@ import pydantic
 import pytest
 
 from kubeloop import Client, Key, Manager, Resource, watch
-from kubeloop.envtest import Answer, Drop, Expire, Hang, eventually, running
+from kubeloop.envtest import Answer, ControlPlane, Drop, Expire, Hang, eventually, running
 from tests.support.widgets import ConfigMap, Gadget, Widget, lists, named, names, watching
 
 
@@ -206,3 +206,15 @@ async def test_an_outage_is_ridden_out_with_back_off(manager, proxy, create):
             await eventually(lambda: outage.hits)
         await holds(cache, "a")
     assert outage.hits <= 3
+
+
+async def test_a_restart_of_the_api_server_is_ridden_out():
+    async with ControlPlane() as own:
+        await own.client.create(ConfigMap, named("a"))
+        manager = Manager(own.client, namespaces=["default"])
+        cache = manager.cache(ConfigMap)
+        async with running(manager):
+            await own.restart_api_server()
+            await own.kubectl("delete", "configmap", "a")
+            await own.kubectl("create", "configmap", "b")
+            await eventually(lambda: names(cache.all()) == ["b"], timeout=90)

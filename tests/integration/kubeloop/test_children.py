@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from kubeloop import AlreadyExists, Conflict, Manager, Requeue, Resource, writes
-from kubeloop.envtest import Hang, LoseReply, eventually, running
+from kubeloop.envtest import Answer, Delay, Hang, LoseReply, eventually, running
 from kubeloop.workers import Workers
 from tests.support.widgets import PART, ConfigMap, Widget, WidgetStatus, named, names, watching
 
@@ -77,6 +77,15 @@ async def test_a_create_whose_reply_is_lost_is_not_repeated(manager, proxy, clie
     async with running(manager):
         await eventually(lambda: ("a", 1) in counter.seen)
     assert (lost.hits, len(await client.list(ConfigMap, namespace))) == (1, 1)
+
+
+async def test_a_write_that_outlives_a_failed_reconcile_is_waited_for(manager, proxy, widget):
+    proxy.inject(Answer(422), lambda r: r.method == "POST")
+    proxy.inject(Delay(1), lambda r: r.method == "POST")
+    counter = Counter(manager)  # Its `gather` raises while the other creates go on.
+    async with running(manager):
+        await eventually(lambda: ("a", 3) in counter.seen)
+    assert [r.status for r in writes_of(proxy)] == [422, 201, 201, 201]
 
 
 async def test_a_silent_watch_that_owes_a_write_is_reopened(
