@@ -9,7 +9,7 @@ import yaml
 
 from kubeloop import Untyped
 from kubeloop.envtest import eventually
-from tools.generate import ROOT
+from tests.support.local import SAMPLES, pod_specs
 from trainop.cli.flags import LEASE
 from trainop.jobs.names import JOB_NAME
 from trainop_api import PyTorchJob
@@ -55,7 +55,7 @@ class Cluster:
 
     def sample(self, name):
         """Return a sample's documents, with the training image. The job is the last."""
-        documents = list(yaml.safe_load_all((ROOT / "config/samples" / name).read_text()))
+        documents = list(yaml.safe_load_all((SAMPLES / name).read_text()))
         for spec in pod_specs(documents[-1]):
             for container in spec["containers"]:
                 container["image"] = self.training_image
@@ -92,7 +92,3 @@ class Cluster:
 
         names = await eventually(ended, PATIENCE)
         return {n: await self.kubectl("logs", "-n", namespace, n, "-c", "pytorch") for n in names}
-
-
-def pod_specs(job):
-    return [role["template"]["spec"] for role in job["spec"]["pytorchReplicaSpecs"].values()]

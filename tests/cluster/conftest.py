@@ -11,7 +11,7 @@ import pytest
 
 from kubeloop import Client
 from tests.cluster.cluster import HOME, Cluster
-from tools.generate import ROOT
+from tests.support.docs import ROOT
 
 
 def setting(name):

@@ -4,7 +4,9 @@ import re
 import pytest
 
 from kubeloop.envtest import eventually
-from tests.cluster.cluster import HOME, PATIENCE, Pod, pod_specs
+from tests.cluster.cluster import HOME, PATIENCE, Pod
+from tests.support.jobs import pytorch_job, role
+from tests.support.local import pod_specs
 
 pytestmark = pytest.mark.timeout(4 * PATIENCE)
 
@@ -39,18 +41,11 @@ raise RuntimeError("the worker gives up")
 
 
 def job_of(cluster, **scripts):
-    def role(script):
-        command = ["python", "-c", script]
-        container = {"name": "pytorch", "image": cluster.training_image, "command": command}
-        spec = {"containers": [container], "terminationGracePeriodSeconds": 1}
-        return {"restartPolicy": "Never", "template": {"spec": spec}}
+    def running(script):
+        container = {"image": cluster.training_image, "command": ["python", "-c", script]}
+        return role(restart="Never", container=container, terminationGracePeriodSeconds=1)
 
-    return {
-        "apiVersion": "kubeflow.org/v1",
-        "kind": "PyTorchJob",
-        "metadata": {"name": "job"},
-        "spec": {"pytorchReplicaSpecs": {name: role(text) for name, text in scripts.items()}},
-    }
+    return pytorch_job("job", roles={name: running(script) for name, script in scripts.items()})
 
 
 def final_weights(logs):

@@ -58,6 +58,7 @@ class Operator:
         self.metrics_port = metrics_port
         self.health_port = health_port
         self.process = None
+        self.token = None
 
     @property
     def log(self):
@@ -109,6 +110,12 @@ class Operator:
         """Wait until it ends."""
         return await asyncio.wait_for(self.process.wait(), 90)
 
+    async def sole_error(self):
+        """Wait until it fails, and return the one line that it printed."""
+        assert await self.exit_code() == 1
+        [line] = self.log.splitlines()
+        return json.loads(line)["msg"]
+
     async def probe(self, path):
         """Return the status code of `/readyz` or `/healthz`, or None if nothing listens."""
         try:
@@ -138,6 +145,7 @@ async def run_operator(control_plane, *flags, proxy=None, env=None, rights=None,
         user={"token": token}, namespace=HOME, server=proxy.url if proxy else None
     )
     async with run_operator_with(kubeconfig, *flags, env=env, wait=wait) as operator:
+        operator.token = token
         yield operator
     if rights is None:
         refusal = _MISSING_RIGHT.search(operator.log)
@@ -162,7 +170,8 @@ async def run_operator_with(kubeconfig, *flags, env=None, wait=True):
             yield operator
         finally:
             await operator.kill()
-            print("The operator's log ends:", *operator.log.splitlines()[-60:], sep="\n")
+            if "PYTEST_CURRENT_TEST" in os.environ:
+                print("The operator's log ends:", *operator.log.splitlines()[-60:], sep="\n")
 
 
 async def generated_roles(*flags, env=None):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from kubeloop import Manager
@@ -14,9 +15,9 @@ from trainop.kinds import KindError, all_kinds, select_kinds
 from trainop.kinds.master_wait import MasterWait, TemplateError
 from trainop.metrics import JobMetrics
 from trainop.scheduling import Scheduling
-from trainop_api import RunPolicy, RunPolicyDefaults
+from trainop_api import Job, RunPolicy, RunPolicyDefaults
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("trainop")
 
 
 def chosen_kinds(options: Options) -> list[Kind[Any]]:
@@ -63,8 +64,15 @@ def assemble(manager: Manager, options: Options, settings: Settings) -> Callable
         workers = options.controller_threads
         jobs = add_job_controller(manager, kind, settings, scheduling.attach, workers)
         metrics.watch(kind, jobs.cache)
+        jobs.cache.on_change(partial(_log_state, manager, kind))
 
     return serve
+
+
+def _log_state(manager: Manager, kind: Kind[Any], old: Job | None, new: Job | None) -> None:
+    if old and new and manager.is_leader and new.status.state not in ("", old.status.state):
+        about = {"controller": kind.controller_name, "key": str(new.key)}
+        log.info("%s is %s", kind.name, new.status.state, extra=about)
 
 
 def _knows(name: str) -> bool:

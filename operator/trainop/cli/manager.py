@@ -14,7 +14,7 @@ from trainop.cli.flags import Options, parse
 from trainop.cli.register import register
 from trainop.jobs import Kind, Settings
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("trainop")
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -48,9 +48,12 @@ async def _serve(
         )
         add = assemble(manager, options, settings)
 
+        async def announce(kind: Kind[Any]) -> None:
+            log.info("Serving %s in %s", kind.name, options.namespace or "all namespaces")
+
         def serve(kind: Kind[Any]) -> None:
             add(kind)
-            log.info("Serving %s in %s", kind.name, options.namespace or "all namespaces")
+            manager.task(partial(announce, kind), leader_only=False)
 
         for kind in kinds:
             manager.when_served(kind.model, partial(serve, kind))

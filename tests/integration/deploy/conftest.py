@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from kubeloop.envtest import ControlPlane
+from kubeloop.envtest import ControlPlane, FaultProxy
+from tests.support.docs import ROOT
 from tests.support.helm import find_helm
-
-ROOT = Path(__file__).parents[3]
 
 
 @pytest.fixture(scope="module")
@@ -20,17 +19,23 @@ async def own_cluster():
 
 
 @pytest.fixture
-async def shell(own_cluster, tmp_path):
-    """Runs commands as the admin of `own_cluster`, in a folder that looks like a checkout."""
-    (tmp_path / "config").symlink_to(ROOT / "config")
-    programs = [own_cluster.binaries.folder, Path(sys.executable).parent]
+async def proxy(control_plane):
+    async with FaultProxy(control_plane) as started:
+        yield started
 
-    async def run(script, check=True):
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs commands as a control plane's admin, in a folder that looks like a checkout."""
+    (tmp_path / "config").symlink_to(ROOT / "config")
+
+    async def run(cluster, script, check=True):
+        programs = [cluster.binaries.folder, Path(sys.executable).parent]
         extra = [(await find_helm()).parent] if "helm " in script else []
         env = {
             "PATH": os.pathsep.join(map(str, [*extra, *programs, os.defpath])),
-            "HOME": str(own_cluster.folder),
-            "KUBECONFIG": str(own_cluster.kubeconfig),
+            "HOME": str(cluster.folder),
+            "KUBECONFIG": str(cluster.kubeconfig),
         }
         command = ["bash", "-euo", "pipefail", "-c", script]
         done = await asyncio.to_thread(

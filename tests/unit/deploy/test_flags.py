@@ -1,9 +1,11 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.support.docs import ROOT
 from trainop.cli import CommandError, main
 from trainop.cli.assembly import chosen_kinds, job_settings
 from trainop.cli.flags import IGNORED, LEASE, Options, parse
@@ -181,3 +183,11 @@ def test_the_manager_loads_nothing_of_the_terminal_or_the_local_cluster():
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "trainop.jobs.controller" in loaded
     assert not loaded & {"rich", "kubeloop.envtest", "trainop.local", "psutil", "rattler"}
+
+
+def test_the_manual_and_the_help_name_the_same_flags(capsys):
+    with pytest.raises(SystemExit):
+        parse(["-h"])
+    in_help = set(re.findall(r"(?:^  |, )(--[\w-]+)", capsys.readouterr().out, re.MULTILINE))
+    section = (ROOT / "docs/operating.md").read_text().split("\n## ")[1]
+    assert set(re.findall(r"`(--[\w-]+)", section)) == in_help - {"--help"}
