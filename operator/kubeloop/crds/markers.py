@@ -100,6 +100,7 @@ class ShortName:
 
 
 Marker = Rule | Keywords | SchemaOf | Column | Scale | ShortName
+"""Anything that `crd_markers()` may return."""
 
 
 @functools.cache

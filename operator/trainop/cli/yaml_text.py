@@ -67,7 +67,7 @@ def parse(content: bytes) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise ValueError(f"{place}not valid YAML: {error.problem}") from None
+        raise ValueError(f"{place}not valid YAML: {error.problem}{_odd_space(text)}") from None
     except yaml.YAMLError as error:
         raise ValueError(f"not valid YAML: {str(error).splitlines()[0]}") from None
     except RecursionError:
@@ -78,6 +78,15 @@ def write(documents: Iterable[Any], stream: TextIO, *, compact: bool = False) ->
     """Write documents one by one. `compact` puts each innermost list or mapping on one line."""
     style = None if compact else False
     yaml.dump_all(documents, stream, _Dumper, sort_keys=False, default_flow_style=style, width=100)
+
+
+def _odd_space(text: str) -> str:
+    """Point at a character that looks like a space in an editor, and is none to YAML."""
+    if not (found := re.search(r"(?m)^ *\t|\xa0", text)):
+        return ""
+    name = "a tab" if found[0].endswith("\t") else "a no-break space"
+    line = text.count("\n", 0, found.start()) + 1
+    return f" (line {line} has {name}: use plain spaces)"
 
 
 def _is_json(text: str) -> bool:

@@ -16,7 +16,13 @@ from kubeloop.envtest import ControlPlane, eventually
 from tests.support.crds import EXAMPLES, REFUSED_UPSTREAM, needs_upstream
 from tests.support.rules import ROLES, edited, job
 from tools.generate import ROOT
+from trainop.cli import yaml_text
 from trainop_api import PyTorchJob
+
+
+def by_name(text):
+    documents = yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return {each["metadata"]["name"]: each for each in documents}
 
 
 async def test_plain_kubectl_apply_installs_them_on_a_fresh_cluster_with_no_warning():
@@ -24,8 +30,8 @@ async def test_plain_kubectl_apply_installs_them_on_a_fresh_cluster_with_no_warn
     async with ControlPlane() as fresh:
         first = await fresh.kubectl("apply", "-f", "-", input=printed)
         assert (first.stdout.count(" created\n"), first.stderr) == (6, "")
-        again = await fresh.kubectl("apply", "-k", ROOT / "config/crd")
-        assert (again.stdout.count(" unchanged\n"), again.stderr) == (6, "")
+        built = await fresh.kubectl("kustomize", ROOT / "config/crd")
+        assert by_name(built.stdout) == by_name(printed)
         edl = await fresh.kubectl(
             "apply", "-f", ROOT / "config/crd/paddlepaddle.org_trainingjobs.yaml"
         )
@@ -216,3 +222,20 @@ async def test_versions_scale_columns_and_short_name(control_plane, client, gadg
         *("NAME", "SIZE"),
         *("old", "3"),
     ]
+
+
+async def test_yaml_means_here_what_it_means_to_kubectl(control_plane, gadgets):
+    scalars = (
+        "1:30, 2026-01-01, 1e3, n, Off, 0o17, 010, 08, 0x1F, 1_000, =, 1.50, .5, 1.0, '1', 1.2.3"
+    )
+    text = f"""
+        apiVersion: schema.example.com/v1
+        kind: Gadget
+        metadata: {{name: scalars}}
+        spec: {{anything: [{scalars}, &a {{2: x, on: x}}, {{<<: *a, b: c}}]}}
+    """
+    read = await control_plane.kubectl("create", "--dry-run=server", "-ojson", "-f-", input=text)
+    (ours,) = yaml_text.parse(text.encode())
+    assert json.dumps(ours["spec"]["anything"], sort_keys=True) == json.dumps(
+        json.loads(read.stdout)["spec"]["anything"], sort_keys=True
+    )

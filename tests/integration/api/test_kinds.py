@@ -1,11 +1,10 @@
 """Every kind under the real operator, with the tests playing the kubelet."""
 
-import json
-
 import pytest
 
-from kubeloop import Untyped
 from kubeloop.envtest import ControlPlane, FaultProxy, eventually
+from tests.support.cluster import Cluster
+from tests.support.jobs import container, exited, running
 from tests.support.operator import run_operator
 from tests.support.rules import FAILURE, KINDS, edited, job
 from trainop.cli.crd import definition
@@ -13,15 +12,6 @@ from trainop_api import GenericJob, JAXJob, PaddleJob, PyTorchJob, TFJob, Traini
 
 KUBEFLOW_KINDS = [TFJob, PaddleJob, XGBoostJob, JAXJob, GenericJob]
 ELASTIC = {"spec.fault_tolerant": True, "spec.trainer.max-instance": 4}
-
-
-class Pod(Untyped, plural="pods"): ...
-
-
-class Service(Untyped, plural="services"): ...
-
-
-class Event(Untyped, plural="events"): ...
 
 
 @pytest.fixture(scope="module")
@@ -32,64 +22,52 @@ async def proxy(control_plane, crds):
         yield proxy
 
 
-class Run:
-    """One job named `j`."""
+class Run(Cluster):
+    """The job named `j` of one kind. Pods go by their names without the job's."""
 
     def __init__(self, client, namespace, model):
-        self.client, self.namespace, self.model = client, namespace, model
-
-    async def children(self, model=Pod):
-        found = await self.client.list(model, self.namespace)
-        mine = (each for each in found if each.metadata.controller.kind == self.model.__name__)
-        return {each.metadata.name.removeprefix("j-"): each for each in mine}
+        resource = model.resource_type
+        super().__init__(client, namespace, resource.plural, resource.api_version)
+        self.model = model
 
     async def has_pods(self, *names):
-        async def check():
-            found = await self.children()
-            assert sorted(found) == sorted(names)
-            return found or True
-
-        return await eventually(check)
+        pods = {name[2:]: pod for name, pod in (await self.wait_pods(len(names))).items()}
+        assert sorted(pods) == sorted(names)
+        return pods
 
     async def reports(self, **expected):
-        async def check():
-            status = (await self.client.get(self.model, "j", self.namespace)).status
-            assert {name: getattr(status, name) for name in expected} == expected, status
-            return status
+        def read(status):
+            return self.model.model_validate({"status": status}).status
 
-        return await eventually(check)
+        def matches(status):
+            return all(getattr(read(status), name) == value for name, value in expected.items())
 
-    async def edit(self, changes, **options):
-        await self.client.patch(self.model, "j", edited({}, changes), self.namespace, **options)
+        return read(await self.until(matches))
 
     async def start(self, *names):
         for name in names:
-            await self._set(name, "Running", {"running": {}})
+            await self.report(f"j-{name}", running(container(await self._main(name))))
 
     async def end(self, name, code=0):
-        await self._set(name, "Failed" if code else "Succeeded", {"terminated": {"exitCode": code}})
+        await self.report(f"j-{name}", exited(code, await self._main(name)))
 
-    async def is_replaced(self, name, pod):
-        async def check():
-            return (await self.children()).get(name, pod).metadata.uid != pod.metadata.uid
-
-        await eventually(check)
-
-    async def _set(self, name, phase, state):
-        pod = await eventually(lambda: self.client.get(Pod, f"j-{name}", self.namespace))
-        common = {"state": state, "image": "i", "imageID": "", "restartCount": 0, "ready": False}
-        containers = [{"name": each["name"], **common} for each in pod["spec"]["containers"]]
-        patch = {"status": {"phase": phase, "containerStatuses": containers}}
-        await self.client.patch(Pod, f"j-{name}", patch, self.namespace, subresource="status")
+    async def _main(self, name):
+        pod = await eventually(lambda: self.call("GET", f"{self.core}/pods/j-{name}"))
+        return pod["spec"]["containers"][0]["name"]
 
 
 @pytest.fixture
-def submit(proxy, client, namespace):
+async def submit(proxy, client, namespace):
+    runs = []
+
     async def create(model, changes=(), **options):
         await client.create(model, edited(job(model, **options), dict(changes)), namespace)
-        return Run(client, namespace, model)
+        runs.append(Run(client, namespace, model))
+        return runs[-1]
 
-    return create
+    yield create
+    for run in runs:
+        await run.clear()
 
 
 def usual_pods(model):
@@ -109,16 +87,16 @@ def usual_pods(model):
 async def test_a_job_runs_is_suspended_and_resumed_and_succeeds(submit, namespace, model, message):
     run, names = await submit(model), usual_pods(model)
     pods = await run.has_pods(*names)
-    assert sorted(await run.children(Service)) == names
-    controller = pods["worker-0"].metadata.labels["training.kubeflow.org/operator-name"]
+    assert sorted(await run.wait_services(len(names))) == [f"j-{name}" for name in names]
+    controller = pods["worker-0"]["metadata"]["labels"]["training.kubeflow.org/operator-name"]
     assert controller == f"{model.__name__.lower()}-controller"
     await run.start(*names)
     await run.reports(state="Running")
 
-    await run.edit({"spec.runPolicy.suspend": True})
+    await run.edit({"runPolicy": {"suspend": True}})
     await run.has_pods()
     await run.reports(state="Suspended")
-    await run.edit({"spec.runPolicy.suspend": False})
+    await run.edit({"runPolicy": {"suspend": False}})
     for name in names:
         await run.end(name)
     ending = (await run.reports(state="Succeeded")).ending
@@ -135,8 +113,8 @@ async def test_every_kind_restarts_as_a_gang(submit, model):
     first = await run.has_pods(*usual_pods(model))
     for name in reversed(first):
         await run.end(name, 3)
-    for name, pod in first.items():
-        await run.is_replaced(name, pod)
+    for pod in first.values():
+        await run.wait_replaced(pod)
     assert (await run.reports(restarts=1)).last_failure.exit_code == 3
 
 
@@ -160,40 +138,40 @@ async def test_a_tensorflow_job_outlives_a_dynamic_worker(submit):
     await run.reports(state="Running", ready="2/3")
     await run.end("chief-0")
     assert (await run.reports(state="Succeeded")).replica_statuses["Worker"].failed == 1
-    assert (await run.children())["worker-1"].metadata.uid == pods["worker-1"].metadata.uid
+    assert (await run.uids())["j-worker-1"] == pods["worker-1"]["metadata"]["uid"]
 
 
 async def test_an_xgboost_pod_that_may_restart_does_not_fail_the_job(submit):
     run = await submit(XGBoostJob, {"spec.xgbReplicaSpecs.Worker.restartPolicy": "OnFailure"})
     pods = await run.has_pods(*usual_pods(XGBoostJob))
     await run.end("worker-0", 1)
-    await run.is_replaced("worker-0", pods["worker-0"])
+    await run.wait_replaced(pods["worker-0"])
     await run.start(*pods)
     await run.reports(state="Running", restarts=1)
 
 
-async def test_jobs_of_two_kinds_with_one_name_leave_each_other_alone(submit, client, namespace):
+async def test_jobs_of_two_kinds_with_one_name_leave_each_other_alone(submit):
+    async def owners():
+        children = [*(await first.pods()).values(), *(await first.services()).values()]
+        return [(c["metadata"]["uid"], c["metadata"]["ownerReferences"]) for c in children]
+
     first = await submit(JAXJob, roles={"Worker": 1})
-    pods = await first.has_pods("worker-0")
-    services = await first.children(Service)
     await first.start("worker-0")
+    await first.wait_services(1)
+    before = await owners()
 
     second = await submit(TFJob, {"spec.runPolicy.cleanPodPolicy": "All"}, roles={"Worker": 1})
-
-    async def waits():
-        waiting = (await client.get(TFJob, "j", namespace)).status.waiting
-        return waiting and waiting.reason == "NameTaken"
-
-    await eventually(waits)
+    await second.wait_waiting("NameTaken")
     await first.end("worker-0")
     await first.reports(state="Succeeded")
-    await second.edit({"spec.runPolicy.activeDeadlineSeconds": 0})
-    await second.reports(state="Failed")
+    # Its TTL ends it only after its clean-up, which must spare the other job's objects.
+    await second.edit({"runPolicy": {"activeDeadlineSeconds": 0, "ttlSecondsAfterFinished": 0}})
 
-    for model, before in ((Pod, pods), (Service, services)):
-        after = await first.children(model)
-        assert after["worker-0"].metadata.uid == before["worker-0"].metadata.uid
-        assert await second.children(model) == {}
+    async def is_gone():
+        return not (await second.call("GET", second.jobs))["items"]
+
+    await eventually(is_gone)
+    assert await owners() == before
 
 
 async def test_all_kinds_share_one_pod_watch_and_one_service_watch(proxy):
@@ -205,34 +183,29 @@ async def test_all_kinds_share_one_pod_watch_and_one_service_watch(proxy):
     assert await eventually(watched) == ["pods", "services"]
 
 
-async def test_a_training_job_goes_through_its_phases(submit, client, namespace):
+async def test_a_training_job_goes_through_its_phases(submit):
     run = await submit(TrainingJob, ELASTIC)
     pods = await run.has_pods("master-0", "pserver-0", "trainer-0", "trainer-1")
     await run.reports(phase="creating")
-    assert await run.children(Service) == {}
+    assert await run.services() == {}
     await run.start(*pods)
     await run.reports(phase="running", reason="all pods are running", state="Running")
 
-    await run.edit({"spec.replicas": 3}, subresource="scale")
+    await run.scale(3)
     await run.reports(phase="scaling", reason="need scale")
     await run.start("trainer-2")
     await run.reports(phase="running")
-    path = f"/apis/paddlepaddle.org/v1/namespaces/{namespace}/trainingjobs/j/scale"
-    assert json.loads(await client.request("GET", path))["status"]["replicas"] == 3
+    assert (await run.call("GET", f"{run.jobs}/j/scale"))["status"]["replicas"] == 3
 
     await run.end("trainer-0", 137)
-    await run.is_replaced("trainer-0", pods["trainer-0"])
+    await run.wait_replaced(pods["trainer-0"])
     await run.end("trainer-0")
     await run.end("trainer-1")
     await run.reports(phase="running", ready="3/5")
     await run.end("trainer-2", 1)
     await run.reports(phase="succeeded", reason="all trainer instances have done")
 
-    async def farewells():
-        events = await client.list(Event, namespace)
-        return [each["message"] for each in events if each["reason"] == "Terminated"]
-
-    assert await eventually(farewells) == ["All pods kept"]
+    assert (await run.wait_event("Terminated"))["message"] == "All pods kept"
 
 
 async def test_a_fault_tolerant_training_job_fails_with_its_last_trainer(submit):

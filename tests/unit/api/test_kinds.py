@@ -7,7 +7,15 @@ import pytest
 from tests.support.rules import KINDS, edited, job
 from trainop.jobs import Blueprint, Settings, Tally, build_pod
 from trainop.kinds import select_kinds
-from trainop_api import GenericJob, JAXJob, PaddleJob, TFJob, TrainingJob, XGBoostJob
+from trainop_api import (
+    GenericJob,
+    JAXJob,
+    PaddleJob,
+    RunPolicyDefaults,
+    TFJob,
+    TrainingJob,
+    XGBoostJob,
+)
 
 LEADER = "training.kubeflow.org/job-role"
 
@@ -300,3 +308,10 @@ def test_who_ends_a_training_job():
     assert succeeds(plan, Trainer=[1], abandoned=1)
     assert not succeeds(plan, Trainer=[1], PServer=[0], Master=[0])
     assert not succeeds(plan, abandoned=2)
+
+
+def test_a_training_job_tells_of_the_administrators_clean_up():
+    plain = blueprint(TrainingJob)
+    cleaned = Blueprint(plain.kind, plain.stored, RunPolicyDefaults(clean_pod_policy="All"))
+    said = [event.message for plan in (plain, cleaned) for event in plan.kind.parting_events(plan)]
+    assert said == ["All pods kept", "All pods cleaned"]

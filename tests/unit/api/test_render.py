@@ -138,6 +138,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for 
         ("just words", "must be a mapping"),
         ("a: b", "apiVersion: is required"),
         ("a:\n\t- b", "line 2, column 1: not valid YAML"),
+        ("a:\n\t- b", "line 2 has a tab"),
+        ("a: b\nc:\xa0d\ne: f", "line 2 has a no-break space"),
         ("a: 1\nb: 2\na: 3", "line 3, column 1: not valid YAML: the key a is given twice"),
         ("a: !!python/name:os.system", "not valid YAML"),
         ("a: !!binary YQ==", "has no JSON form"),
@@ -147,7 +149,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for 
         (b"a: \xe9", "not UTF-8"),
         (f"{TEXT}---\n{TEXT}", "document 2: metadata.name: an earlier PyTorchJob is also named j"),
     ],
-    ids=range(13),
+    ids=lambda value: ascii(value[:30]),
 )
 def test_a_bad_file_gets_its_name_and_a_reason(file, render, content, reason):
     code, printed, err = render(file(content))
