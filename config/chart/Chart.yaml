@@ -4,3 +4,4 @@ description: A Kubernetes operator for distributed training
 type: application
 version: 0.1.0
 appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

@@ -34,7 +34,7 @@ monitoring:
 resources:
   requests:
     cpu: 100m
-    memory: 192Mi
+    memory: 128Mi
 
 podAnnotations: {}
 priorityClassName: ""

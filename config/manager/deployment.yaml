@@ -61,7 +61,7 @@ spec:
           resources:
             requests:
               cpu: 100m
-              memory: 192Mi
+              memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
