@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import shlex
 import sysconfig
 
 import pytest
 
 from kubeloop.envtest import Drop, FaultProxy, eventually
+from tests.support.docs import blocks
 from tests.support.local import by_rank, command, create, output_of, pod_specs, shell_job, trainop
 from trainop_api import PyTorchJob
 
@@ -58,18 +60,36 @@ async def test_describe_shows_the_state_the_ranks_the_failure_and_a_timeline(fai
     )
 
 
-async def test_the_kubectl_plugin_prints_json(cluster, failed):
-    path = os.pathsep.join([sysconfig.get_path("scripts"), failed["PATH"]])
-    kubectl = cluster.control_plane.binaries.kubectl
-    words = ("trainop", "describe", "pytorchjobs/mnist", "-o", "json", "--context", "envtest")
-    async with command(kubectl, *words, env=failed | {"PATH": path}) as plugin:
-        report = json.loads(await plugin.exits(0))
-    assert (report["state"], report["failure"]["rank"], report["failure"]["exitCode"]) == (
-        "Failed",
-        2,
-        3,
-    )
+async def test_the_documented_commands_work_as_a_kubectl_plugin_and_as_a_script(cluster, failed):
+    folders = [sysconfig.get_path("scripts"), str(cluster.control_plane.binaries.folder)]
+    env = failed | {"PATH": os.pathsep.join([*folders, failed["PATH"]])}
+    outputs = []
+    for line in blocks("docs/command-line.md", "sh")[0].splitlines():
+        async with command(*shlex.split(line), env=env) as started:
+            outputs.append(await started.exits(0))
+
+    plugin, as_json, logs = outputs
+    assert plugin.startswith("PyTorchJob default/mnist  Failed")
+    report = json.loads(as_json)
+    assert report["state"] == "Failed"
+    assert (report["failure"]["rank"], report["failure"]["exitCode"]) == (2, 3)
     assert [rank["state"] for rank in report["ranks"]] == ["Stopped", "Stopped", "Failed"]
+    assert list(by_rank(logs)) == [2]
+
+
+async def test_a_user_who_may_not_read_events_or_other_kinds_still_gets_an_answer(cluster, failed):
+    plane = cluster.control_plane
+    resources = "--resource=pytorchjobs.kubeflow.org,pods"
+    await plane.kubectl("create", "role", "viewer", "--verb=get,list", resources)
+    account = "--serviceaccount=default:viewer"
+    await plane.kubectl("create", "rolebinding", "viewer", "--role=viewer", account)
+    viewer = ("--kubeconfig", await plane.service_account_kubeconfig("viewer", "default"))
+
+    output = await output_of("describe", "mnist", *viewer)
+    assert "PyTorchJobFailed" in output
+    assert "SuccessfulCreatePod" not in output
+    [line] = (await output_of("logs", "mnist", *viewer, code=1)).splitlines()
+    assert 'cannot get resource "pods/log"' in line
 
 
 async def test_logs_are_interleaved_in_time_and_only_ever_text(failed):

@@ -1,13 +1,19 @@
 """The two samples, trained for real by `run`."""
 
+import shlex
+
 import pytest
 
-from tests.support.local import SAMPLES, by_rank, output_of, values
+from tests.support.docs import ROOT, blocks
+from tests.support.local import by_rank, output_of, values
+
+DOCUMENTED = blocks("docs/running-locally.md", "sh")[0].splitlines()
 
 
-@pytest.mark.parametrize("name", ["ddp", "torchrun"])
-async def test_the_loss_falls_and_the_ranks_end_with_equal_weights(name, tmp_path):
-    output = await output_of("run", SAMPLES / f"pytorch-{name}.yaml", cwd=tmp_path)
+@pytest.mark.parametrize(("name", "line"), [*zip(["ddp", "torchrun"], DOCUMENTED, strict=True)])
+async def test_the_loss_falls_and_the_ranks_end_with_equal_weights(name, line, tmp_path):
+    *arguments, file = shlex.split(line.removeprefix("python -m operator "))
+    output = await output_of(*arguments, ROOT / file, cwd=tmp_path)
 
     ranks = by_rank(output)
     assert sorted(ranks) == [0, 1, 2]

@@ -20,7 +20,6 @@ from trainop.views.tracker import Tracker
 
 _REFRESH_SECONDS = 0.1
 _TABLE_ROWS = 8
-_WITHOUT_TIMELINE = screen.USUAL._replace(timeline=0)
 
 
 class RunDisplay:
@@ -59,13 +58,16 @@ class RunDisplay:
     def conclude(self) -> None:
         """Replace the live table with each job's description, for good."""
         self.refresh()
-        trackers, self._trackers, self._step = self._trackers, {}, ""
-        self._live.update(Group())
+        self._live.stop()
+        trackers, self._trackers = self._trackers, {}
         for tracker in trackers.values():
             final = tracker.report()
+            # Advice on an ended job names commands for a cluster that is about to go.
             final = final if final.waiting else final.model_copy(update={"advice": None})
+            detail = screen.USUAL._replace(timeline=0)
+            detail = detail._replace(traceback=0) if tracker.succeeded else detail
             self._terminal.line()
-            self._terminal.print(screen.description(final, datetime.now(UTC), _WITHOUT_TIMELINE))
+            self._terminal.print(screen.description(final, datetime.now(UTC), detail))
 
     def refresh(self) -> None:
         if not self._trackers:

@@ -131,7 +131,8 @@ def _explanation(report: Report, now: datetime, detail: Detail) -> Iterator[Rend
 
 def _failure(failure: RankedFailure, detail: Detail) -> RenderableType:
     title = Text.assemble(("First failure", "bold red"), "  ", failure_line(failure))
-    lines = inert_lines(failure.message)[-detail.traceback :] if failure.message else []
+    lines = inert_lines(failure.message) if failure.message and detail.traceback else []
+    lines = lines[-detail.traceback :]
     return Group(
         title,
         *(Padding(_text(line, wrap=detail.wrap), (0, 0, 0, 2), expand=False) for line in lines),

@@ -18,6 +18,7 @@ class StoredEvent(Resource, plural="events", kind="Event"):
     reason: str = ""
     message: str = ""
     count: int | None = None
+    first_timestamp: datetime | None = None
     last_timestamp: datetime | None = None
 
 
@@ -27,39 +28,48 @@ class Moment(Model):
     message: str
     warning: bool = False
     count: int = 1
+    """How often it happened since it was last listed."""
 
 
 def timeline(job: Job, events: Iterable[StoredEvent]) -> list[Moment]:
     """Return the moments, oldest first."""
-    # Times are in whole seconds. Within one, the order of writing is that of resource versions.
-    ordered = sorted(events, key=lambda e: e.metadata.resource_version.zfill(20))
-    told = [moment for event in ordered if (moment := _of_event(event))]
-    known = {(moment.reason, moment.message) for moment in told}
-    untold = [each for each in _of_conditions(job) if (each.reason, each.message) not in known]
-    first = [each for each in untold if each.reason.endswith("Created")]
-    moments = [*first, *told, *(each for each in untold if each not in first)]
-    return _folded(sorted(moments, key=lambda moment: moment.time))
+    # Times are in whole seconds. Within one, resource versions give the order of writing.
+    written = sorted(events, key=lambda event: event.metadata.resource_version.zfill(20))
+    written = [event for event in written if event.reason not in _NOISE]
+    told = [*filter(None, map(_first_of_several, written)), *filter(None, map(_latest, written))]
+    for condition in _of_conditions(job):
+        alike = (each for each in told if each.reason == condition.reason)
+        if not any(each.message.startswith(condition.message) for each in alike):
+            told.insert(0 if condition.reason.endswith("Created") else len(told), condition)
+    return _folded(sorted(told, key=lambda moment: moment.time))
 
 
-def _of_event(event: StoredEvent) -> Moment | None:
+def _first_of_several(event: StoredEvent) -> Moment | None:
+    repeats = (event.count or 1) > 1
+    return _moment(event, event.first_timestamp, 1) if repeats else None
+
+
+def _latest(event: StoredEvent) -> Moment | None:
     time = event.last_timestamp or event.metadata.creation_timestamp
-    if time is None or event.reason in _NOISE:
+    return _moment(event, time, max((event.count or 1) - bool(event.first_timestamp), 1))
+
+
+def _moment(event: StoredEvent, time: datetime | None, count: int) -> Moment | None:
+    if time is None:
         return None
+    warning = event.type == "Warning"
     return Moment(
-        time=time,
-        reason=event.reason,
-        message=event.message,
-        warning=event.type == "Warning",
-        count=event.count or 1,
+        time=time, reason=event.reason, message=event.message, warning=warning, count=count
     )
 
 
 def _of_conditions(job: Job) -> Iterator[Moment]:
     for each in job.status.conditions:
-        # A Running that turned False at the end still says when the job began to run.
-        if time := each.last_transition_time if each.status == "True" else each.last_update_time:
+        if time := each.last_transition_time:
             reason, message = each.reason or each.type, each.message or ""
-            yield Moment(time=time, reason=reason, message=message, warning=each.type == "Failed")
+            yield Moment(
+                time=time, reason=reason, message=message, warning=reason.endswith("Failed")
+            )
 
 
 def _folded(moments: Iterable[Moment]) -> list[Moment]:
