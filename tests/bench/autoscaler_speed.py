@@ -100,34 +100,35 @@ def make_scene(node_count, job_count, *, crowded):
 
 
 async def one_round(jobs, pods, nodes):
-    """Return the seconds taken, the loop's longest wait, and the pods added and removed."""
+    """Return the seconds taken and of CPU, the loop's longest wait, and the change in pods."""
     autoscaler = Autoscaler(Manager(Client.offline()), max_load=0.97, cooldown=60)
 
     async def decide():
         blueprints = [Blueprint(KIND, job) for job in jobs]
         return await autoscaler.decide(Snapshot(blueprints, pods, nodes, set(), datetime.now(UTC)))
 
-    began, stall = time.perf_counter(), 0.0
+    began, cpu, stall = time.perf_counter(), time.process_time(), 0.0
     deciding = asyncio.create_task(decide())
     while not deciding.done():
         asleep = time.perf_counter()
         await asyncio.sleep(0.001)
         stall = max(stall, time.perf_counter() - asleep)
     changes = [resize.after - resize.before for _, resize in deciding.result()]
-    return time.perf_counter() - began, stall, sum(changes)
+    return time.perf_counter() - began, time.process_time() - cpu, stall, sum(changes)
 
 
 async def main(options):
     print(f"{options.jobs} elastic jobs on {options.nodes} nodes, {options.runs} runs\n")
-    print("| Cluster | Pods | Change in pods | Round, median | Longest wait of the loop |")
-    print("|---|---|---|---|---|")
+    print("| Cluster | Pods | Change in pods | Round | Its CPU time | Longest wait of the loop |")
+    print("|---|---|---|---|---|---|")
     within = True
     for title, crowded in (("Idle", False), ("Full, with jobs waiting", True)):
         scene = make_scene(options.nodes, options.jobs, crowded=crowded)
         runs = [await one_round(*scene) for _ in range(options.runs)]
-        seconds, stall = statistics.median(run[0] for run in runs), max(run[1] for run in runs)
-        pods, change = len(scene[1]), runs[0][2]
-        print(f"| {title} | {pods:,} | {change:+,} | {seconds:.2f} s | {stall * 1e3:.0f} ms |")
+        walls, cpus, stalls, (change, *_) = zip(*runs, strict=True)
+        seconds, cpu, stall = statistics.median(walls), statistics.median(cpus), max(stalls)
+        times = f"{seconds:.2f} s | {cpu:.2f} s | {stall * 1e3:.0f} ms"
+        print(f"| {title} | {len(scene[1]):,} | {change:+,} | {times} |")
         within &= seconds < ROUND_LIMIT and stall < STALL_LIMIT and change != 0
     if not within:
         sys.exit(f"A round must take under {ROUND_LIMIT} s, and a wait under {STALL_LIMIT} s")

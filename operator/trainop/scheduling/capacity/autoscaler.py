@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _SETTLE_SECONDS = 0.5
 """Lets a burst of changes, such as the pods of a new job, be planned for at once."""
 _REST = 4
-"""Between rounds, this many times the length of the last, so that planning has a fifth of a CPU."""
+"""Between rounds, this many times the CPU time of the last: planning gets a fifth of a CPU."""
 _ECHO_SECONDS = 30.0
 _PATCHES_AT_ONCE = 8
 
@@ -64,7 +64,6 @@ class Autoscaler:
             async with asyncio.timeout(min(due - time.monotonic(), OVERDUE.total_seconds())):
                 await self._changed.wait()
         await asyncio.sleep(_SETTLE_SECONDS)
-        await self._manager.synced()
         self._changed.clear()
         decisions = await self.decide(self._snapshot())
         async with asyncio.TaskGroup() as group:
@@ -84,11 +83,12 @@ class Autoscaler:
         """Return the resizes that are due. The work is done in a thread, to keep the loop free."""
 
         def work() -> list[Resize]:
-            return self._pacer.decide(survey(seen), time.monotonic())
+            began = time.thread_time()
+            resizes = self._pacer.decide(survey(seen), time.monotonic())
+            self._planning_took = time.thread_time() - began
+            return resizes
 
-        began = time.monotonic()
         resizes = await asyncio.to_thread(work)
-        self._planning_took = time.monotonic() - began
         jobs = {job.stored.metadata.uid: job for job in seen.jobs}
         return [(jobs[resize.job], resize) for resize in resizes]
 

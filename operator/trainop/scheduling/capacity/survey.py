@@ -58,15 +58,16 @@ class _Findings:
 
 def survey(seen: Snapshot) -> Cluster:
     """Return what to plan from, which is nothing if no job is autoscaled. Jobs go by their UID."""
-    jobs = {job.stored.metadata.uid: job for job in seen.jobs if _is_active(job)}
     ranges = {
-        uid: found
-        for uid, job in jobs.items()
+        job.stored.metadata.uid: found
+        for job in seen.jobs
         if (found := bounds(job))
+        and _is_active(job)
         and (job.kind.name, job.namespace, job.name) not in seen.hpa_targets
     }
     if not ranges:
         return Cluster((), ())
+    jobs = {job.stored.metadata.uid: job for job in seen.jobs if _is_active(job)}
     pods = [pod for pod in seen.pods if not pod.finished]
     by_job: dict[str | None, list[AnyPod]] = defaultdict(list)
     for pod in pods:
