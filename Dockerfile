@@ -15,9 +15,7 @@ COPY operator operator
 # The root is read-only at run time, so what is not compiled here is compiled at every start. That
 # goes for the standard library too, whose bytecode the official images leave out.
 RUN pip --python /opt/trainop/bin/python install --no-compile --no-deps . \
-    && cd /opt/trainop/lib/python3*/site-packages \
-    && rm -r kubeloop/envtest trainop/local \
-    && python -m compileall -q -j 0 --invalidation-mode unchecked-hash .
+    && python -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/trainop/lib
 
 FROM ${BASE_IMAGE}
 RUN python -c "import compileall, re, sysconfig; compileall.compile_dir( \

@@ -11,16 +11,23 @@ from tests.support.local import pod_specs
 pytestmark = pytest.mark.timeout(4 * PATIENCE)
 
 INSPECT_IMAGE = """
-import importlib.util as u, json, os, pathlib, sys, trainop
-sources = pathlib.Path(trainop.__file__).parents[1].rglob("*.py")
-unwanted = "tests pytest torch kubeloop.envtest trainop.local rattler psutil cryptography".split()
+import json, os, pathlib, subprocess, sys, trainop
+from importlib.util import cache_from_source, find_spec
+
+def complaint(command):
+    words = [sys.executable, "-m", "operator", command, "--help"]
+    return subprocess.run(words, capture_output=True, text=True).stderr
+
+sources = [json.__file__, *map(str, pathlib.Path(trainop.__file__).parents[1].rglob("*.py"))]
+unwanted = "tests pytest torch rattler psutil cryptography filelock platformdirs".split()
 print(json.dumps({
     "ids": [os.getuid(), os.getgid()],
     "read_only": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
-    "uncompiled": [str(s) for s in [*sources, json.__file__] if not os.path.exists(u.cache_from_source(s))],
-    "unwanted": [name for name in unwanted if u.find_spec(name)],
+    "uncompiled": [path for path in sources if not os.path.exists(cache_from_source(path))],
+    "unwanted": [name for name in unwanted if find_spec(name)],
+    "complaints": "".join(map(complaint, ["describe", "logs", "render", "crd", "rbac", "run"])),
 }))
-"""  # noqa: E501
+"""
 
 # A container's first process ignores a SIGKILL from inside, but not the one that the kernel sends
 # to a process over its CPU time limit.
@@ -68,6 +75,7 @@ async def in_operator(cluster, pod, script, check=True):
 
 async def test_the_image_is_unprivileged_compiled_and_lean(cluster):
     found = json.loads(await in_operator(cluster, await cluster.leader(), INSPECT_IMAGE))
+    assert re.fullmatch(r"error: run needs \w+, which is not .*\n", found.pop("complaints"))
     assert found == {"ids": [65532, 65532], "read_only": True, "uncompiled": [], "unwanted": []}
 
 

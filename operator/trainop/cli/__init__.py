@@ -36,6 +36,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CommandError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_code
+    except ModuleNotFoundError as error:  # the image leaves out what only `run` needs
+        print(f"error: {command} needs {error.name}, which is not installed here", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # as after `| head`: leave nothing to flush at exit
