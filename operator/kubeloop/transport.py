@@ -27,6 +27,9 @@ from kubeloop.wire import JSON
 
 log = logging.getLogger(__name__)
 
+IDLE_SECONDS = 60.0
+"""The API server closes a connection after 90 idle seconds. We must be the first to drop it."""
+
 _MAX_RETRIES = 10
 _MAX_RETRY_AFTER = 60
 _READ_RETRIES = 3
@@ -225,8 +228,9 @@ def _check_fence(method: str) -> None:
 
 
 def _pool(user_agent: str) -> aiohttp.ClientSession:
-    # The API server closes a connection after 90 idle seconds. We must be the first to drop it.
-    connector = _FencedConnector(limit=0, keepalive_timeout=60, socket_factory=_probing_socket)
+    connector = _FencedConnector(
+        limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=_probing_socket
+    )
     return aiohttp.ClientSession(
         connector=connector,
         headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},

@@ -1,0 +1,273 @@
+"""What every measurement shares: a fresh control plane, an operator's process and the stopwatch."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import multiprocessing
+import os
+import re
+import shlex
+import time
+import uuid
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import aiohttp
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from kubeloop.envtest import ControlPlane, Process, eventually, reserved_port
+from kubeloop.transport import Request
+from tests.bench import floor
+from tests.bench.floor import Call, at_a_time
+from tests.support import jobs
+from tests.support.cluster import Cluster
+from tests.support.operator import HOME, service_account
+from trainop.jobs import Blueprint, Settings, build_pod, build_service, names
+from trainop.kinds.pytorch import PyTorch
+from trainop_api import PyTorchJob
+
+PATIENCE = 900
+PROTOBUF = "application/vnd.kubernetes.protobuf"
+ADDED = b"\n\x05ADDED"
+VERSION = re.compile(rb"\x2a\x24[-0-9a-f]{36}\x32(.)", re.DOTALL)
+"""In protobuf, an object's UID and then the length of its resource version."""
+RESOURCES = {"pytorchjobs", "pods", "services", "events"}
+ANY_OPERATOR = {
+    "kind": "ClusterRole",
+    "metadata": {"name": "bench"},
+    "rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}],
+}
+TRAINER = {
+    "command": ["python", "/opt/train.py", "--epochs=10", "--backend=nccl"],
+    "resources": {"limits": {"cpu": "4", "memory": "16Gi", "nvidia.com/gpu": "1"}},
+}
+
+
+def manifests(count, pods, **policy):
+    """Return `count` PyTorchJobs, each of one master and enough workers to make `pods`."""
+    roles = {
+        "Master": jobs.role(1, "OnFailure", container=TRAINER),
+        "Worker": jobs.role(pods - 1, "OnFailure", container=TRAINER),
+    }
+    return [jobs.pytorch_job(f"j{number}", roles=roles, **policy) for number in range(count)]
+
+
+def creations(submitted, namespace, builders=("services", "pods")):
+    """Return the calls that create these jobs' children, under a label that no operator claims."""
+    calls = []
+    for manifest in submitted:
+        metadata = {**manifest["metadata"], "namespace": namespace, "uid": str(uuid.uuid4())}
+        job = Blueprint(PyTorch(), PyTorchJob.model_validate(manifest | {"metadata": metadata}))
+        for replica, plural in itertools.product(job.replicas(), builders):
+            is_pod = plural == "pods"
+            body = build_pod(job, replica, Settings()) if is_pod else build_service(job, replica)
+            body["metadata"]["ownerReferences"] = [job.stored.owner_reference()]
+            text = json.dumps(body, separators=(",", ":"))
+            text = text.replace(names.OPERATOR_NAME, f"{names.OPERATOR_NAME[:-1]}0")
+            calls.append(Call("POST", f"/api/v1/namespaces/{namespace}/{plural}", text.encode()))
+    return calls
+
+
+class Rig:
+    """One control plane. The operator and the floor use the same service account."""
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def start(cls, command, crds):
+        async with ControlPlane() as control_plane:
+            await control_plane.install_crds(*crds)
+            account = await service_account(control_plane, [ANY_OPERATOR])
+            token = await control_plane.service_account_token(account, HOME)
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                yield cls(control_plane, command, token, pool)
+
+    def __init__(self, control_plane, command, token, pool):
+        self.control_plane, self.client = control_plane, control_plane.client
+        self._command, self._token, self._pool = command, token, pool
+        self._numbers = itertools.count()
+
+    async def namespace(self):
+        name = f"bench-{next(self._numbers)}"
+        await self.client.request("POST", "/api/v1/namespaces", body={"metadata": {"name": name}})
+        return Cluster(self.client, name)
+
+    @contextlib.asynccontextmanager
+    async def operator(self, *, server=None, warm=True):
+        """Run the operator. A warm one has created one small job and gone idle."""
+        kubeconfig = self.control_plane.write_kubeconfig(
+            user={"token": self._token}, namespace=HOME, server=server
+        )
+        log, env = kubeconfig.with_suffix(".log"), os.environ | {"KUBECONFIG": str(kubeconfig)}
+        with reserved_port() as metrics, reserved_port() as health:
+            command = self._command.replace("{metrics}", f"127.0.0.1:{metrics}")
+            command = shlex.split(command.replace("{health}", f"127.0.0.1:{health}"))
+            probes = f"http://127.0.0.1:{health}" if "{health}" in self._command else None
+            started = time.monotonic()
+            async with Process.start(command, log=log, env=env) as process:
+                operator = Operator(process, probes, started)
+                async with asyncio.TaskGroup() as tasks:
+                    guard = tasks.create_task(_must_not_end(process, log))
+                    if warm:
+                        await self.submit(await self.namespace(), manifests(1, 4))
+                        await operator.idle()
+                    yield operator
+                    guard.cancel()
+
+    async def submit(self, cluster, submitted):
+        """Return the seconds from the first submission until all pods and services exist."""
+        bodies = [json.dumps(manifest).encode() for manifest in submitted]
+        await at_a_time(bodies[:32], lambda _: self.client.request("GET", "/version"))
+        async with self.stopwatch(cluster, size(submitted)) as stopped:
+            await asyncio.sleep(0.2)
+            start = time.monotonic()
+            await at_a_time(bodies, lambda job: self.client.request("POST", cluster.jobs, body=job))
+            return await stopped() - start
+
+    async def floor(self, *steps):
+        """Have the bare client send these lists of calls. Return its start, and its CPU time."""
+        where = self.control_plane.url, self.control_plane.certificates.authority, self._token
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._pool, floor.send, *where, *steps)
+
+    @contextlib.asynccontextmanager
+    async def stopwatch(self, cluster, count, plurals=("pods", "services")):
+        """Yield a function that returns the time at which each kind had `count` new objects.
+
+        It reads protobuf and decodes nothing, so it costs both the server and us next to nothing.
+        """
+        paths = [f"{cluster.core}/{plural}" for plural in plurals]
+        versions = {path: await self.version(cluster, path) for path in paths}
+        counters = asyncio.gather(*(self._count_added(*each, count) for each in versions.items()))
+
+        async def stopped():
+            return max(await asyncio.wait_for(counters, PATIENCE))
+
+        try:
+            yield stopped
+        finally:
+            counters.cancel()
+
+    async def _count_added(self, path, version, count):
+        while True:  # The API server ends a watch that falls behind.
+            async with self.watch(path, version, PROTOBUF) as chunks:
+                async for event in _events(chunks):
+                    found = VERSION.search(event)
+                    assert found, f"the stopwatch's watch failed: {event}"
+                    version = event[found.end() : found.end() + ord(found[1])].decode()
+                    count -= event.startswith(ADDED)
+                    if not count:
+                        return time.monotonic()
+
+    async def version(self, cluster, path):
+        cached = await cluster.call("GET", path, resourceVersion="0", labelSelector="none")
+        return cached["metadata"]["resourceVersion"]
+
+    def watch(self, path, version, accept="application/json"):
+        params = {"watch": "true", "resourceVersion": version}
+        return self.client.transport.stream(Request("GET", path, params, accept=accept))
+
+    async def run_pods(self, cluster, submitted, seconds=0.0):
+        """Report the jobs' pods as Running, evenly over `seconds`."""
+        pods = [
+            f"{manifest['metadata']['name']}-{role.lower()}-{index}"
+            for manifest in submitted
+            for role, spec in manifest["spec"]["pytorchReplicaSpecs"].items()
+            for index in range(spec["replicas"])
+        ]
+        start = time.monotonic()
+
+        async def report(position):
+            await asyncio.sleep(start + seconds * position / len(pods) - time.monotonic())
+            await cluster.report(pods[position], jobs.running())
+
+        await at_a_time(range(len(pods)), report)
+
+    async def writes(self, **labels):
+        """Return how many writes to jobs, their children and events the API server has counted."""
+        lines = (await self.client.request("GET", "/metrics")).decode().splitlines()
+        text = "\n".join(line for line in lines if line.startswith("apiserver_request_total"))
+        return sum(
+            int(sample.value)
+            for family in text_string_to_metric_families(text)
+            for sample in family.samples
+            if sample.labels["resource"] in RESOURCES
+            and sample.labels["verb"] not in ("GET", "LIST", "WATCH")
+            and labels.items() <= sample.labels.items()
+        )
+
+
+class Operator:
+    """Any operator, seen from outside."""
+
+    def __init__(self, process, probes, started):
+        self._process, self._probes, self._started = psutil.Process(process.pid), probes, started
+
+    def cpu(self):
+        return sum(self._process.cpu_times()[:2])
+
+    def peak_megabytes(self):
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+
+    async def idle(self, seconds=1.2):
+        """Wait until it has used next to no CPU for longer than it ever defers a write."""
+        for _ in range(PATIENCE):
+            before = self.cpu()
+            await asyncio.sleep(seconds)
+            if self.cpu() - before < 0.015:
+                return
+        raise TimeoutError("the operator never went idle")
+
+    async def ready(self):
+        """Return the seconds from the start of its process until `/readyz` agrees."""
+
+        async def is_ready():
+            with contextlib.suppress(aiohttp.ClientError):
+                async with aiohttp.request("GET", f"{self._probes}/readyz") as reply:
+                    return reply.ok
+
+        if not self._probes:
+            return None
+        await eventually(is_ready, PATIENCE)
+        return time.monotonic() - self._started
+
+    @contextlib.asynccontextmanager
+    async def pinged(self, waits):
+        """Ask for `/healthz` every 10 ms, and add to `waits` how long each answer took."""
+
+        async def ping():
+            async with aiohttp.ClientSession() as session:
+                while self._probes:
+                    start = time.monotonic()
+                    with contextlib.suppress(aiohttp.ClientConnectorError):
+                        async with session.get(f"{self._probes}/healthz") as reply:
+                            await reply.read()
+                        waits.append(time.monotonic() - start)
+                    await asyncio.sleep(0.01)
+
+        async with asyncio.TaskGroup() as tasks:
+            pinger = tasks.create_task(ping())
+            yield
+            pinger.cancel()
+
+
+def size(submitted):
+    roles = (role for job in submitted for role in job["spec"]["pytorchReplicaSpecs"].values())
+    return sum(role["replicas"] for role in roles)
+
+
+async def _must_not_end(process, log):
+    code = await process.wait()
+    raise RuntimeError(f"the operator ended with code {code}:\n{log.read_text()[-2000:]}")
+
+
+async def _events(chunks):
+    """Cut a watch in protobuf into its events, each of which follows four bytes of length."""
+    unread = bytearray()
+    async for chunk in chunks:
+        unread += chunk
+        while len(unread) >= (end := 4 + int.from_bytes(unread[:4])):
+            yield bytes(unread[4:end])
+            del unread[:end]

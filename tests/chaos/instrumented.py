@@ -1,0 +1,79 @@
+"""The operator with short timers, so that a run fits many faults, and a window into its process.
+
+    python -m tests.chaos.instrumented FOLDER BUILD [FLAG...]
+
+On SIGUSR1 it writes what it holds to FOLDER/<pid>.json. BUILD is `sound`, or names a defect.
+"""
+
+import asyncio
+import collections
+import gc
+import json
+import os
+import signal
+import sys
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+import kubeloop
+from kubeloop import listing, store, transport, watch, workers, writes
+from trainop.cli import manager as command
+
+PER_OBJECT = ("PyTorchJob", "Pod", "Service", "Memory", "_History", "_Expectation")
+DEFECTS = {
+    "no-read-your-writes": (workers.Workers, "_must_hold", lambda *_: False),
+    "misses-deletions": (store.Store, "_vanished", lambda *_: []),
+}
+
+
+class Manager(kubeloop.Manager):
+    async def run(self, stop=None):
+        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, self.show)
+        await super().run(stop)
+
+    def show(self):
+        gc.collect()
+        alive = collections.Counter(type(each).__name__ for each in gc.get_objects())
+        held = {
+            "leads": self.is_leader,
+            "blocks": sys.getallocatedblocks(),
+            "megabytes": round(psutil.Process().memory_info().rss / 1e6),
+            "tasks": len(asyncio.all_tasks()),
+            "sockets": psutil.Process().num_fds(),
+            "instances": {name: alive[name] for name in PER_OBJECT},
+            "queued": sum(len(each.queue.remembered()) for each in self._controllers.values()),
+            "caches": {
+                cache.model.resource_type.plural: {
+                    each.metadata.name: each.metadata.resource_version for each in cache.all()
+                }
+                for cache in self._caches.values()
+            },
+        }
+        draft = Path(sys.argv[1], f"{os.getpid()}.draft")
+        draft.write_text(json.dumps(held))
+        draft.rename(draft.with_suffix(".json"))
+
+
+def main(build, *flags):
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)
+    if build != "sound":
+        setattr(*DEFECTS[build])
+    listing.PAGE_SIZE = 50
+    transport.IDLE_SECONDS = 2
+    watch.SILENCE_SECONDS = 6
+    writes.PATIENCE_SECONDS = 3
+    identity, connect = str(os.getpid()), kubeloop.Client.connect
+    kubeloop.Client.connect = lambda *where, **options: connect(
+        *where, **options | {"timeout": 4, "user_agent": identity}
+    )
+    command.LeaderElection = partial(
+        kubeloop.LeaderElection, identity=identity, duration=7, renew_deadline=6, retry=1
+    )
+    command.Manager = Manager
+    return command.main(flags)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[2:]))

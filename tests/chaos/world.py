@@ -1,0 +1,101 @@
+"""The users' and the kubelet's side of a run. It talks to the API server past the proxy."""
+
+import asyncio
+import collections
+import contextlib
+
+from kubeloop import AlreadyExists, Conflict, Invalid, Key, KubeError, Manager, NotFound
+from kubeloop.errors import is_outage
+from tests.support.cluster import Cluster
+from trainop.jobs.names import JOB_NAME
+from trainop.jobs.observed import Pod, Service
+from trainop_api import PyTorchJob
+
+
+class World(Cluster):
+    """Its writes outlast an outage. Each can be repeated, so one that is done already is fine."""
+
+    def __init__(self, control_plane, namespace, patience):
+        super().__init__(control_plane.client, namespace)
+        self.control_plane, self.patience = control_plane, patience
+        self.paths = {
+            "pytorchjobs": self.jobs,
+            "pods": f"{self.core}/pods",
+            "services": f"{self.core}/services",
+        }
+        self.witness = Manager(self.client, namespaces=[namespace])
+        self.pod_uids = collections.defaultdict(set)
+        """By name, each pod of a job that was ever seen."""
+        self._changed = collections.defaultdict(asyncio.Event)
+        self._terminating = asyncio.Queue()
+        self._jobs = self.witness.cache(PyTorchJob)
+        self._jobs.on_change(self._note)
+        self._by_job = {}
+        for model in (Pod, Service):
+            cache = self.witness.cache(model)
+            cache.on_change(self._note)
+            self._by_job[model] = cache.index(_owner)
+
+    async def call(self, method, path, body=None, **params):
+        done_already = {"POST": AlreadyExists, "DELETE": (NotFound, Conflict)}.get(method, ())
+        async with asyncio.timeout(self.patience):
+            while True:
+                try:
+                    return await super().call(method, path, body, **params)
+                except done_already:
+                    return None
+                except KubeError as error:
+                    if not is_outage(error):
+                        raise
+                await asyncio.sleep(0.5)
+
+    async def set_status(self, pod, status):
+        """Report on this very pod. It may be gone, as a kubelet's may."""
+        patch = {"metadata": {"uid": pod.metadata.uid}, "status": status}
+        with contextlib.suppress(NotFound, Conflict, Invalid):
+            await self.call("PATCH", f"{self.core}/pods/{pod.metadata.name}/status", patch)
+
+    async def remove(self, obj):
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": obj.metadata.uid}}
+        path = f"{self.paths[obj.resource_type.plural]}/{obj.metadata.name}"
+        await self.call("DELETE", path, options)
+
+    async def collect(self, name):
+        """Delete a job, and then its children as the garbage collector would."""
+        await self.call("DELETE", f"{self.jobs}/{name}")
+        for model in (Pod, Service):
+            for child in self.children(model, name).values():
+                await self.remove(child)
+
+    async def finish_terminations(self):
+        while True:
+            await self.remove(await self._terminating.get())
+
+    def stored(self, name):
+        return self._jobs.get(Key(self.namespace, name))
+
+    def children(self, model, name):
+        return {child.metadata.name: child for child in self._by_job[model].get(name)}
+
+    async def wait(self, name, check, what):
+        """Wait for something true about a job or its children."""
+        try:
+            async with asyncio.timeout(self.patience):
+                while not (self.stored(name) and check()):
+                    await self._changed[name].wait()
+        except TimeoutError:
+            raise AssertionError(f"waited {self.patience} s for {what}") from None
+
+    def _note(self, old, new):
+        obj = new or old
+        if isinstance(obj, Pod) and _owner(obj):
+            self.pod_uids[obj.metadata.name].add(obj.metadata.uid)
+            if new and new.terminating:
+                self._terminating.put_nowait(new)
+        if changed := self._changed.pop(obj.metadata.labels.get(JOB_NAME, obj.key.name), None):
+            changed.set()
+
+
+def _owner(child):
+    owner = child.metadata.controller
+    return [owner.name] if owner and owner.kind == "PyTorchJob" else []

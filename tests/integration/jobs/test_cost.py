@@ -1,0 +1,107 @@
+"""What a job costs the API server, counted in requests. Time is left to the benchmark."""
+
+import asyncio
+import time
+
+import pytest
+
+from kubeloop.envtest import FaultProxy, eventually
+from tests.support import jobs
+from trainop.jobs.names import OPERATOR_NAME
+
+PODS = 60
+
+
+@pytest.fixture
+async def proxy(control_plane):
+    async with FaultProxy(control_plane) as started:
+        yield started
+
+
+@pytest.fixture
+async def operator(start_operator, proxy):
+    started = await start_operator("--enable-scheme=pytorchjob", proxy=proxy)
+    proxy.requests.clear()
+    return started
+
+
+def sent(proxy, resource):
+    return [request for request in proxy.requests if request.resource == resource]
+
+
+async def settle(operator):
+    """Wait until every job has had a pass, and none is due or under way."""
+
+    async def is_settled():
+        metrics = await operator.metrics()
+        busy = metrics.value("workqueue_depth") + metrics.value("workqueue_unfinished_work_seconds")
+        return metrics.value("controller_runtime_reconcile_total") and not busy
+
+    await eventually(is_settled)
+
+
+async def test_a_job_takes_two_requests_a_pod_and_five_more(operator, proxy, cluster):
+    await cluster.submit(jobs.pytorch_job(workers=PODS - 1))
+    await cluster.wait_pods(PODS)
+    await cluster.wait_event("SuccessfulCreateService")
+    await settle(operator)
+
+    made = [request for request in proxy.requests if not request.is_watch]
+    assert len(sent(proxy, "pods")) == len(sent(proxy, "services")) == PODS
+    assert len(made) <= 2 * PODS + 5
+    assert not [request for request in made if (request.status or 0) >= 400]
+
+
+async def test_pods_that_turn_running_cost_about_a_status_write_a_second(operator, proxy, cluster):
+    await cluster.submit(jobs.pytorch_job(workers=PODS - 1))
+    await cluster.wait_pods(PODS)
+    proxy.requests.clear()
+    start = time.monotonic()
+
+    await cluster.run_all(PODS)
+
+    conditions = 2  # The job is Running, and all its pods have come up.
+    assert len(sent(proxy, "pytorchjobs/status")) <= time.monotonic() - start + 1 + conditions
+
+
+async def test_a_restart_writes_nothing(operator, proxy, cluster):
+    await cluster.launch(jobs.pytorch_job("runs"))
+    await cluster.submit(jobs.pytorch_job("pending"))
+    await cluster.submit(jobs.pytorch_job("suspended", suspend=True))
+    await cluster.launch(jobs.pytorch_job("done"))
+    await cluster.report("done-master-0", jobs.exited(0))
+    await cluster.wait_state("Succeeded", "done")
+    await settle(operator)
+    await operator.stop()
+    proxy.requests.clear()
+
+    await operator.start()
+    await settle(operator)
+    assert (await operator.metrics()).value("controller_runtime_reconcile_total") >= 4
+    await operator.stop()  # This sends any event that is still queued.
+
+    assert not [request for request in proxy.requests if request.is_write]
+
+
+async def test_a_job_whose_pods_are_all_refused_costs_a_few_requests(operator, proxy, cluster):
+    refused = jobs.role(2000, priorityClassName="no-such-class")
+    start = time.monotonic()
+
+    await cluster.submit(jobs.pytorch_job(roles={"Worker": refused}))
+    await cluster.wait_waiting("PodRefused")
+    await settle(operator)
+
+    tries = 1 + int(time.monotonic() - start + 1).bit_length()  # The delay doubles from 1 s.
+    assert 0 < len(sent(proxy, "pods")) <= 8 * tries
+    assert len(sent(proxy, "services")) <= 8
+
+
+async def test_pods_and_services_of_others_are_never_asked_for(start_operator, proxy, cluster):
+    others = ({"metadata": {"name": f"other-{n}"}, **jobs.role()["template"]} for n in range(5))
+    await asyncio.gather(*(cluster.call("POST", f"{cluster.core}/pods", pod) for pod in others))
+    await start_operator(proxy=proxy)
+
+    await cluster.launch(jobs.pytorch_job())
+
+    reads = [r for r in sent(proxy, "pods") + sent(proxy, "services") if not r.is_write]
+    assert {request.query.get("labelSelector") for request in reads} == {OPERATOR_NAME}
