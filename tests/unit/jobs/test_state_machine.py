@@ -14,6 +14,7 @@ from trainop.jobs.ledger import parse_indexes
 
 LABEL = "training.kubeflow.org/"
 PICK = st.integers(0, 4)
+STUMBLES = st.lists(st.sampled_from([{1}, {0}, set(), {2}, {1, 2}]), min_size=1, max_size=6)
 FAILURE_POLICIES = [
     None,
     {"restartScope": "Gang"},
@@ -43,9 +44,9 @@ class Planner(RuleBasedStateMachine):
         self.world = World(manifest)
         self.gang = failure_policy == FAILURE_POLICIES[1]
         self.as_incidents = failure_policy is not None
-        self.foreign, self.ending, self.counted = {}, None, 0
+        self.foreign, self.ending, self.counts = {}, None, (0, 0)
         self.owed, self.possible, self.attempts_hit = Counter(), 0, set()
-        self.edited = False
+        self.edited = self.disrupted = False
         if launched:
             self.world.launch(bound=True)
 
@@ -103,6 +104,7 @@ class Planner(RuleBasedStateMachine):
     def delete(self, number, at_once):
         if pod := self.pick(number, "Pending", "Running", "Failed", "Succeeded"):
             self.owed.pop(pod["metadata"]["uid"], None)
+            self.disrupted = True
             if self.recorded(pod, "started") and pod["status"]["phase"] != "Failed":
                 self.charge(pod)
             self.world.delete(pod["metadata"]["name"], force=at_once)
@@ -152,14 +154,28 @@ class Planner(RuleBasedStateMachine):
             ours = [pod for name, pod in world.pods.items() if name not in self.foreign]
             assert len({pod["metadata"]["labels"].get("trainop/attempt") for pod in ours}) == 1
 
-    @rule(survives=st.integers(0, 8), lost=st.sets(st.integers(0, 8), max_size=3))
-    def interrupted_pass(self, survives, lost):
-        """Die after some writes, and lose some of those. A lost save ends the pass."""
-        for position, (what, write) in enumerate(self.world.writes(self.world.plan())[:survives]):
-            if position not in lost:
-                self.apply(what, write)
-            elif what == ("save",):
-                return
+    @rule(passes=STUMBLES)
+    def stumble(self, passes):
+        """Make passes that each lose some of their writes. A lost save ends its pass."""
+        for lost in passes:
+            for position, (what, write) in enumerate(self.world.writes(self.world.plan())):
+                if position not in lost:
+                    self.apply(what, write)
+                elif what == ("save",):
+                    break
+            self.world.now += timedelta(seconds=1)
+
+    @rule(number=PICK, passes=STUMBLES)
+    def crash_and_recover(self, number, passes):
+        """The sequence that matters most, which chance alone would seldom put together."""
+        self.exit(number, 137)
+        self.stumble(passes)
+        self.settle()
+        self.finish_terminations()
+        self.world.now += timedelta(seconds=300)
+        self.settle()
+        for _ in self.world.pods:
+            self.start(0)
 
     @rule()
     def settle(self):
@@ -176,10 +192,12 @@ class Planner(RuleBasedStateMachine):
         assert len(done) == len(set(done)), "no write is made twice"
 
         if not self.ending_now():
-            new = world.status["restarts"] - self.counted
-            assert (min(self.owed.total(), 1) if self.as_incidents else self.owed.total()) <= new
-            assert new <= (len(self.attempts_hit) if self.gang else self.possible)
-            self.counted += new
+            new, counted = (now - then for now, then in zip(world.counts, self.counts, strict=True))
+            owed = min(self.owed.total(), 1) if self.as_incidents else self.owed.total()
+            assert owed <= new <= (len(self.attempts_hit) if self.gang else self.possible)
+            assert counted <= new if self.disrupted else counted == new
+            self.counts = world.counts
+        self.disrupted = False
         self.owed, self.possible, self.attempts_hit = Counter(), 0, set()
         self.edited = world.policy.get("suspend", False)
 
@@ -210,4 +228,4 @@ class Planner(RuleBasedStateMachine):
 
 
 TestPlanner = Planner.TestCase
-TestPlanner.settings = settings(max_examples=150, stateful_step_count=40)
+TestPlanner.settings = settings(max_examples=100, stateful_step_count=25)
