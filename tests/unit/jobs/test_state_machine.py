@@ -1,12 +1,14 @@
 """Drives the planner through failures, deletions, edits and lost writes in any order."""
 
 import copy
+import itertools
 from collections import Counter
 from datetime import timedelta
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from tests.support import jobs
 from tests.support.world import UID, World
@@ -20,6 +22,14 @@ FAILURE_POLICIES = [
     {"restartScope": "Gang"},
     {"rules": [{"action": "FailJob", "onExitCodes": {"operator": "In", "values": [42]}}]},
 ]
+JOB = {
+    "restart": st.sampled_from(["OnFailure", "OnFailure", "ExitCode", "Never"]),
+    "failure_policy": st.sampled_from(FAILURE_POLICIES),
+    "limit": st.sampled_from([None, None, None, 2]),
+    "clean": st.sampled_from([None, "Running", "All"]),
+    "elastic": st.booleans(),
+    "launched": st.booleans(),
+}
 
 
 class Planner(RuleBasedStateMachine):
@@ -29,14 +39,7 @@ class Planner(RuleBasedStateMachine):
     `possible` those that may be, because an edit or a deletion could erase them unseen.
     """
 
-    @initialize(
-        restart=st.sampled_from(["OnFailure", "OnFailure", "ExitCode", "Never"]),
-        failure_policy=st.sampled_from(FAILURE_POLICIES),
-        limit=st.sampled_from([None, None, None, 2]),
-        clean=st.sampled_from([None, "Running", "All"]),
-        elastic=st.booleans(),
-        launched=st.booleans(),
-    )
+    @initialize(**JOB)
     def submit(self, restart, failure_policy, limit, clean, elastic, launched):
         policy = {"failurePolicy": failure_policy, "backoffLimit": limit, "cleanPodPolicy": clean}
         spec = {"elasticPolicy": {"minReplicas": 1, "maxReplicas": 4}} if elastic else {}
@@ -49,6 +52,11 @@ class Planner(RuleBasedStateMachine):
         self.edited = self.disrupted = False
         if launched:
             self.world.launch(bound=True)
+
+    @precondition(lambda self: self.ending)
+    @rule(**JOB)
+    def submit_another(self, **job):
+        self.submit(**job)
 
     def pick(self, number, *phases):
         pods = [
@@ -229,3 +237,16 @@ class Planner(RuleBasedStateMachine):
 
 TestPlanner = Planner.TestCase
 TestPlanner.settings = settings(max_examples=100, stateful_step_count=25)
+
+
+@pytest.mark.parametrize("launched", [True, False])
+@pytest.mark.parametrize("policy", FAILURE_POLICIES)
+def test_one_failure_costs_one_restart_whichever_of_its_writes_are_lost(policy, launched):
+    for passes in itertools.product([set(), {0}, {1}], repeat=3):
+        planner = Planner()
+        planner.submit("OnFailure", policy, None, None, elastic=False, launched=launched)
+        planner.settle()
+
+        planner.crash_and_recover(1, passes)
+
+        assert planner.world.counts == (1, 1), passes
