@@ -67,3 +67,21 @@ test-example:
 .PHONY: test-install
 test-install: setup
 	$(BIN)/python -m pytest tests/install
+
+$(VENV)/.bench: $(VENV)/.dev
+	$(PIP) --editable '.[bench]'
+	@touch $@
+
+# Timings mean something only on a machine that is otherwise idle. Linux only.
+.PHONY: bench soak
+bench: $(VENV)/.bench
+	$(BIN)/python -m tests.bench.operator_speed --json build/bench.json
+	$(BIN)/python -m tools.chart build/bench.json build/performance.svg
+	$(BIN)/python -m tests.bench.availability
+	$(BIN)/python -m tests.bench.autoscaler_speed
+	$(BIN)/python -m tests.bench.autoscaler_simulation
+	$(BIN)/python -m tests.bench.versus_kopf
+
+SEED ?= 1
+soak: setup
+	$(BIN)/python -m tests.chaos.run --seed $(SEED) --jobs 5000 --seconds 1200
