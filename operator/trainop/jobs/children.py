@@ -48,6 +48,7 @@ def build_pod(
         "labels": {**(template.get("labels") or {}), **labels},
     }
     annotations = dict(template.get("annotations") or {})
+    annotations.pop(names.AVOIDS_NODES, None)
     if affinity := keep_off(spec, avoid):
         spec["affinity"] = affinity
         annotations[names.AVOIDS_NODES] = ",".join(avoid)

@@ -2,9 +2,9 @@
 
 from trainop.jobs.counts import count_active
 from trainop.jobs.draft import Draft
-from trainop.jobs.exits import outcome
+from trainop.jobs.exits import earliness, outcome
 from trainop.jobs.observed import Pod
-from trainop_api import JobCondition
+from trainop_api import Failure, JobCondition
 
 STOPPED_DEADLINE = 1
 """The `activeDeadlineSeconds` that has the kubelet stop a pod and keep its logs."""
@@ -49,13 +49,20 @@ def _stopped(pod: Pod) -> bool:
 
 def _revise_first_failure(draft: Draft) -> None:
     """Kubelets report at their own pace, so the rank that failed first may be heard of last."""
-    job = draft.job
-    if job.judges_incidents:
+    job, last = draft.job, draft.status.last_failure
+    if job.judges_incidents or last is None or last.exit_code is None:
         return
     pods = {pod.metadata.name: pod for pod in draft.seen.pods if pod.status.phase == "Failed"}
     for role in job.roles.values():
         for index in sorted(draft.ledgers[role.name].started):
-            pod, last = pods.get(job.pod_name(role.name, index)), draft.status.last_failure
+            pod = pods.get(job.pod_name(role.name, index))
             failure = end.failure if pod and (end := outcome(draft, role, pod)) else None
-            if failure and failure.time and last and last.time and failure.time < last.time:
-                draft.update(last_failure=failure)
+            if pod and failure and _came_first(draft, pod, failure, last):
+                last = failure
+    draft.update(last_failure=last)
+
+
+def _came_first(draft: Draft, pod: Pod, failure: Failure, last: Failure) -> bool:
+    if pod.status.reason == "DeadlineExceeded" and failure.time == last.time:
+        return False  # stopping it may be what killed it
+    return earliness(failure, draft.now) < earliness(last, draft.now)

@@ -12,6 +12,7 @@ from trainop_api import Failure
 
 SIDECAR_GRACE_SECONDS = 60
 MESSAGE_BYTES = 1024
+_SUDDEN_DEATHS = (135, 137, 139)  # SIGBUS, SIGKILL and SIGSEGV, none of which losing a peer causes
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +35,7 @@ def outcome(draft: Draft, role: Role, pod: Pod) -> Outcome | None:
 
     failed = _failed_containers(pod, exits)
     whole = exits.keys() == role.containers or pod.status.phase == "Succeeded"
-    succeeded = ended and whole and not failed
+    succeeded = ended and whole and not failed and not _ended_by_kubelet(pod)
     finished_at = max(
         filter(None, (e.finished_at for e in (exits | failed).values())), default=None
     )
@@ -52,8 +53,7 @@ def outcome(draft: Draft, role: Role, pod: Pod) -> Outcome | None:
     if failed:
         container = role.container if role.container in failed else _earliest(draft, failed)
         own = container_failure(pod, container, failed[container], draft.stamp)
-        exit_only = {"container": own.container, "exit_code": own.exit_code}
-        failure = failure.model_copy(update=exit_only) if failure else own
+        failure = _with_exit(failure, own) if failure else own
     declared = role.containers | role.init_containers
     return Outcome(
         failure,
@@ -76,18 +76,32 @@ def container_failure(pod: Pod, container: str, exit: Exit, now: datetime) -> Fa
     )
 
 
+def earliness(failure: Failure, now: datetime) -> tuple[datetime, bool]:
+    """Sort failures by this to have a cause before the peers that it took down.
+
+    Kubelets report whole seconds, so a rank that was killed or lost often ties with those.
+    """
+    return failure.time or now, failure.exit_code not in (None, *_SUDDEN_DEATHS)
+
+
 def tail(text: str) -> str | None:
     """Return the end of `text`, where a traceback has its exception."""
     return text.encode(errors="replace")[-MESSAGE_BYTES:].decode(errors="ignore") or None
 
 
 def _exits(containers: Iterable[ContainerStatus]) -> dict[str, Exit]:
-    # The kubelet makes up an exit for a container that it has lost track of.
     return {
         each.name: exit
         for each in containers
-        if (exit := each.state.terminated) and exit.reason != "ContainerStatusUnknown"
+        if (exit := each.state.terminated) and not exit.made_up
     }
+
+
+def _ended_by_kubelet(pod: Pod) -> bool:
+    """The kubelet says so only once the containers have exited, so no time can tell."""
+    target = pod.condition("DisruptionTarget")
+    by_kubelet = target is not None and target.reason == "TerminationByKubelet"
+    return pod.finished and (by_kubelet or bool(pod.status.reason))
 
 
 def _is_over(draft: Draft, role: Role, pod: Pod, exits: Mapping[str, Exit]) -> bool:
@@ -102,19 +116,29 @@ def _is_over(draft: Draft, role: Role, pod: Pod, exits: Mapping[str, Exit]) -> b
     last = max(filter(None, (each.finished_at for each in exits.values())), default=None)
     grace = draft.job.stored.metadata.annotations.get(names.SIDECAR_GRACE, "")
     seconds = float(grace) if grace.isdecimal() else SIDECAR_GRACE_SECONDS
-    return last is not None and draft.due(last, seconds)
+    return last is not None and (pod.terminating or draft.due(last, seconds))
 
 
 def _failed_containers(pod: Pod, exits: Mapping[str, Exit]) -> dict[str, Exit]:
     if pod.status.phase == "Succeeded":
         return {}
     # Once a declared container has run, another's exit is only a sidecar being shut down.
-    judged = exits or _exits(pod.all_containers)
-    return {name: exit for name, exit in judged.items() if exit.exit_code}
+    if exits:
+        return {name: exit for name, exit in exits.items() if exit.exit_code}
+    # So is that of an init container which is not the last to have started.
+    crashes = [each for each in _exits(pod.all_containers).items() if each[1].exit_code]
+    return dict(crashes[-1:])
 
 
 def _earliest(draft: Draft, exits: Mapping[str, Exit]) -> str:
     return min(exits, key=lambda name: exits[name].finished_at or draft.now)
+
+
+def _with_exit(disruption: Failure, own: Failure) -> Failure:
+    time = min(filter(None, (disruption.time, own.time)))
+    return disruption.model_copy(
+        update={"container": own.container, "exit_code": own.exit_code, "time": time}
+    )
 
 
 def _disruption(draft: Draft, pod: Pod) -> Failure:

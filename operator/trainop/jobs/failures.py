@@ -8,13 +8,12 @@ from trainop.jobs import restarts
 from trainop.jobs.actions import COUNT, FAIL, IGNORE, casualty, explain, matching_rule
 from trainop.jobs.blueprint import Replica
 from trainop.jobs.draft import Draft
-from trainop.jobs.exits import Outcome
+from trainop.jobs.exits import Outcome, earliness
 from trainop.jobs.notices import exit_events
 from trainop.jobs.survey import Survey
 from trainop_api import Casualty, Failure, Incident
 
 INCIDENT_SECONDS = 2
-_SUDDEN_DEATHS = (135, 137, 139)  # SIGBUS, SIGKILL and SIGSEGV, none of which losing a peer causes
 
 
 def judge_failures(draft: Draft, found: Survey) -> None:
@@ -23,7 +22,7 @@ def judge_failures(draft: Draft, found: Survey) -> None:
     impatient, casualties = [], []
     for replica, end in found.failed:
         each = casualty(replica, end, rules)
-        if only_waited(draft, each.failure.container) and not end.disrupted:
+        if only_waited(draft, found, each.failure) and not end.disrupted:
             failure = each.failure.model_copy(update={"reason": "LeaderNotRunning"})
             impatient.append(each.model_copy(update={"action": IGNORE, "failure": failure}))
         elif not _abandon(draft, replica, end, each):
@@ -36,12 +35,20 @@ def judge_failures(draft: Draft, found: Survey) -> None:
         _pass_verdict(draft, casualties, casualties, gang=False)
 
 
-def only_waited(draft: Draft, container: str | None) -> bool:
-    """Tell whether `container` does nothing but wait for a leader that has yet to run."""
-    leading = draft.job.leading_role
+def only_waited(draft: Draft, found: Survey, failure: Failure) -> bool:
+    """Tell whether a container did nothing but wait for a leader that had yet to run."""
+    leading, container = draft.job.leading_role, failure.container
     if container is None or container != draft.job.kind.waits_for_leader or leading is None:
         return False
-    return 0 not in draft.ledgers[leading.name].started
+    starts = (
+        run.started_at
+        for replica, pod in found.live[:1]
+        if replica.role is leading and replica.index == 0
+        for each in pod.status.container_statuses
+        if (run := each.state.running)
+    )
+    ran_later = any(start and failure.time and start > failure.time for start in starts)
+    return ran_later or 0 not in draft.ledgers[leading.name].started
 
 
 def _abandon(draft: Draft, replica: Replica, end: Outcome, each: Casualty) -> bool:
@@ -105,17 +112,13 @@ def _on_dead_nodes(draft: Draft, found: Survey) -> list[Casualty]:
 
 
 def _cause(draft: Draft, casualties: Sequence[Casualty]) -> Casualty:
-    """Return a disruption if there is one, else the earliest exit.
-
-    Kubelets report whole seconds, so a killed rank often ties with the peers that it took down.
-    """
+    """Return a disruption if there is one, else the earliest exit, else the lowest rank."""
     rank = {role: position for position, role in enumerate(draft.job.roles)}
     return min(
         casualties,
         key=lambda each: (
             not each.disrupted,
-            each.failure.time or draft.now,
-            each.failure.exit_code not in _SUDDEN_DEATHS,
+            earliness(each.failure, draft.now),
             rank.get(each.role, 0),
             each.index,
         ),
@@ -130,8 +133,10 @@ def _pass_verdict(
     cause = _cause(draft, deciding)
     last = draft.status.last_failure
     is_peer = not job.judges_incidents and restarts.follows_incident(draft, victims)
-    if not (is_peer and last and (last.time or draft.now) <= (cause.failure.time or draft.now)):
+    if not (is_peer and last and earliness(last, draft.now) <= earliness(cause.failure, draft.now)):
         draft.update(last_failure=cause.failure)
+        if cause.action == COUNT:
+            restarts.blame_node(draft, cause.failure)
     draft.plan.events += exit_events(job, [(v.failure.pod, v.failure.exit_code) for v in victims])
 
     if fatal := [each for each in deciding if each.action == FAIL]:
@@ -141,7 +146,7 @@ def _pass_verdict(
             message = f'job "{job.name}" is failing because "{cause.role}" replica(s) failed.'
         draft.finish("Failed", message, explain(cause.failure))
         return
-    counted = [each.failure for each in deciding if each.action == COUNT]
+    counted = sum(each.action == COUNT for each in deciding)
     if not restarts.spend(draft, len(deciding), counted, explain(cause.failure)):
         return
     message = job.kind.message(job, "Restarting", _failed_in_role(draft, cause.role, victims))

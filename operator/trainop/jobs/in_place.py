@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from trainop.jobs.actions import explain
 from trainop.jobs.draft import Draft
-from trainop.jobs.exits import container_failure
+from trainop.jobs.exits import container_failure, earliness
 from trainop.jobs.failures import only_waited
 from trainop.jobs.observed import Pod
 from trainop.jobs.restarts import fail_for_backoff
@@ -20,21 +20,22 @@ def count_container_restarts(draft: Draft, found: Survey) -> None:
     failures = []
     for replica, pod in found.restarted:
         ledger = draft.ledgers[replica.role.name]
-        new = pod.restart_count - ledger.container_restarts.get(replica.index, 0)
-        ledger.container_restarts[replica.index] = pod.restart_count
+        count = _restart_count(pod)
+        new = count - ledger.container_restarts.get(replica.index, 0)
+        ledger.container_restarts[replica.index] = count
         if new <= 0:
             continue
         restarts += new
         failure = _last_crash(draft, pod)
         if pod.spec.restart_policy != "Never" and not (
-            failure and only_waited(draft, failure.container)
+            failure and only_waited(draft, found, failure)
         ):
             counted += new
         failures += [failure] if failure else []
 
     total = (draft.status.counted_restarts or 0) + counted
     draft.update(restarts=(draft.status.restarts or 0) + restarts, counted_restarts=total)
-    first = min(failures, key=lambda each: each.time or draft.now, default=None)
+    first = min(failures, key=lambda each: earliness(each, draft.now), default=None)
     if first and not _is_peer(first, draft.status.last_failure):
         draft.update(last_failure=first)
         message = f"Error pod {first.pod} container {first.container} exitCode: {first.exit_code}"
@@ -46,6 +47,12 @@ def count_container_restarts(draft: Draft, found: Survey) -> None:
     reached = limit is not None and (total > limit or (counted > 0 and total == limit))
     if reached and not found.has_succeeded:
         fail_for_backoff(draft, explain(first) if first else "")
+
+
+def _restart_count(pod: Pod) -> int:
+    """Leave out the restarts that a kubelet reports for a pod that it has just ended."""
+    lost = (each.last_state.terminated for each in pod.all_containers if each.restart_count)
+    return pod.restart_count - sum(pod.finished and exit.made_up for exit in lost if exit)
 
 
 def _last_crash(draft: Draft, pod: Pod) -> Failure | None:
@@ -61,4 +68,5 @@ def _is_peer(new: Failure, last: Failure | None) -> bool:
     """Tell whether `new` looks like a rank that `last` took down."""
     if last is None or last.pod == new.pod or last.time is None or new.time is None:
         return False
-    return last.time <= new.time <= last.time + PEERS_FOLLOW_WITHIN
+    follows = earliness(last, last.time) <= earliness(new, new.time)
+    return follows and new.time <= last.time + PEERS_FOLLOW_WITHIN

@@ -15,7 +15,7 @@ PASSING_ERRORS_HIDDEN = 3
 @dataclass(slots=True)
 class Memory:
     departed: dict[str, Pod] = field(default_factory=dict)
-    """By name, the state in which a pod ended by itself, or else the last one that it had."""
+    """By name, the state in which a pod ended by itself, or else its first once it was deleted."""
     was_suspended: bool = False
     refusal: Refusal | None = None
     refusals_in_a_row: int = 0
@@ -47,8 +47,9 @@ class Memory:
             self.departed.pop(new.metadata.name, None)
         if new is not None and new.finished and not new.terminating:
             self.departed[new.metadata.name] = new
-        elif new is None and old is not None:
-            self.departed.setdefault(old.metadata.name, old)
+        elif (last := new or old) and (new is None or new.terminating):
+            # Only the first tells when the deletion began: the kubelet's last step moves that time.
+            self.departed.setdefault(last.metadata.name, last)
 
     def note_refusal(self, waiting: Waiting, now: datetime, *, passing: bool) -> None:
         """Delay the next try. An error that may pass is shown only once it has not."""

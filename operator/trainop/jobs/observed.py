@@ -24,6 +24,11 @@ class Exit:
     message: str = ""
     finished_at: datetime | None = None
 
+    @property
+    def made_up(self) -> bool:
+        """The kubelet invents an exit, and a restart, for a container that it has lost track of."""
+        return self.reason == "ContainerStatusUnknown"
+
 
 @compact
 class Wait:

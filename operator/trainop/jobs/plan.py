@@ -67,6 +67,8 @@ def _run(draft: Draft) -> None:
     if draft.status.start_time is None and (draft.seen.pods or not draft.seen.gate.hold):
         draft.update(start_time=draft.stamp)
 
+    if draft.attempt.draining and not draft.seen.pods:
+        draft.update_attempt(draining=None)
     scaling.note_resize(draft)
     found = survey(draft)
     count_container_restarts(draft, found)

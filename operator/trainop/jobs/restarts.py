@@ -9,6 +9,7 @@ from trainop_api import Casualty, Failure, RestartDelay
 
 LONGEST_DELAY_SECONDS = 300
 STEADY_SECONDS = 600
+PEERS_GIVE_UP_WITHIN = timedelta(hours=1)  # PyTorch's longest default timeout is half of this
 
 
 def fail_for_backoff(draft: Draft, cause: str) -> None:
@@ -16,18 +17,21 @@ def fail_for_backoff(draft: Draft, cause: str) -> None:
     draft.finish("Failed", message, cause)
 
 
-def spend(draft: Draft, restarts: int, counted: Sequence[Failure], cause: str) -> bool:
+def spend(draft: Draft, restarts: int, counted: int, cause: str) -> bool:
     """Add to the job's restarts, and tell whether its limit allows that. If not, it has failed."""
-    total = (draft.status.counted_restarts or 0) + len(counted)
+    total = (draft.status.counted_restarts or 0) + counted
     limit = draft.job.policy.backoff_limit
     if counted and limit is not None and total > limit:
         fail_for_backoff(draft, cause)
         return False
     draft.update(restarts=(draft.status.restarts or 0) + restarts, counted_restarts=total)
-    if draft.job.failure_policy.avoid_node_after_failures:
-        for node in dict.fromkeys(failure.node for failure in counted if failure.node):
-            draft.update(node_failures=blamed(draft.status.node_failures or (), node))
     return True
+
+
+def blame_node(draft: Draft, cause: Failure) -> None:
+    """Note the node on which a counted incident began."""
+    if cause.node and draft.job.failure_policy.avoid_node_after_failures:
+        draft.update(node_failures=blamed(draft.status.node_failures or (), cause.node))
 
 
 def restart_all(draft: Draft) -> None:
@@ -49,6 +53,9 @@ def restart_some(draft: Draft, victims: Sequence[Casualty]) -> None:
 
 def follows_incident(draft: Draft, victims: Sequence[Casualty]) -> bool:
     """Tell whether these failed while others, and none of themselves, were being replaced."""
+    delay = draft.status.restart_delay
+    if delay is None or draft.now > delay.until + PEERS_GIVE_UP_WITHIN:
+        return False
     recovering = any(ledger.recovering for ledger in draft.ledgers.values())
     return recovering and not any(v.index in draft.ledgers[v.role].recovering for v in victims)
 

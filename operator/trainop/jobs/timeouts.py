@@ -24,7 +24,7 @@ def check_startup(draft: Draft, found: Survey) -> None:
         return
     ledgers = [draft.ledgers[role] for role in job.roles]
     up = found.active.total() + sum(len(each.succeeded | each.abandoned) for each in ledgers)
-    if up >= min(job.elasticity.quorum if job.elasticity else job.size, job.size):
+    if up >= min(max(job.elasticity.quorum, 1) if job.elasticity else job.size, job.size):
         draft.update_attempt(came_up=True, starting_since=None, paused_since=None)
         return
 
@@ -49,6 +49,8 @@ def check_startup(draft: Draft, found: Survey) -> None:
 def check_stall(draft: Draft, found: Survey) -> None:
     """End an attempt whose logs have fallen silent."""
     limit, output = draft.job.failure_policy.stall_timeout_seconds, draft.seen.output
+    if draft.status.observed_generation != draft.job.stored.metadata.generation:
+        draft.update_attempt(first_logged_by=None)  # an edit may have changed which lines count
     if not limit or draft.attempt.draining or draft.attempt.incident or found.failed:
         return
     if draft.attempt.first_logged_by is None:
@@ -77,6 +79,7 @@ def _time_out(draft: Draft, failure: Failure) -> None:
     draft.update(last_failure=failure)
     if any(role.restart_policy == "Never" and role.replicas for role in job.roles.values()):
         draft.finish("Failed", f"Job {job.name} has failed because {failure.message}")
-    elif restarts.spend(draft, 1, [failure], f"The cause: {failure.message}."):
+    elif restarts.spend(draft, 1, 1, f"The cause: {failure.message}."):
+        restarts.blame_node(draft, failure)
         draft.announce("Restarting", f"job {job.name} is restarting because {failure.message}.")
         restarts.restart_all(draft)

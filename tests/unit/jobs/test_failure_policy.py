@@ -352,3 +352,111 @@ def test_the_newest_sixteen_nodes_are_kept():
 
     assert [each.node for each in record] == [*(f"n{i}" for i in range(2, 16)), "n0", "n16"]
     assert record[-2].failures == 3
+
+
+def test_only_the_node_on_which_an_incident_began_is_blamed():
+    world = World(pytorch_job(failurePolicy={"avoidNodeAfterFailures": 1})).launch(bound=True)
+    world.exit("j-worker-1", 1, ago=1)
+    world.exit("j-master-0", 1)
+    world.settle()
+
+    world.exit("j-worker-0", 1)
+    world.settle()
+
+    assert world.status["nodeFailures"] == [{"node": "node-of-j-worker-1", "failures": 1}]
+
+
+def test_a_template_copied_from_a_pod_that_avoided_nodes_is_not_replaced_without_end():
+    master = role(metadata={"annotations": {"trainop/avoids-nodes": "n1"}})
+    world = World(pytorch_job(roles={"Master": master}))
+    world.settle()
+    before = world.uids()
+    world.report("j-master-0", jobs.unschedulable())
+
+    world.settle()
+
+    assert world.uids() == before
+
+
+def test_a_resize_that_follows_a_new_attempts_first_pods_restarts_them():
+    world = gang()
+    world.exit("j-worker-0", 1)
+    world.settle()
+    world.now += timedelta(seconds=2)
+    while attempts(world) != {"1"}:
+        for _, write in world.writes(world.plan()):
+            write()
+
+    world.scale(3)
+    world.settle()
+
+    assert (attempts(world), len(world.pods)) == ({"2"}, 4)
+
+
+def test_a_gang_that_needs_no_replica_to_start_is_still_delayed():
+    world = gang(options={"master": False, "spec": {"elasticPolicy": {"minReplicas": 0}}})
+    for _ in range(2):
+        for name in world.pods:
+            world.exit(name, 1)
+        world.settle()
+
+    assert (world.pods, world.status["waiting"]["reason"]) == ({}, "BackOff")
+
+
+def test_a_replacement_that_never_came_hides_no_failure_of_the_next_day():
+    elastic = {"elasticPolicy": {"minReplicas": 1, "maxReplicas": 2}}
+    world = World(pytorch_job(master=False, restart="ExitCode", spec=elastic)).launch()
+    world.delete("j-worker-1")
+    world.settle()
+    world.wait(86400)
+
+    world.exit("j-worker-0", 1, message="loss is NaN")
+    world.settle()
+
+    assert (world.states[-1], world.status["lastFailure"]["message"]) == ("Failed", "loss is NaN")
+
+
+def test_a_new_stall_text_has_to_be_logged_before_its_absence_is_a_stall():
+    world = World(pytorch_job(failurePolicy={"stallTimeoutSeconds": 5})).launch()
+    world.seen["output"] = Output(logged_by="j-master-0/pytorch")
+    world.settle()
+
+    world.edit(failurePolicy={"stallTimeoutSeconds": 5, "stallLogText": "epoch "})
+    world.seen["output"] = Output(silent=True)
+    world.settle()
+
+    assert world.counts == (0, 0)
+
+
+@pytest.mark.parametrize(("limit", "state"), [(0, "Failed"), (1, "Restarting")])
+def test_a_timeout_spends_the_budget_whatever_the_rules_say(limit, state):
+    policy = {"startupTimeoutSeconds": 60, "rules": [ON_DISRUPTION, on_codes("Ignore", "NotIn", 1)]}
+    world = World(pytorch_job(backoffLimit=limit, failurePolicy=policy))
+    world.settle()
+
+    world.wait(60)
+
+    assert (world.states[-1], world.counts) == (state, (limit, limit))
+
+
+def test_the_start_up_clock_does_not_run_while_the_job_is_suspended():
+    world = starting()
+    world.wait(40)
+    world.edit(suspend=True)
+    world.wait(3600)
+
+    world.edit(suspend=False)
+
+    assert world.settle().wake_at == world.now + timedelta(seconds=60)
+
+
+def test_a_saved_verdict_is_not_revised_by_what_is_heard_later():
+    world = gang(bound=True, rules=[on_codes("FailJob", "In", 42)])
+    world.exit("j-worker-0", 1)
+    world.settle()
+    world.wait(2)
+
+    world.exit("j-worker-1", 42, ago=10)
+    world.settle()
+
+    assert (world.states[-1], world.status["lastFailure"]["pod"]) == ("Restarting", "j-worker-0")

@@ -307,3 +307,28 @@ def test_the_record_of_ten_thousand_replicas_stays_small():
     assert Ledger.read(worst.record()) == worst
     assert len(json.dumps(worst.record().to_wire())) < 100_000
     assert Ledger(10_000, started=odd | even).record().started == "0-9999"
+
+
+def test_the_pods_of_a_role_that_is_removed_run_on_and_decide_nothing():
+    world = World(pytorch_job(restart="Never")).launch()
+    before = world.uids()
+    del world.manifest["spec"]["pytorchReplicaSpecs"]["Worker"]
+    world.edit()
+
+    world.exit("j-worker-0", 1)
+    world.settle()
+
+    assert (world.uids(), world.states[-1]) == (before, "Running")
+
+
+def test_a_scale_down_forgets_the_finished_replicas_that_it_removes():
+    world = World(pytorch_job()).launch()
+    world.exit("j-worker-1", 0)
+    world.settle()
+    world.scale(1)
+    world.settle()
+
+    world.scale(2)
+    world.settle()
+
+    assert world.pods["j-worker-1"]["status"] == {"phase": "Pending"}
