@@ -119,7 +119,7 @@ async def test_a_mistake_gets_one_line(failed, arguments, error):
 
 
 @pytest.mark.parametrize("policy", ["OnFailure", "ExitCode"], ids=["in place", "as a new pod"])
-async def test_following_prints_each_line_once_across_restarts_and_failed_requests(
+async def test_following_prints_each_line_once_across_restarts_and_lost_connections(
     cluster, namespace, tmp_path, policy
 ):
     script = f"""
@@ -130,14 +130,14 @@ async def test_following_prints_each_line_once_across_restarts_and_failed_reques
     """
     await create(cluster.client, namespace, shell_job(script, workers=0, restart_policy=policy))
 
-    def follows():
-        return [request for request in proxy.requests if "follow" in request.query]
-
     async with FaultProxy(cluster.control_plane) as proxy:
         proxy.inject(Drop(), lambda request: "follow" in request.query, times=3)
         where = ("-n", namespace, "--kubeconfig", proxy.kubeconfig)
         async with trainop("logs", "job", "-f", *where) as logs:
-            await eventually(lambda: any(request.status == 200 for request in follows()))
+            await logs.prints("run 1 begins")
+            await eventually(proxy.drop_followed_logs)
+            proxy.requests.clear()
+            await eventually(lambda: any("follow" in r.query and r.status for r in proxy.requests))
             (tmp_path / "end-1").touch()
             await logs.prints("run 2 begins")
             (tmp_path / "end-2").touch()

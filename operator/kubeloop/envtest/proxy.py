@@ -99,11 +99,11 @@ class FaultProxy:
 
     def interrupt_watches(self, fault: Drop | Hang | Expire, when: Match = _any) -> int:
         """Break the open watches that match, and say how many. Events held back are lost."""
-        streams = self._open_watches(when)
-        for stream in streams:
-            stream.request.fault = fault
-            stream.interruption.set_result(fault)
-        return len(streams)
+        return _interrupt(self._open_watches(when), fault)
+
+    def drop_followed_logs(self) -> int:
+        """Cut the connections that follow a pod's log, and say how many."""
+        return _interrupt(self._open(lambda request: not request.is_watch), Drop())
 
     @contextlib.contextmanager
     def holding_watches(self, when: Match = _any) -> Iterator[None]:
@@ -117,11 +117,10 @@ class FaultProxy:
             released.set()
 
     def _open_watches(self, when: Match) -> list[_Stream]:
-        return [
-            stream
-            for stream in self._streams
-            if stream.request.is_watch and not stream.interruption.done() and when(stream.request)
-        ]
+        return self._open(lambda request: request.is_watch and when(request))
+
+    def _open(self, when: Match) -> list[_Stream]:
+        return [s for s in self._streams if not s.interruption.done() and when(s.request)]
 
     def _fault_for(self, request: Request) -> Fault | None:
         self._rules = [rule for rule in self._rules if not rule.spent]
@@ -214,6 +213,13 @@ class FaultProxy:
             if not piece or stream.interruption.done():
                 return
             await outgoing.write(piece)
+
+
+def _interrupt(streams: list[_Stream], fault: Fault) -> int:
+    for stream in streams:
+        stream.request.fault = fault
+        stream.interruption.set_result(fault)
+    return len(streams)
 
 
 async def _read(stream: _Stream, reply: aiohttp.ClientResponse) -> None:

@@ -16,6 +16,7 @@ from trainop.jobs.observed import Pod
 from trainop.views.narration import job_news
 from trainop.views.rank_log import Line, RankLog
 from trainop.views.ranks import main_container, rank_of
+from trainop.views.report import Report
 from trainop.views.terminal import Terminal, log_line
 from trainop.views.text import inert_line
 from trainop.views.tracker import Tracker, list_pods
@@ -83,6 +84,8 @@ class _Logs:
         self._options = options
         self._logs: dict[str, RankLog] = {}
         self._pending: list[Line] = []
+        self._told: Report | None = None
+        self._told_state = "", False
         self._out, self._errors = Terminal(), Terminal(stderr=True)
 
     async def print_so_far(self, job: Blueprint[Any], pods: dict[str, Pod]) -> bool:
@@ -111,7 +114,6 @@ class _Logs:
     async def follow(self, tracker: Tracker) -> None:
         """Print new lines until the job has ended and its pods have had their last word."""
         followers: dict[RankLog, asyncio.Task[None]] = {}
-        told = None
         async with asyncio.TaskGroup() as tasks:
             done = tasks.create_task(self._drained(tracker))
             while True:
@@ -127,14 +129,19 @@ class _Logs:
                 self._print(sorted(self._pending, key=lambda line: line.time))
                 self._pending.clear()
                 if is_last or not tracker.ended:  # the outcome comes after all output
-                    now = tracker.report()
-                    self._errors.say(*job_news(told, now))
-                    told = now
+                    self._narrate(tracker)
                 if is_last:
                     break
                 await asyncio.wait([done], timeout=_POLL_SECONDS)
             for task in followers.values():
                 task.cancel()
+
+    def _narrate(self, tracker: Tracker) -> None:
+        state = tracker.job.stored.metadata.resource_version, tracker.deleted
+        if state != self._told_state:
+            now = tracker.report()
+            self._errors.say(*job_news(self._told, now))
+            self._told, self._told_state = now, state
 
     async def _drained(self, tracker: Tracker) -> None:
         await tracker.until(lambda: tracker.ended)

@@ -8,9 +8,9 @@ from kubeloop import Model, Resource
 from trainop_api import Job
 
 # One of these comes with each pod, so a run of them is told once.
-_ROUTINE = ("SuccessfulCreatePod", "SuccessfulDeletePod", "ExitedWithCode")
+_ROUTINE = ("SuccessfulCreatePod", "SuccessfulDeletePod")
 _NOISE = ("SuccessfulCreateService", "SuccessfulDeleteService")
-_AND_MORE = re.compile(r",? and (\d+) more( exited)?$")
+_AND_MORE = re.compile(r" and (\d+) more$")
 
 
 class StoredEvent(Resource, plural="events", kind="Event"):
