@@ -43,6 +43,7 @@ def plan_job(job: Blueprint[Any], seen: Observed, now: datetime) -> Plan:
         draft.update(waiting=None)
         cleanup.wind_down(draft, ending)
         cleanup.clean_up(draft, ending)
+        scaling.finish_scale_down(draft)
     dead_nodes.free_stuck_names(draft)
     return _seal(draft, before)
 

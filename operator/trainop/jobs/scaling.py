@@ -1,8 +1,11 @@
 """Brings the job's pods and services to the size that it asks for."""
 
+from collections.abc import Mapping
+
 from trainop.jobs import names
 from trainop.jobs.blueprint import Replica
 from trainop.jobs.draft import Draft
+from trainop.jobs.observed import Pod, Service
 from trainop.jobs.restarts import is_delayed
 from trainop.jobs.survey import Survey
 
@@ -43,13 +46,28 @@ def remove_unwanted(draft: Draft) -> None:
         p for p in draft.seen.pods if draft.attempt.draining or p.metadata.name in condemned
     )
     sizes = {role.label: role.replicas for role in job.roles.values()}
+    draft.delete_services(each for each in draft.seen.services if _is_beyond(sizes, each))
+
+
+def finish_scale_down(draft: Draft) -> None:
+    """Delete what was scaled away before the job ended. A scale-down after that removes nothing."""
+    plan, seen = draft.plan, draft.seen
+    sizes = {
+        role.label: max(role.replicas, recorded)
+        for name, role in draft.job.roles.items()
+        if (recorded := draft.ledgers[name].replicas) is not None
+    }
+    doomed = {each.metadata.uid for each in (*plan.delete_pods, *plan.delete_services)}
+    draft.delete(p for p in seen.pods if _is_beyond(sizes, p) and p.metadata.uid not in doomed)
     draft.delete_services(
-        service
-        for service in draft.seen.services
-        if (size := sizes.get(service.metadata.labels.get(names.REPLICA_TYPE, ""))) is not None
-        and (index := service.metadata.labels.get(names.REPLICA_INDEX, "")).isdecimal()
-        and int(index) >= size
+        s for s in seen.services if _is_beyond(sizes, s) and s.metadata.uid not in doomed
     )
+
+
+def _is_beyond(sizes: Mapping[str, int], child: Pod | Service) -> bool:
+    labels = child.metadata.labels
+    size, index = sizes.get(labels.get(names.REPLICA_TYPE, "")), labels.get(names.REPLICA_INDEX, "")
+    return size is not None and index.isdecimal() and int(index) >= size
 
 
 def create_missing(draft: Draft, found: Survey) -> None:

@@ -168,6 +168,28 @@ def test_scaling_down_never_refills_a_gap_and_a_surplus_success_ends_nothing():
     assert (list(world.services), world.states[-1]) == (["j-worker-0"], "Running")
 
 
+def test_a_scale_down_is_carried_out_though_the_job_ends_first():
+    world = World(pytorch_job(workers=3)).launch()
+    world.scale(1)
+    world.exit("j-master-0", 0)
+
+    world.settle()
+
+    assert world.states[-1] == "Succeeded"
+    assert list(world.pods) == list(world.services) == ["j-master-0", "j-worker-0"]
+
+
+def test_a_scale_down_after_the_end_removes_nothing():
+    world = World(pytorch_job(workers=3)).launch()
+    world.exit("j-master-0", 0)
+    world.settle()
+
+    world.scale(1)
+    world.settle()
+
+    assert len(world.pods) == len(world.services) == 4
+
+
 def test_no_replicas_means_no_objects_and_no_success():
     world = World(pytorch_job(master=False)).launch()
     world.scale(0)
