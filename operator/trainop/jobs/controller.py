@@ -1,5 +1,6 @@
 """One pass over one job: observe, plan, save, apply."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -20,6 +21,8 @@ from trainop_api import Job
 
 PROGRESS_INTERVAL = timedelta(seconds=1)
 CACHE_BEHIND_SECONDS = 0.5
+PLANNED_ON_THE_LOOP = 2000
+"""A job of more pods is planned on a thread, since the Lease is renewed on this loop."""
 
 
 def add_job_controller(
@@ -81,7 +84,10 @@ class _Engine:
     async def _plan(self, job: Blueprint[Any], memory: Memory) -> Plan:
         seen = await self._observer.observe(job, memory, self._companions)
         while True:
-            plan = plan_job(job, seen, self._now())
+            if max(job.size, len(seen.pods)) > PLANNED_ON_THE_LOOP:
+                plan = await asyncio.to_thread(plan_job, job, seen, self._now())
+            else:
+                plan = plan_job(job, seen, self._now())
             if plan.ask_nodes:
                 nodes = await self._observer.read_nodes(job.stored, memory, plan.ask_nodes)
                 seen = replace(seen, nodes={**seen.nodes, **nodes})

@@ -43,6 +43,7 @@ def survey(draft: Draft) -> Survey:
         for index in range(role.replicas):
             replica = job.replica(role, index)
             _sort(draft, found, replica, pods.pop(replica.name, None))
+    for role in job.roles.values():
         _condemn_surplus(draft, role, pods)
     tally = {
         name: Tally(role.replicas, found.active[name], ledger.succeeded, len(ledger.abandoned))
