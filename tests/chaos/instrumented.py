@@ -34,6 +34,7 @@ class Manager(kubeloop.Manager):
         await super().run(stop)
 
     def show(self):
+        gc.unfreeze()
         gc.collect()
         alive = collections.Counter(type(each).__name__ for each in gc.get_objects())
         held = {

@@ -13,8 +13,6 @@ import time
 from dataclasses import dataclass, field
 from random import Random
 
-import uvloop
-
 from kubeloop.envtest import ControlPlane, Expire, FaultProxy, eventually, running
 from tests.chaos import checks
 from tests.chaos.faults import Faults
@@ -38,7 +36,7 @@ class Settings:
     """More are run, a few at a time, for as long as some fault has hit nothing."""
     at_once: int = 200
     seconds: float = 0
-    """Submissions are spread over this long."""
+    """If given, submissions are spread over this long, and those not made by then never are."""
     faults: tuple[str, ...] = Faults.ON_THE_WIRE + Faults.OF_PROCESSES
     build: str = "sound"
     patience: float = 120
@@ -96,11 +94,12 @@ class _Run:
         self.faults = Faults(proxy, operators, world.control_plane, Random(settings.seed))
         self.submitted, self.ended, self.kept = 0, [], collections.deque()
         self.ended_before_leader = {}
-        self.over = False
+        self.start, self.over = 0.0, False
 
     async def play(self):
         planted = await checks.plant_foreign_objects(self.world, [f"j{n}" for n in range(10)])
         before = await self._level()
+        self.start = time.monotonic()
         async with asyncio.TaskGroup() as tasks:
             for deck in (Faults.ON_THE_WIRE, Faults.ON_THE_WIRE, Faults.OF_PROCESSES):
                 tasks.create_task(self._inject([f for f in deck if f in self.settings.faults]))
@@ -137,21 +136,25 @@ class _Run:
         return taken[-1] | {name: max(each[name] for each in taken) for name in LEVELS}
 
     async def _keep_jobs_going(self):
-        settings, start, going = self.settings, time.monotonic(), set()
+        settings, going = self.settings, set()
         async with asyncio.TaskGroup() as tasks:
             while not self.report.violations:
                 extra = self.submitted - settings.jobs
-                if extra >= 0 and all(self.report.hits[name] for name in settings.faults):
+                if self._progress() >= 1 and all(self.report.hits[f] for f in settings.faults):
                     break
                 assert extra < 1000, f"some fault never hit anything: {self.report.hits}"
-                due = start + settings.seconds * (self.submitted - settings.at_once) / settings.jobs
+                share = (self.submitted - settings.at_once) / settings.jobs
                 if len(going) >= (settings.at_once if extra < 0 else FEWEST_GOING):
                     await asyncio.wait(going, return_when=asyncio.FIRST_COMPLETED)
                     continue
-                await asyncio.sleep(due - time.monotonic())
+                await asyncio.sleep(self.start + settings.seconds * share - time.monotonic())
                 going.add(task := tasks.create_task(self._play(f"j{self.submitted}")))
                 task.add_done_callback(going.discard)
                 self.submitted += 1
+
+    def _progress(self):
+        by_time = self.settings.seconds and (time.monotonic() - self.start) / self.settings.seconds
+        return max(self.submitted / self.settings.jobs, by_time)
 
     async def _play(self, name):
         script = Script(self.world, name, Random(f"{self.settings.seed} {name}"))
@@ -173,13 +176,13 @@ class _Run:
     async def _inject(self, deck):
         """Deal each fault in turn, in a random order, again and again.
 
-        Processes are left alone after the first half of the jobs, so that the last leader lives
+        Processes are left alone in the second half of the run, so that the last leader lives
         long enough to show a leak.
         """
         random = Random(self.random.random())
         while deck and not self.over:
             for name in random.sample(deck, len(deck)):
-                is_late = 2 * self.submitted > self.settings.jobs and self.report.hits[name]
+                is_late = self._progress() > 0.5 and self.report.hits[name]
                 if not self.over and not (is_late and name in Faults.OF_PROCESSES):
                     hits = await getattr(self.faults, name)()
                     self.report.hits[name] += hits
@@ -224,4 +227,4 @@ if __name__ == "__main__":
     parser.add_argument("--jobs", type=int, default=Settings.jobs)
     parser.add_argument("--seconds", type=float, default=0, help="spread the jobs over this long")
     parser.add_argument("--build", choices=["sound", *DEFECTS], default="sound")
-    sys.exit(uvloop.run(main(Settings(**vars(parser.parse_args())))))
+    sys.exit(asyncio.run(main(Settings(**vars(parser.parse_args())))))
