@@ -15,18 +15,22 @@ from kubeloop import ApiError, Client, Unreachable
 from trainop.jobs import names
 from trainop.jobs.blueprint import Blueprint
 from trainop.jobs.fanout import for_each
-from trainop.jobs.observed import Output, Pod, Run
+from trainop.jobs.observed import Exit, Output, Pod, Run
 
 READ_BYTES = 256 * 1024
 READ_SECONDS = 5
 FIRST_LINE_READS = 8
 FIRST_LINE_TAIL = 1000
+_LONGEST_TIMEOUT = 2**30
 
 
 class Log(NamedTuple):
     pod: str
     container: str
     started: datetime | None
+    """When the container started, if it runs."""
+    ended: datetime | None
+    """When it last ended, if it does not."""
 
     def __str__(self) -> str:
         return f"{self.pod}/{self.container}"
@@ -36,11 +40,16 @@ def logs_of(job: Blueprint[Any], pods: Sequence[Pod]) -> list[Log]:
     """Return the logs of the declared containers that have run, the leader's first."""
     declared = {role.label: role.containers for role in job.roles.values()}
     return [
-        Log(pod.metadata.name, each.name, (each.state.running or Run()).started_at)
+        Log(
+            pod.metadata.name,
+            each.name,
+            (each.state.running or Run()).started_at,
+            None if each.state.running else (exit or Exit()).finished_at,
+        )
         for pod in sorted(pods, key=lambda p: (names.JOB_ROLE not in p.metadata.labels, p.key))
         for each in pod.status.container_statuses
         if each.name in declared.get(pod.metadata.labels.get(names.REPLICA_TYPE, ""), ())
-        and (each.state.running or each.state.terminated)
+        and ((exit := each.state.terminated or each.last_state.terminated) or each.state.running)
     ]
 
 
@@ -68,7 +77,7 @@ class Listener:
 
     async def listen(self, job: Blueprint[Any], pods: Sequence[Pod], now: datetime) -> Output:
         """Read the logs if it is time to. `next_read` says when to call again."""
-        timeout = job.failure_policy.stall_timeout_seconds or 0
+        timeout = min(job.failure_policy.stall_timeout_seconds or 0, _LONGEST_TIMEOUT)
         attempt = job.stored.status.attempt
         if now < self.next_read:
             return Output()
@@ -99,7 +108,9 @@ class Listener:
         return self.talker
 
     async def _silent(self, job: Blueprint[Any], logs: Sequence[Log], since: datetime) -> bool:
-        silent = all(log.started is None or log.started <= since for log in logs)
+        starts = [log.started for log in logs if log.started]
+        silent = bool(starts) and max(starts) <= since
+        logs = [log for log in logs if log.ended is None or log.ended >= since]
 
         async def look(log: Log) -> None:
             nonlocal silent
