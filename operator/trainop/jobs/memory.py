@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from kubeloop import Event
 from trainop.jobs.hangs import Listener
 from trainop.jobs.observed import Pod, Refusal
-from trainop_api import JobStatus, Waiting, WaitingReason
+from trainop_api import Job, JobStatus, Waiting, WaitingReason
 
 LONGEST_RETRY_SECONDS = 30
 PASSING_ERRORS_HIDDEN = 3
@@ -40,6 +40,13 @@ class Memory:
     def shown(self) -> Waiting | None:
         """The refusal that the job's status shows."""
         return self.refusal.waiting if self.refusal else None
+
+    def note_job(self, job: Job, *, suspend: bool) -> None:
+        """Kueue can suspend and resume faster than a pass, and the old pods must still go."""
+        unanswered = (
+            self.was_suspended and job.status.observed_generation != job.metadata.generation
+        )
+        self.was_suspended = (suspend or unanswered) and not job.status.holds("Suspended")
 
     def note_pod(self, old: Pod | None, new: Pod | None) -> None:
         """Keep what a deletion would otherwise erase before the next pass can read it."""

@@ -97,9 +97,7 @@ class Observer:
             self._memories.pop(old.metadata.uid if old else "", None)
             return
         memory = self.memory(new)
-        # Kueue can suspend and resume faster than a pass, and the old pods must go all the same.
-        suspended = memory.was_suspended or self._kind.run_policy(new).suspend
-        memory.was_suspended = suspended and not new.status.holds("Suspended")
+        memory.note_job(new, suspend=self._kind.run_policy(new).suspend)
         if old and old.metadata.generation != new.metadata.generation:
             memory.retry_now(self._manager.now())
 

@@ -34,14 +34,16 @@ class Survey:
 def survey(draft: Draft) -> Survey:
     """Look at every replica once. Only indexes below `replicas` bear on the job's outcome."""
     job, found = draft.job, Survey()
-    if draft.attempt.draining and draft.seen.pods:
+    if draft.attempt.draining:
         found.leaving += draft.seen.pods
         return found
-    draft.update_attempt(draining=None)
+    late = _of_earlier_attempts(draft)
     pods = {pod.metadata.name: pod for pod in draft.seen.pods}
     for role in job.roles.values():
         for index in range(role.replicas):
             replica = job.replica(role, index)
+            if replica.name in late:
+                draft.ledgers[role.name].condemn(index)
             _sort(draft, found, replica, pods.pop(replica.name, None))
     for role in job.roles.values():
         _condemn_surplus(draft, role, pods)
@@ -53,6 +55,15 @@ def survey(draft: Draft) -> Survey:
     found.is_running = job.kind.is_running(job, tally)
     found.has_succeeded = job.kind.has_succeeded(job, tally)
     return found
+
+
+def _of_earlier_attempts(draft: Draft) -> set[str]:
+    """A request that timed out can still create its pod, after the others have been drained."""
+    number = draft.attempt.number
+    if not number or draft.job.policy.failure_policy is None:
+        return set()
+    labels = ((p.metadata.name, p.metadata.labels.get(names.ATTEMPT, "")) for p in draft.seen.pods)
+    return {name for name, label in labels if label.isdecimal() and int(label) < number}
 
 
 def _sort(draft: Draft, found: Survey, replica: Replica, pod: Pod | None) -> None:

@@ -460,3 +460,16 @@ def test_a_saved_verdict_is_not_revised_by_what_is_heard_later():
     world.settle()
 
     assert (world.states[-1], world.status["lastFailure"]["pod"]) == ("Restarting", "j-worker-0")
+
+
+def test_a_pod_of_an_earlier_attempt_that_turns_up_late_is_replaced_for_free():
+    world = gang()
+    straggler = world.pods["j-worker-1"]
+    world.exit("j-worker-0", 1)
+    world.settle()
+    world.wait(2)
+
+    world.pods["j-worker-1"] = straggler
+    world.settle()
+
+    assert (attempts(world), len(world.pods), world.counts) == ({"1"}, 3, (1, 1))
