@@ -10,7 +10,7 @@ spec:
     failurePolicy:
       restartScope: Gang
       stallTimeoutSeconds: 15
-      stallLogText: "step "
+      stallLogText: "loss "
   pytorchReplicaSpecs:
     Master:
       replicas: 1

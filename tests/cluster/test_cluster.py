@@ -152,6 +152,8 @@ async def test_a_gang_resumes_from_its_checkpoint_after_a_kill_and_a_hang(cluste
     async def train(fault):
         [job] = cluster.sample("pytorch-checkpoint.yaml")
         job["metadata"]["name"] = fault
+        # A busy node must not look like a hang.
+        job["spec"]["runPolicy"]["failurePolicy"]["stallTimeoutSeconds"] = 45
         for spec in pod_specs(job):
             spec["nodeName"] = node
             variables = spec["containers"][0]["env"]
