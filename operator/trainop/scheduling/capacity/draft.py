@@ -41,7 +41,6 @@ class Draft:
         jobs = sorted(cluster.jobs, key=lambda job: (job.demand.bulk, job.name))
         self.sizings = [Sizing(job, list(job.seats), order) for order, job in enumerate(jobs)]
         self.promises: dict[str, str] = {}
-        self.changes = 0
         self.load = Load(cluster.nodes, max_load)
         free = {n.name: add(dict(n.allocatable), n.used.items(), -1) for n in cluster.nodes}
         within_reach = {node: dict(room) for node, room in free.items()}
@@ -51,6 +50,11 @@ class Draft:
                     add(within_reach[node], requests)
         self.free = Room(free, self.eligibility)
         self.within_reach = Room(within_reach, self.eligibility)
+
+    def progress(self) -> tuple[int, int, int]:
+        """Count promises, seats and seats with no node. Until growth, each moves one way only."""
+        seats = [seat for sizing in self.sizings for seat in sizing.seats]
+        return len(self.promises), len(seats), sum(seat.node is None for seat in seats)
 
     def counts(self, seat: Seat) -> bool:
         """False for a pod with no node, or on one that takes no new pods and is left out."""
@@ -63,14 +67,12 @@ class Draft:
         self.occupy(Seat(node, pod.demand.requests))
 
     def occupy(self, seat: Seat) -> None:
-        self.changes += 1
         if seat.node is not None and self.counts(seat):
             self.free.take(seat.node, seat.requests)
             self.load.add(seat.requests)
 
     def shrink(self, sizing: Sizing) -> Seat:
         """Remove a job's highest index, and return its seat."""
-        self.changes += 1
         seat = sizing.seats.pop()
         if seat.node is not None and self.counts(seat):
             self.free.give(seat.node, seat.requests)

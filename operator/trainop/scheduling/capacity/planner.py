@@ -21,9 +21,9 @@ def plan(cluster: Cluster, max_load: float) -> Plan:
             sizing.reasons[Cause.BOUNDS] = f"its maximum is {sizing.job.most}"
             draft.shrink(sizing)
     keep_promises(draft)
-    settled = -1
-    while settled != draft.changes:
-        settled = draft.changes
+    before = None
+    while before != (progress := draft.progress()):
+        before = progress
         make_room(draft)
         for sizing in draft.sizings:
             _seat_unplaced(draft, sizing)
