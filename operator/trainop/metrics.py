@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 
 from kubeloop import Cache, Manager
 from trainop.jobs import Kind
-from trainop_api import MANAGED_BY_OPERATOR, Job, JobStatus, WaitingReason
+from trainop_api import Job, JobStatus, WaitingReason
 
 _LABELS = ("job_namespace", "framework")
 _CONDITIONS = {"created": "Created", "successful": "Succeeded", "failed": "Failed"}
@@ -76,7 +76,7 @@ class JobMetrics(Collector):
 
     def _count(self, kind: Kind[Any], old: Job | None, new: Job | None) -> None:
         job = new or old
-        if job is None or not _is_ours(kind, job):
+        if job is None or not kind.is_ours(job):
             return
         labels = (job.metadata.namespace, kind.framework)
         if old is None:
@@ -112,13 +112,9 @@ def _census(kind: Kind[Any], jobs: Cache[Any]) -> dict[str, collections.Counter[
     """For each namespace, count jobs under their state and again under their waiting reason."""
     census: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for job in jobs.all():
-        if _is_ours(kind, job):
+        if kind.is_ours(job):
             counts = census[job.metadata.namespace]
             counts[job.status.state or "Created"] += 1
             if job.status.waiting:
                 counts[job.status.waiting.reason] += 1
     return census
-
-
-def _is_ours(kind: Kind[Any], job: Job) -> bool:
-    return kind.run_policy(job).managed_by in (None, MANAGED_BY_OPERATOR)

@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from kubeloop.envtest import FaultProxy
 from tests.support.cluster import Cluster
 from tests.support.operator import run_operator
 from trainop.cli.crd import definition
@@ -41,3 +42,10 @@ async def cluster(client, crds, namespace):
     played = Cluster(client, namespace)
     yield played
     await played.clear()
+
+
+@pytest.fixture
+async def proxy(control_plane):
+    """Logs the requests that go through it, and injects faults."""
+    async with FaultProxy(control_plane) as started:
+        yield started

@@ -44,7 +44,7 @@ def _role_obstacles(job: Blueprint[Any]) -> Iterator[str | None]:
 
 def _remarks(job: Blueprint[Any]) -> Iterator[str]:
     yield from (event.message for event in spec_warnings(job))
-    if not job.is_ours:
+    if not job.kind.is_ours(job.stored):
         yield "managedBy hands it to another controller, so this operator would create nothing"
     elif job.policy.suspend:
         yield "it is suspended, so these would be created only when it is resumed"

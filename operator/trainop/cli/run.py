@@ -67,7 +67,7 @@ def _problems(found: manifests.Manifests, *, keep: bool) -> Iterator[str]:
         for role in (role for role in job.roles.values() if role.replicas):
             path = f"spec.{key}[{role.name}].template.spec" if key else role.name
             yield from (f"{title}: {path}.{refusal}" for refusal in refusals(role.pod_spec))
-        if not job.is_ours:
+        if not job.kind.is_ours(job.stored):
             yield f"{title}: spec.runPolicy.managedBy: that controller does not run here"
         if job.policy.suspend and not keep:
             yield f"{title}: spec.runPolicy.suspend: nothing would resume it, without --keep"

@@ -10,7 +10,6 @@ from trainop.jobs.kind import Elasticity, J, Kind
 from trainop.jobs.policy import defaults_for, effective_policy
 from trainop.jobs.settings import Settings
 from trainop_api import (
-    MANAGED_BY_OPERATOR,
     FailurePolicy,
     ReplicaSpec,
     RunPolicy,
@@ -126,11 +125,6 @@ class Blueprint(Generic[J]):
     @cached_property
     def elasticity(self) -> Elasticity | None:
         return self.kind.elasticity(self)
-
-    @property
-    def is_ours(self) -> bool:
-        """False for a job that `managedBy` hands to another controller."""
-        return self.kind.run_policy(self.stored).managed_by in (None, MANAGED_BY_OPERATOR)
 
     @cached_property
     def obstacle(self) -> str | None:

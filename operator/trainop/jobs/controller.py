@@ -57,10 +57,10 @@ class _Engine:
         )
 
     async def reconcile(self, stored: Job) -> None:
+        if not self._kind.is_ours(stored):
+            return
         has_pods = stored.status.attempt is not None or bool(self._observer.pods.of(stored))
         job = blueprint_of(self._kind, stored, self._settings, has_pods=has_pods)
-        if not job.is_ours:
-            return
         memory = self._observer.memory(stored)
         plan = await self._plan(job, memory)
         # Timers are set here, not returned, so that an error's back-off cannot outlast one.

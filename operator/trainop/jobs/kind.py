@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from kubeloop import Event, Scale
-from trainop_api import Job, JobStatus, ReplicaSpec, RunPolicy
+from trainop_api import MANAGED_BY_OPERATOR, Job, JobStatus, ReplicaSpec, RunPolicy
 
 if TYPE_CHECKING:
     from trainop.jobs.blueprint import Blueprint, Replica, Role
@@ -99,6 +99,10 @@ class Kind(Generic[J]):
     def run_policy(self, job: J) -> RunPolicy:
         """Return the job's own run policy."""
         return job.run_policy
+
+    def is_ours(self, job: J) -> bool:
+        """Tell whether the job is this operator's to run, or `managedBy` hands it to another."""
+        return self.run_policy(job).managed_by in (None, MANAGED_BY_OPERATOR)
 
     def env(self, job: "Blueprint[J]", replica: "Replica") -> Environment:
         """Return the variables that follow the user's own."""

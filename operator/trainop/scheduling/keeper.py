@@ -1,5 +1,6 @@
 """Keeps one object that is named after its job in step with that job."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -27,7 +28,7 @@ class _Trouble(NamedTuple):
     """A spec that the API server found invalid, so that sending it again is no use."""
 
 
-class Keeper(Companion, Generic[C]):
+class Keeper(Companion, ABC, Generic[C]):
     """Creates the object, patches only what differs, and deletes it once it is unwanted.
 
     An object of that name which the job does not control is never touched.
@@ -41,13 +42,13 @@ class Keeper(Companion, Generic[C]):
         controller.watches(model, to=lambda namesake: [namesake.key], when=_came_or_went)
         controller.cache.on_change(self._forget_deleted)
 
+    @abstractmethod
     def spec(self, job: Blueprint[Any]) -> Spec | None:
         """Return the object's spec, or `None` if the job has no use for the object."""
-        raise NotImplementedError
 
+    @abstractmethod
     def changes(self, live: C, spec: Spec) -> Spec:
         """Return the merge patch for the spec, which is empty if nothing of ours differs."""
-        raise NotImplementedError
 
     def annotations(self, job: Blueprint[Any]) -> Mapping[str, str]:
         """Return the annotations that the object is created with."""

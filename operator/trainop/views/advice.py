@@ -48,6 +48,6 @@ def advice(job: Blueprint[Any], failed_rank: int | None) -> str | None:
             return f"trainop logs {job.name} -n {job.namespace} --rank {failed_rank}"
     if status.state == "Suspended":
         return "Set spec.runPolicy.suspend to false, or wait for the queue that holds it."
-    if not status.state and job.is_ours:
+    if not status.state and job.kind.is_ours(job.stored):
         return "No operator has seen this job. Check that one runs, and serves this namespace."
     return None

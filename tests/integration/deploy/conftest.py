@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kubeloop.envtest import ControlPlane, FaultProxy
+from kubeloop.envtest import ControlPlane
 from tests.support.docs import ROOT
 from tests.support.helm import find_helm
 
@@ -15,12 +15,6 @@ from tests.support.helm import find_helm
 async def own_cluster():
     """A control plane that this module may install into and uninstall from."""
     async with ControlPlane() as started:
-        yield started
-
-
-@pytest.fixture
-async def proxy(control_plane):
-    async with FaultProxy(control_plane) as started:
         yield started
 
 

@@ -6,13 +6,7 @@ import aiohttp
 import pytest
 
 from kubeloop import NotFound
-from kubeloop.envtest import Answer, Drop, Expire, FaultProxy, Hang, LoseReply, eventually
-
-
-@pytest.fixture
-async def proxy(control_plane):
-    async with FaultProxy(control_plane) as proxy:
-        yield proxy
+from kubeloop.envtest import Answer, Drop, Expire, Hang, LoseReply, eventually
 
 
 @pytest.fixture

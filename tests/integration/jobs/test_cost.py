@@ -5,17 +5,11 @@ import time
 
 import pytest
 
-from kubeloop.envtest import FaultProxy, eventually
+from kubeloop.envtest import eventually
 from tests.support import jobs
 from trainop.jobs.names import OPERATOR_NAME
 
 PODS = 60
-
-
-@pytest.fixture
-async def proxy(control_plane):
-    async with FaultProxy(control_plane) as started:
-        yield started
 
 
 @pytest.fixture

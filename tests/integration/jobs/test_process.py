@@ -2,17 +2,11 @@
 
 import pytest
 
-from kubeloop.envtest import FaultProxy, Hang, eventually
+from kubeloop.envtest import Hang, eventually
 from tests.support.jobs import exited, pytorch_job, restarted, role, stuck
 from tests.support.operator import generated_roles
 
 GANG = {"restartScope": "Gang"}
-
-
-@pytest.fixture
-async def proxy(control_plane):
-    async with FaultProxy(control_plane) as started:
-        yield started
 
 
 async def test_a_settled_job_causes_no_request_even_after_a_restart(cluster, start_operator, proxy):

@@ -1,19 +1,12 @@
 import pytest
 
 from kubeloop import Client, Manager
-from kubeloop.envtest import FaultProxy
 from tests.support.widgets import Gadget, Widget
 
 
 @pytest.fixture(scope="session", autouse=True)
 async def widget_crds(control_plane):
     await control_plane.install_crds(Widget, Gadget)
-
-
-@pytest.fixture
-async def proxy(control_plane):
-    async with FaultProxy(control_plane) as started:
-        yield started
 
 
 @pytest.fixture

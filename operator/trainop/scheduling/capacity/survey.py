@@ -87,7 +87,7 @@ def survey(seen: Snapshot) -> Cluster:
 def _is_active(job: Blueprint[Any]) -> bool:
     stored = job.stored
     ended = stored.status.ending or stored.metadata.deletion_timestamp or job.policy.suspend
-    return job.is_ours and not ended and not job.obstacle
+    return job.kind.is_ours(job.stored) and not ended and not job.obstacle
 
 
 def _nodes(seen: Snapshot, pods: Sequence[AnyPod], doomed: Set[str]) -> list[Node]:
