@@ -20,7 +20,10 @@ class Faults:
         "lagging_pods",
         "lagging_jobs_or_services",
     )
-    OF_PROCESSES = ("rotated_token", "killed_leader", "api_server_restart", "stopped_leader")
+    OF_PROCESSES = ("killed_leader", "api_server_restart", "stopped_leader")
+    DECKS = (ON_THE_WIRE, ON_THE_WIRE, OF_PROCESSES, ("rotated_token",))
+    """One fault of each deck is under way at a time."""
+    ALL = frozenset().union(*DECKS)
 
     def __init__(self, proxy, operators, control_plane, random):
         self._proxy, self._operators, self._control_plane = proxy, operators, control_plane
@@ -63,7 +66,13 @@ class Faults:
     async def rotated_token(self):
         """The API server remembers a good token for 10 s, so the refusals come later."""
         await self._operators.rotate_token()
-        return 1
+        seen = []
+        with self._proxy.inject(Drop(), seen.append):  # It matches nothing, and only looks on.
+            for _ in range(12):
+                await asyncio.sleep(1)
+                if refused := sum(request.status == 401 for request in seen):
+                    return refused
+        return 0
 
     async def api_server_restart(self):
         await self._control_plane.restart_api_server()

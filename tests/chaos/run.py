@@ -9,7 +9,9 @@ import collections
 import contextlib
 import inspect
 import sys
+import tempfile
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from random import Random
 
@@ -37,7 +39,7 @@ class Settings:
     at_once: int = 200
     seconds: float = 0
     """If given, submissions are spread over this long, and those not made by then never are."""
-    faults: tuple[str, ...] = Faults.ON_THE_WIRE + Faults.OF_PROCESSES
+    faults: Collection[str] = Faults.ALL
     build: str = "sound"
     patience: float = 120
     """The longest wait for a job's next step."""
@@ -82,7 +84,9 @@ async def run(control_plane, namespace, settings):
         for task in background:
             task.cancel()
     if report.violations:
-        print("The operators' log ends:", *operators.log.splitlines()[-30:], sep="\n")
+        with tempfile.NamedTemporaryFile("w", prefix="chaos-", suffix=".log", delete=False) as log:
+            log.write(operators.log)
+        print(f"The operators' log is in {log.name}")
     return report
 
 
@@ -101,7 +105,7 @@ class _Run:
         before = await self._level()
         self.start = time.monotonic()
         async with asyncio.TaskGroup() as tasks:
-            for deck in (Faults.ON_THE_WIRE, Faults.ON_THE_WIRE, Faults.OF_PROCESSES):
+            for deck in Faults.DECKS:
                 tasks.create_task(self._inject([f for f in deck if f in self.settings.faults]))
             await self._keep_jobs_going()
             self.over = True
@@ -170,7 +174,7 @@ class _Run:
         self.kept.append(name)
         if len(self.kept) > KEPT_TO_THE_END:
             await self.world.collect(self.kept.popleft())
-        if len(self.ended) % 500 == 0:
+        if len(self.ended) % 250 == 0:
             print(f"{len(self.ended)} jobs have ended", flush=True)
 
     async def _inject(self, deck):
@@ -186,13 +190,15 @@ class _Run:
                 if not self.over and not (is_late and name in Faults.OF_PROCESSES):
                     hits = await getattr(self.faults, name)()
                     self.report.hits[name] += hits
+                    if name in Faults.OF_PROCESSES:
+                        self.world.last_outage = time.monotonic()
                 leader = await self.operators.leader()
                 self.ended_before_leader.setdefault(leader, len(self.ended))
                 await self._check(self.creations.none_was_refused_as_a_repeat)
                 if self.report.violations:
                     return
-                rest = self.settings.seconds / 60 if name in Faults.OF_PROCESSES else 0
-                await self._rest(random.uniform(0.2, 1 + rest))
+                rest = 2 + self.settings.seconds / 40 if name in Faults.OF_PROCESSES else 0
+                await self._rest(random.uniform(0.2, 1) + rest)
 
     async def _rest(self, seconds):
         with contextlib.suppress(AssertionError):

@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextlib
+import time
 
 from kubeloop import AlreadyExists, Conflict, Invalid, Key, KubeError, Manager, NotFound
 from kubeloop.errors import is_outage
@@ -18,6 +19,8 @@ class World(Cluster):
     def __init__(self, control_plane, namespace, patience):
         super().__init__(control_plane.client, namespace)
         self.control_plane, self.patience = control_plane, patience
+        self.last_outage = 0.0
+        """When a process was last struck. Patience with a job starts anew then."""
         self.paths = {
             "pytorchjobs": self.jobs,
             "pods": f"{self.core}/pods",
@@ -79,12 +82,12 @@ class World(Cluster):
 
     async def wait(self, name, check, what):
         """Wait for something true about a job or its children."""
-        try:
-            async with asyncio.timeout(self.patience):
-                while not (self.stored(name) and check()):
-                    await self._changed[name].wait()
-        except TimeoutError:
-            raise AssertionError(f"waited {self.patience} s for {what}") from None
+        start = time.monotonic()
+        while not (self.stored(name) and check()):
+            left = max(start, self.last_outage) + self.patience - time.monotonic()
+            assert left > 0, f"waited {self.patience} s for {what}"
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed[name].wait(), left)
 
     def _note(self, old, new):
         obj = new or old
