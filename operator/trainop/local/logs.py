@@ -9,6 +9,7 @@ from pathlib import Path
 
 _LONGEST_RECORD = 16 * 1024
 _READ_SIZE = 256 * 1024
+_LINES_A_TURN = 100
 _FALLBACK_LINES = 80
 _FALLBACK_BYTES = 2048
 
@@ -36,7 +37,7 @@ class ContainerLog:
         rest = b""
         with self._path.open("ab", buffering=0) as file:
             while True:
-                chunk = await output.read(_READ_SIZE)
+                chunk = await output.read(_LONGEST_RECORD)
                 *whole, rest = (rest + chunk).split(b"\n")
                 lines = [line + b"\n" for line in whole]
                 if rest and (not chunk or len(rest) >= _LONGEST_RECORD):
@@ -46,11 +47,12 @@ class ContainerLog:
                 file.write(b"".join(_record(now, line) for line in lines))
                 self._last_lines.extend(lines)
                 self._wake_readers()
-                for line in lines:
+                for number, line in enumerate(lines):
+                    if number % _LINES_A_TURN == 0:
+                        await asyncio.sleep(0)  # reading what is buffered already does not yield
                     on_line(line)
                 if not chunk:
                     return
-                await asyncio.sleep(0)  # reading what is buffered already does not yield
 
     def close(self) -> None:
         self._ended = True

@@ -20,6 +20,7 @@ from trainop.views.tracker import Tracker
 
 _REFRESH_SECONDS = 0.1
 _TABLE_ROWS = 8
+_LINES_A_WRITE = 500
 
 
 class RunDisplay:
@@ -42,7 +43,10 @@ class RunDisplay:
         self._trackers = {tracker.job.stored.metadata.uid: tracker for tracker in trackers}
 
     def output(self, pod: Resource, container: str, line: bytes) -> None:
+        """Take a line. A rank that writes faster than we can print is made to wait."""
         self._output.append((pod, container, line))
+        if len(self._output) % _LINES_A_WRITE == 0:
+            self.refresh()
 
     @contextlib.asynccontextmanager
     async def showing(self) -> AsyncIterator[None]:
