@@ -171,5 +171,5 @@ async def test_a_gang_resumes_from_its_checkpoint_after_a_kill_and_a_hang(cluste
         assert (status.last_failure.pod, status.last_failure.exit_code) == cause
         assert (status.last_failure.reason == "Stalled") == (fault == "hang")
         assert status.restarts == 1
-        assert all("attempt 1 resumes at step 100" in log for log in logs.values())
+        assert all("resumes from checkpoint 100" in log for log in logs.values()), logs
         assert final_weights(logs) == undisturbed
