@@ -25,7 +25,7 @@ demo: $(VENV)/.torch
 	$(BIN)/python -m operator run config/samples/pytorch-ddp.yaml
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
+	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest --numprocesses 3 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .
@@ -45,7 +45,7 @@ generate: $(VENV)/.base
 
 .PHONY: test-frameworks
 test-frameworks: .venv-frameworks/.ready
-	$(<D)/bin/python -m pytest tests/frameworks
+	$(<D)/bin/python -m tests.isolated $(<D)/bin/python -m pytest tests/frameworks
 
 # Installs the operator into the cluster that $KUBECONFIG names. The training image needs PyTorch.
 .PHONY: test-cluster
