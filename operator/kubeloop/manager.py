@@ -26,7 +26,7 @@ from kubeloop.rbac import Rights
 from kubeloop.recorder import CoreEvent, Recorder
 from kubeloop.resource import Resource, ResourceType, Untyped
 from kubeloop.selectors import Fields, Selection, Selector
-from kubeloop.tasks import Job, Stage, unless
+from kubeloop.tasks import Job, Stage, apart, unless
 from kubeloop.watch import Watch
 from kubeloop.webhooks import Webhooks
 
@@ -333,11 +333,14 @@ class Manager:
 
 
 async def _repeat(work: Callable[[], Awaitable[object]], seconds: float) -> None:
-    while True:
+    async def once() -> None:
         try:
             await work()
         except KubeError as error:
             log.error("A periodic task failed: %s", error)
         except Exception:
             log.exception("A periodic task failed")
+
+    while True:
+        await apart(once)
         await asyncio.sleep(seconds)

@@ -1,4 +1,4 @@
-"""Two shapes of structured concurrency that the manager is built from."""
+"""The shapes of structured concurrency that the manager is built from."""
 
 import asyncio
 import contextvars
@@ -50,3 +50,12 @@ async def unless(stop: asyncio.Event, job: Job) -> bool:
         for task in tasks:
             task.cancel()
     return not stop.is_set()
+
+
+async def apart(job: Job) -> None:
+    """Run a job that handles its own errors in a task of its own, so that a cancellation sticks.
+
+    Code can lose one. Before Python 3.13, any task group does if a child fails at that moment.
+    """
+    async with asyncio.TaskGroup() as group:
+        group.create_task(job())

@@ -5,12 +5,14 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from kubeloop.errors import Conflict, KubeError, NotLeader, sole_cause
 from kubeloop.metrics import ControllerMetrics
 from kubeloop.queue import Work, WorkQueue
 from kubeloop.resource import Key
 from kubeloop.scope import Scope, current_scope
+from kubeloop.tasks import apart
 from kubeloop.writes import WriteLog
 
 log = logging.getLogger("kubeloop.controller")
@@ -61,14 +63,13 @@ class Workers:
             writes = self.new_log()
             token = current_scope.set(Scope(self.name, work.key, writes))
             try:
-                await self._measure(work)
+                await apart(partial(self._measure, work))
             finally:
                 current_scope.reset(token)
             if self._must_hold(writes):
                 hold(work, writes)  # The key waits, but the worker is free.
             else:
                 self._release(work)
-            await asyncio.sleep(0)  # A backlog of settled objects makes no request to yield in.
 
     def _must_hold(self, writes: WriteLog) -> bool:
         return not writes.visible()

@@ -92,6 +92,7 @@ class Faults:
             await self._operators.leader(other_than=leader)
         finally:
             leader.send_signal(signal.SIGCONT)
+        assert await asyncio.wait_for(leader.wait(), 60) == 1, "a deposed leader must exit with 1"
         return 1
 
     async def _spoil(self, fault, when=lambda _: True, share=1.0, times=40):

@@ -136,6 +136,27 @@ async def test_a_leader_whose_lease_is_taken_stops_at_once(client, namespace, le
     assert (await lease()).holder_identity == "usurper"
 
 
+async def test_a_deposed_leader_stops_though_its_work_loses_the_cancellation(client, namespace):
+    await client.create(Widget, named("a"), namespace)
+    manager, waiting = candidate(client, namespace, "a"), []
+
+    async def stubborn(*_):
+        waiting.append(asyncio.Future())
+        try:
+            await waiting[-1]
+        except asyncio.CancelledError:
+            raise NotLeader("as from a task group whose child has just met the fence") from None
+
+    manager.controller(Widget).reconciler(stubborn)
+    manager.task(stubborn, every=600)
+    leading = asyncio.create_task(manager.run())
+    await eventually(lambda: len(waiting) == 2)
+    await client.patch(Lease, "lock", {"spec": {"holderIdentity": "usurper"}}, namespace)
+
+    await eventually(leading.done)
+    assert isinstance(leading.exception(), NotLeader)
+
+
 async def test_renewals_need_no_read_no_free_slot_and_not_every_reply(proxy, namespace, lease):
     connect = Client.connect(proxy.kubeconfig, max_in_flight=1)
     async with connect as client, running(candidate(client, namespace, "a")) as manager:
