@@ -24,8 +24,10 @@ $(VENV)/.dev: $(VENV)/.torch
 demo: $(VENV)/.torch
 	$(BIN)/python -m operator run config/samples/pytorch-ddp.yaml
 
+# The tests start the operator hundreds of times, and the slowest folders go first.
 test: setup
-	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest --numprocesses 3 --dist loadfile
+	$(BIN)/python -m compileall -q api operator
+	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .
