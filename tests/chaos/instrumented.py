@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 import psutil
+import pydantic_core
 
 import kubeloop
 from kubeloop import listing, store, transport, watch, workers, writes
@@ -34,6 +35,8 @@ class Manager(kubeloop.Manager):
         await super().run(stop)
 
     def show(self):
+        # pydantic keeps 16,384 of the strings that it parses. Count with that cache always full.
+        pydantic_core.from_json(json.dumps([f"filler-{number}" for number in range(100_000)]))
         gc.unfreeze()
         gc.collect()
         alive = collections.Counter(type(each).__name__ for each in gc.get_objects())
