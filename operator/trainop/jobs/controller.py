@@ -76,7 +76,10 @@ class _Engine:
         errors = await self._sync_companions(job, plan)
         errors += await self._writer.remove(job, plan)
         await self._create(job, plan, memory)
-        if not plan.save_first and not plan.delete_job:
+        if plan.create_pods and not plan.save_first and any(self._jobs.queue.depths().values()):
+            # In a burst, other jobs' pods go before a status on which nothing rests.
+            self._jobs.enqueue(stored.key, after=PROGRESS_INTERVAL.total_seconds())
+        elif not plan.save_first and not plan.delete_job:
             await self._save(job, plan, memory)
         if errors:
             raise errors[0]

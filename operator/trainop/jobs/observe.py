@@ -123,4 +123,5 @@ class Observer:
     def _wake(self, job: Job) -> None:
         if self.pods.cache.synced and self.services.cache.synced:
             pause = min((job.status.wanted_replicas or 0) * SECONDS_PER_POD, 1)
-            self._jobs.enqueue(job.key, after=pause)
+            # A job with no status yet is in its first pass, which arranges the next one itself.
+            self._jobs.enqueue(job.key, after=pause if job.status.conditions else 1)
