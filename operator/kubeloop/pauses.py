@@ -7,6 +7,7 @@ collections skip them. The few cycles frozen along with them are collected by an
 
 import gc
 import math
+import sys
 import time
 from collections.abc import Mapping
 
@@ -16,7 +17,9 @@ _FULL = 2
 
 
 def shorten_pauses() -> None:
-    """Tune the collector of the whole process. Call this once, after the imports."""
+    """Tune the whole process's collector and threads. Call this once, after the imports."""
+    # Beside a busy thread, the loop waits this long after each system call. The default is 5 ms.
+    sys.setswitchinterval(0.001)
     gc.collect()
     gc.freeze()
     gc.set_threshold(2_000, 4, 4)
