@@ -88,12 +88,12 @@ async def throughput(rig, submitted, runs, limit, cpu_limit):
 
 
 def one_large(rig, scale, times=1):
-    runs = scale.runs if times == 1 else 1
+    runs = 2 * scale.runs - 1 if times == 1 else 1
     return throughput(rig, manifests(1, scale(512 * times)), runs, 1.4, 2.3)
 
 
 def many_small(rig, scale, times=1):
-    runs = scale.runs if times == 1 else 1
+    runs = 2 * scale.runs - 1 if times == 1 else 1
     return throughput(rig, manifests(scale(100 * times), 4), runs, 1.8, 3.6)
 
 
