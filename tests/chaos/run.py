@@ -108,7 +108,6 @@ class _Run:
             for deck in Faults.DECKS:
                 tasks.create_task(self._inject([f for f in deck if f in self.settings.faults]))
             await self._keep_jobs_going()
-            self.over = True
 
         await self._check(checks.caches_equal_fresh_lists, self.world, self.operators)
         await self._delete_the_rest_unseen()
@@ -155,6 +154,9 @@ class _Run:
                 going.add(task := tasks.create_task(self._play(f"j{self.submitted}")))
                 task.add_done_callback(going.discard)
                 self.submitted += 1
+            while len(going) > settings.at_once / 4:
+                await asyncio.wait(going, return_when=asyncio.FIRST_COMPLETED)
+            self.over = True  # The last jobs end in peace.
 
     def _progress(self):
         by_time = self.settings.seconds and (time.monotonic() - self.start) / self.settings.seconds
@@ -171,11 +173,11 @@ class _Run:
         self.ended.append(script)
         self.report.outcomes[script.state] += 1
         self.report.restarts += script.restarts
+        if len(self.ended) % 250 == 0:
+            print(f"{len(self.ended)} jobs have ended", flush=True)
         self.kept.append(name)
         if len(self.kept) > KEPT_TO_THE_END:
             await self.world.collect(self.kept.popleft())
-        if len(self.ended) % 250 == 0:
-            print(f"{len(self.ended)} jobs have ended", flush=True)
 
     async def _inject(self, deck):
         """Deal each fault in turn, in a random order, again and again.
