@@ -114,13 +114,13 @@ class _Run:
         await self._check(checks.only_foreign_objects_remain, self.world, planted)
         await self._check(checks.caches_equal_fresh_lists, self.world, self.operators)
         await self._check(self.creations.are_what_scripts_demand, self.world, self.ended)
-        await self._check(checks.nothing_crashed, self.operators)
         if not self.report.violations and (
             after := await self._check(checks.back_at_level, self.operators, before)
         ):
             self.report.levels = {name: (before[name], after[name]) for name in LEVELS}
             since = self.ended_before_leader.get(await self.operators.leader(), len(self.ended))
             self.report.jobs_of_last_leader = len(self.ended) - since
+        await self._check(checks.nothing_crashed, self.operators)
         return self.report
 
     async def _level(self):
