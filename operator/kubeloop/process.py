@@ -5,6 +5,7 @@ import importlib
 import logging
 import signal
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 import uvloop
 
@@ -37,6 +38,19 @@ def run(main: Callable[[asyncio.Event], Awaitable[object]]) -> int:
     return 1
 
 
+def report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Log what the loop caught, but a TLS connection cut in mid-read only at the debug level.
+
+    uvloop calls that fatal. The request or watch on the connection fails too, and is retried.
+    """
+    error = context.get("exception")
+    in_tls = context.get("message") == "Fatal error on SSL protocol"
+    if in_tls and isinstance(error, RuntimeError) and "the handler is closed" in str(error):
+        log.debug("A connection was cut while it was being read")
+    else:
+        loop.default_exception_handler(context)
+
+
 async def _supervise(main: Callable[[asyncio.Event], Awaitable[object]]) -> None:
     stop, task = asyncio.Event(), asyncio.current_task()
 
@@ -47,6 +61,7 @@ async def _supervise(main: Callable[[asyncio.Event], Awaitable[object]]) -> None
 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    asyncio.get_running_loop().set_exception_handler(report_loop_error)
     importlib.import_module("kubeloop.manager")
     shorten_pauses()
     await main(stop)

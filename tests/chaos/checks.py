@@ -3,7 +3,6 @@
 import collections
 import itertools
 import json
-import re
 
 from tests.chaos.scripts import stranger
 from tests.support import jobs
@@ -11,8 +10,6 @@ from trainop.jobs.names import OPERATOR_NAME
 from trainop_api import MANAGED_BY_MULTIKUEUE
 
 MEMORY_MARGIN = 1.05
-CLOSED_UNDER_TLS = re.compile(r"Fatal error on SSL protocol.*the handler is closed")
-"""uvloop logs this when it reads from a TLS connection that has just been cut."""
 STRAYS = 2
 """The variable of a loop that sleeps keeps the last object that it saw."""
 
@@ -110,5 +107,4 @@ async def back_at_level(operators, before):
 
 def nothing_crashed(operators):
     crashes = [line for line in operators.log.splitlines() if "Traceback" in line]
-    crashes = [line for line in crashes if not CLOSED_UNDER_TLS.search(line)]
     assert not crashes, f"the operator logged {len(crashes)} tracebacks, such as {crashes[0]}"
