@@ -71,8 +71,15 @@ class World(Cluster):
                 await self.remove(child)
 
     async def finish_terminations(self):
-        while True:
-            await self.remove(await self._terminating.get())
+        """Several at a time, as many kubelets would. One alone falls minutes behind under load."""
+
+        async def finish():
+            while True:
+                await self.remove(await self._terminating.get())
+
+        async with asyncio.TaskGroup() as group:
+            for _ in range(16):
+                group.create_task(finish())
 
     def stored(self, name):
         return self._jobs.get(Key(self.namespace, name))
