@@ -37,10 +37,12 @@ from .errors import TooManyRequests as TooManyRequests
 from .errors import Unauthorized as Unauthorized
 from .errors import Unreachable as Unreachable
 from .events import Event as Event
+from .fanout import for_each as for_each
 from .logs import configure_logging as configure_logging
 from .manager import Manager as Manager
 from .owned import Owned as Owned
 from .process import run as run
+from .rbac import merge_rules as merge_rules
 from .resource import Key as Key
 from .resource import Model as Model
 from .resource import ObjectMeta as ObjectMeta

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from kubeloop import wire
 from kubeloop.cache import Cache
-from kubeloop.errors import Conflict, NotFound
 from kubeloop.events import Event
 from kubeloop.limits import jitter
 from kubeloop.metrics import ControllerMetrics
@@ -17,6 +16,7 @@ from kubeloop.queue import BACKLOG, NORMAL, WorkQueue
 from kubeloop.resource import Key, ObjectMeta, Resource
 from kubeloop.selectors import Fields, Selector
 from kubeloop.tasks import Stage
+from kubeloop.versioned import patch_status, patch_version
 from kubeloop.wire import Undecodable
 from kubeloop.workers import Requeue, Workers
 from kubeloop.writes import WriteLog
@@ -36,7 +36,6 @@ Reconciler: TypeAlias = Callable[[R], Awaitable[Requeue | None]]
 OnUndecodable: TypeAlias = Callable[[ObjectMeta, Undecodable], Awaitable[None]]
 
 _RESYNC_SECONDS = 10 * 3600
-_STATUS_TRIES = 5
 
 
 def generation_changed(old: Resource | None, new: Resource | None) -> bool:
@@ -93,7 +92,7 @@ class Controller(Generic[R]):
 
         Without `labels`, every object of the kind is cached. `verbs` only feeds `Manager.rules`.
         """
-        cache = self.watches(model, to=self._owner_of, labels=labels, when=when)
+        cache = self.watches(model, to=self._owner_key, labels=labels, when=when)
         self._manager.needs(model, *verbs)
         self._manager.needs(self.cache.model, "update", subresource="finalizers")
         return Owned(self._manager.client, cache, self.name)
@@ -128,6 +127,18 @@ class Controller(Generic[R]):
         """
         if self._started and self.cache.get(key) is not None:
             self.queue.add(key, after=after)
+
+    @property
+    def backlog(self) -> int:
+        """How many objects are due, and wait for a worker."""
+        return sum(self.queue.depths().values())
+
+    def owner_of(self, child: Resource) -> R | None:
+        """Return the cached object that controls a child, if it is of this controller's kind."""
+        for key in self._owner_key(child):
+            if (owner := self.cache.get(key)) is not None and owner.controls(child):
+                return owner
+        return None
 
     def reconciler(self, reconcile: Reconciler[R]) -> Reconciler[R]:
         """Decorate the function that makes the world match one object.
@@ -167,7 +178,7 @@ class Controller(Generic[R]):
         """
         current = getattr(obj, "status", None)
         if status != current and (new := wire.plain(status)) != (old := wire.plain(current)):
-            obj = await self._patch_status(obj, merge_patch(old, new))
+            obj = await patch_status(self._manager.client, obj, merge_patch(old, new))
         for event in events:
             self.record(obj, event)
         return obj
@@ -189,7 +200,7 @@ class Controller(Generic[R]):
         while True:
             for count, key in enumerate([*self.cache.store.objects, *self.cache.store.broken], 1):
                 obj = self.cache.get(key)
-                if obj is None or self._when is None or self._when(None, obj) or _dying(obj):
+                if obj is None or self._when is None or self._when(None, obj) or obj.terminating:
                     self._wake(key, BACKLOG)
                 if count % 1000 == 0:
                     await asyncio.sleep(0)
@@ -197,7 +208,7 @@ class Controller(Generic[R]):
 
     def _changed(self, old: R | None, new: R | None) -> None:
         if new is not None:
-            if self._when is None or self._when(old, new) or _dying(new):
+            if self._when is None or self._when(old, new) or new.terminating:
                 self._wake(new.key)
         elif old is not None:
             self.queue.discard(old.key)
@@ -216,7 +227,7 @@ class Controller(Generic[R]):
         if self.cache.store.metadata(key) is None:
             self.queue.discard(key)
 
-    def _owner_of(self, child: Resource) -> tuple[Key, ...]:
+    def _owner_key(self, child: Resource) -> tuple[Key, ...]:
         owner, ours = child.metadata.controller, self.cache.model.resource_type
         if owner is None or owner.kind != ours.kind:
             return ()
@@ -233,7 +244,7 @@ class Controller(Generic[R]):
             if broken := self.cache.store.broken.get(key):
                 await self._on_undecodable(broken.metadata, broken)
             return None
-        if _dying(obj):
+        if obj.terminating:
             return await self._finalize(obj)
         if missing := [name for name in self._finalizers if name not in obj.metadata.finalizers]:
             obj = await self._set_finalizers(obj, [*obj.metadata.finalizers, *missing])
@@ -250,57 +261,11 @@ class Controller(Generic[R]):
         return None
 
     async def _set_finalizers(self, obj: R, finalizers: list[str]) -> R:
-        return await self._patch(obj, {"metadata": {"finalizers": finalizers}})
-
-    async def _patch_status(self, obj: R, patch: object) -> R:
-        latest = obj
-        for _ in range(_STATUS_TRIES - 1):
-            try:
-                return await self._patch(latest, {"status": patch}, "status")
-            except Conflict:
-                latest = await self._reread(obj)
-        return await self._patch(latest, {"status": patch}, "status")
-
-    async def _reread(self, obj: R) -> R:
-        """Return the stored object, if all that a status is computed from is as in `obj`."""
-        meta = obj.metadata
-        try:
-            latest = await self._manager.client.get(self.cache.model, meta.name, meta.namespace)
-        except NotFound:
-            raise _overtaken(obj, "was deleted") from None
-        if _basis(latest) != _basis(obj):
-            raise _overtaken(obj, "changed")
-        return latest
-
-    async def _patch(self, obj: R, patch: dict[str, Any], subresource: Any = None) -> R:
-        """Patch this very version. The server ignores a UID in a patch of status."""
-        meta = obj.metadata
-        patch["metadata"] = {**patch.get("metadata", {}), "resourceVersion": meta.resource_version}
-        try:
-            patched: R = await self._manager.client.patch(
-                self.cache.model, meta.name, patch, meta.namespace, subresource
-            )
-        except NotFound as error:
-            if subresource:
-                await self._reread(obj)
-                error.advice = "the object exists, so give its CRD the status subresource"
-                raise
-            raise _overtaken(obj, "was deleted") from None
-        return patched
+        return await patch_version(
+            self._manager.client, obj, {"metadata": {"finalizers": finalizers}}
+        )
 
     async def _warn_undecodable(self, meta: ObjectMeta, error: Undecodable) -> None:
         log.warning("The object is not reconciled, because it cannot be read: %s", error)
         event = Event("Undecodable", f"The controller cannot read this object: {error}", True)
         self._manager.recorder.record(self.cache.model.resource_type, meta, self.name, event)
-
-
-def _dying(obj: Resource) -> bool:
-    return obj.metadata.deletion_timestamp is not None
-
-
-def _basis(obj: Resource) -> tuple[object, ...]:
-    return obj.metadata.uid, obj.metadata.generation, getattr(obj, "status", None)
-
-
-def _overtaken(obj: Resource, how: str) -> Conflict:
-    return Conflict(f"{obj.key} {how} during the reconcile", code=409, reason="Conflict")

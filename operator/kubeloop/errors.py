@@ -49,6 +49,8 @@ class Cause(NamedTuple):
 class ApiError(KubeError):
     """The API server refused. `code`, `reason`, `message` and `causes` are from its `Status`."""
 
+    code = 0
+    reason = ""
     advice = ""
 
     def __init__(
@@ -56,8 +58,8 @@ class ApiError(KubeError):
     ) -> None:
         super().__init__(message)
         self.message = message
-        self.code = code
-        self.reason = reason
+        self.code = code or self.code
+        self.reason = reason or self.reason
         self.causes = tuple(causes)
 
     def __str__(self) -> str:
@@ -81,9 +83,13 @@ class NotFound(ApiError):
 class AlreadyExists(ApiError):
     """409 on a create. The object may be an earlier create's, whose reply was lost."""
 
+    code, reason = 409, "AlreadyExists"
+
 
 class Conflict(ApiError):
     """409: the object changed or was replaced. A controller retries this without complaint."""
+
+    code, reason = 409, "Conflict"
 
 
 class Expired(ApiError):

@@ -8,10 +8,10 @@ They stop in reverse, so the Lease is released only after the last reconcile has
 import asyncio
 import functools
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from aiohttp import web
 
@@ -205,6 +205,25 @@ class Manager:
             raise error from error.__cause__
         finally:
             self._set_leading(False)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Self]:
+        """Run beside a block, which starts once the caches are synced, and drain at its end.
+
+        If the manager fails, the block is cancelled and the manager's error is raised.
+        """
+        stop = asyncio.Event()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self.run(stop))
+                await self.ready.wait()
+                yield self
+                stop.set()
+        except BaseExceptionGroup as group:
+            if len(group.exceptions) > 1:
+                raise
+            error = group.exceptions[0]
+            raise error from error.__cause__
 
     def _once_synced(self, work: Callable[[], Awaitable[object]]) -> Job:
         """Wait for the caches of one set-up only, so that a late kind cannot hold up the rest."""

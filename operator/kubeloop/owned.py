@@ -19,7 +19,7 @@ APPLIED = "kubeloop/applied"
 """The annotation that holds a digest of the body last applied."""
 
 
-def controlling_uid(child: Resource) -> tuple[str, ...]:
+def _controlling_uid(child: Resource) -> tuple[str, ...]:
     """Index a child by its controller's UID, since a name can outlive the object that had it."""
     owner = child.metadata.controller
     return (owner.uid,) if owner else ()
@@ -32,7 +32,7 @@ class Owned(Generic[C]):
         self.cache = cache
         """Every selected object of the kind, whoever owns it."""
         self._client, self._field_manager = client, field_manager
-        self._by_owner = cache.index(controlling_uid)
+        self._by_owner = cache.index(_controlling_uid)
         self._applied: dict[Key, Hashable] = {}
         cache.on_change(self._forget_deleted)
 
@@ -65,9 +65,9 @@ class Owned(Generic[C]):
         metadata.setdefault("annotations", {})[APPLIED] = digest
         child = self.cache.get(Key(metadata.get("namespace", ""), metadata.get("name", "")))
         if child is not None:
-            if controlling_uid(child) != (owner.metadata.uid,):
+            if not owner.controls(child):
                 message = f"{manifest['kind']} {child.key} exists and belongs to something else"
-                raise AlreadyExists(message, code=409, reason="AlreadyExists")
+                raise AlreadyExists(message)
             if child.metadata.annotations.get(APPLIED) == digest and self._intact(child, manifest):
                 return child
         child = await self._client.apply(
@@ -84,7 +84,7 @@ class Owned(Generic[C]):
             return await self._client.patch(self.cache.model, meta.name, guarded, meta.namespace)
         except Invalid as error:
             if any(cause.field == "metadata.uid" for cause in error.causes):
-                raise Conflict(f"{child.key} was replaced", code=409, reason="Conflict") from None
+                raise Conflict(f"{child.key} was replaced") from None
             raise
 
     async def delete(self, child: C, *, grace_seconds: int | None = None) -> bool:

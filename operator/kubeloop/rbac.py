@@ -1,6 +1,8 @@
 """The rights that a manager's declarations imply."""
 
+import itertools
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kubeloop.resource import ResourceType
@@ -24,15 +26,33 @@ class Rights:
         self._verbs[resource.group, name, all_namespaces or not resource.namespaced].update(verbs)
 
     def rules(self, cluster_wide: bool | None = None) -> list[dict[str, Any]]:
-        """Return sorted rules, with the resources of a group that share their verbs in one."""
-        merged: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-        for (group, name, wide), verbs in self._verbs.items():
-            if verbs and cluster_wide in (None, wide):
-                merged[group, name] |= verbs
-        names: defaultdict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
-        for (group, name), verbs in sorted(merged.items()):
-            names[group, tuple(sorted(verbs))].append(name)
-        return [
-            {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
-            for (group, verbs), resources in names.items()
-        ]
+        """Return the rules that only a ClusterRole can grant, the others, or by default all."""
+        return merge_rules(
+            {"apiGroups": [group], "resources": [name], "verbs": verbs}
+            for (group, name, wide), verbs in self._verbs.items()
+            if cluster_wide in (None, wide)
+        )
+
+
+def merge_rules(rules: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Return sorted RBAC rules that grant the same, with no right stated twice.
+
+    The resources of a group that share their verbs go in one rule. A rule with `resourceNames` or
+    `nonResourceURLs` is kept as it is, after the others.
+    """
+    granted: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    special = []
+    for rule in rules:
+        if rule.get("resourceNames") or rule.get("nonResourceURLs"):
+            special.append(dict(rule))
+        elif rule["verbs"]:
+            for group, name in itertools.product(rule["apiGroups"], rule["resources"]):
+                granted[group, name].update(rule["verbs"])
+    names: defaultdict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for (group, name), verbs in sorted(granted.items()):
+        names[group, tuple(sorted(verbs))].append(name)
+    merged: list[dict[str, Any]] = [
+        {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
+        for (group, verbs), resources in names.items()
+    ]
+    return merged + special

@@ -107,7 +107,10 @@ class ObjectMeta:
     @property
     def controller(self) -> OwnerReference | None:
         """The one owner that manages this object, if it has one."""
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
 
 
 class Resource(Model):
@@ -144,6 +147,16 @@ class Resource(Model):
     def key(self) -> Key:
         """The object's namespace and name."""
         return Key(self.metadata.namespace, self.metadata.name)
+
+    @property
+    def terminating(self) -> bool:
+        """Whether the object has been deleted, and waits for a finalizer or a grace period."""
+        return self.metadata.deletion_timestamp is not None
+
+    def controls(self, child: "Resource") -> bool:
+        """Tell whether this very object, and not an earlier namesake, is a child's controller."""
+        owner = child.metadata.controller
+        return owner is not None and owner.uid == self.metadata.uid
 
     def owner_reference(self) -> dict[str, Any]:
         """Return the entry of `ownerReferences` that makes this object a child's controller."""

@@ -54,16 +54,16 @@ class Store(Generic[R]):
         self.broken: dict[Key, Undecodable] = {}
         self.listeners: list[Listener[R]] = []
         self.broken_listeners: list[Callable[[Key], object]] = []
-        self._indexes: list[Index[R]] = []
+        self._indexes: dict[object, Index[R]] = {}
         self._listed: set[str] = set()
 
     def add_index(self, values_of: Callable[[R], Iterable[Hashable]]) -> Index[R]:
-        """Index the objects held now and from now on."""
-        index = Index(values_of)
-        for key, obj in self.objects.items():
-            index._move(key, None, obj)
-        self._indexes.append(index)
-        return index
+        """Index the objects held now and from now on. Those who pass one function share it."""
+        if values_of not in self._indexes:
+            index = self._indexes[values_of] = Index(values_of)
+            for key, obj in self.objects.items():
+                index._move(key, None, obj)
+        return self._indexes[values_of]
 
     def metadata(self, key: Key) -> ObjectMeta | None:
         """Return the metadata held under a key, whether or not its object decoded."""
@@ -130,7 +130,7 @@ class Store(Generic[R]):
             self.broken[key], new = new, None
         elif new is not None:
             self.objects[key] = new
-        for index in self._indexes:
+        for index in self._indexes.values():
             index._move(key, old, new)
         return was_broken if old is None else old
 

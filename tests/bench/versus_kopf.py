@@ -25,7 +25,7 @@ from rich.table import Table
 
 from examples.website import ConfigMap, Deployment, Website
 from kubeloop import Manager
-from kubeloop.envtest import ControlPlane, Process, eventually, running
+from kubeloop.envtest import ControlPlane, Process, eventually
 
 ROOT = Path(__file__).parents[2]
 RESOURCES = {"websites", "configmaps", "deployments", "events"}
@@ -67,7 +67,7 @@ async def measure(contender, objects):
         command = [sys.executable, "-m", "tests.bench.versus_kopf_operators", contender]
         environment = os.environ | {"KUBECONFIG": str(cluster.kubeconfig)}
         log = cluster.folder / "operator.log"
-        async with running(observer):
+        async with observer.running():
             before, start = await requests_so_far(client), time.monotonic()
             async with Process.start(command, log=log, env=environment, cwd=ROOT) as operator:
                 await eventually(lambda: not done.get(False) or not operator.running, 1200)

@@ -15,7 +15,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from random import Random
 
-from kubeloop.envtest import ControlPlane, Expire, FaultProxy, eventually, running
+from kubeloop.envtest import ControlPlane, Expire, FaultProxy, eventually
 from tests.chaos import checks
 from tests.chaos.faults import Faults
 from tests.chaos.instrumented import DEFECTS
@@ -75,7 +75,7 @@ async def run(control_plane, namespace, settings):
     await world.node()
     async with (
         FaultProxy(control_plane) as proxy,
-        running(world.witness),
+        world.witness.running(),
         asyncio.TaskGroup() as tasks,
     ):
         operators = Operators(world, proxy, settings.build)

@@ -13,5 +13,4 @@ from .ports import reserved_port as reserved_port
 from .process import Process as Process
 from .proxy import FaultProxy as FaultProxy
 from .waiting import eventually as eventually
-from .waiting import running as running
 from .webhooks import running_with_webhooks as running_with_webhooks

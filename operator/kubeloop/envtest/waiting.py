@@ -1,14 +1,10 @@
 """Waiting for a condition, which is what a test does in place of sleeping."""
 
 import asyncio
-import contextlib
 import inspect
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import TYPE_CHECKING, Any, TypeVar, overload
-
-if TYPE_CHECKING:
-    from kubeloop import Manager
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, overload
 
 T = TypeVar("T")
 
@@ -45,23 +41,3 @@ async def eventually(check: Callable[[], Any], timeout: float = 30) -> Any:
                 raise AssertionError(f"the check still returns {result!r} after {timeout} s")
         await asyncio.sleep(pause)
         pause = min(pause * 1.5, 0.1)
-
-
-@contextlib.asynccontextmanager
-async def running(manager: "Manager", timeout: float = 60) -> AsyncIterator["Manager"]:
-    """Run `manager` for the length of a block, which starts once the manager is ready.
-
-    If the manager fails, the block is cancelled and the manager's error is raised.
-    """
-    stop = asyncio.Event()
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(manager.run(stop))
-            await asyncio.wait_for(manager.ready.wait(), timeout)
-            yield manager
-            stop.set()
-    except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
-            raise
-        error = group.exceptions[0]
-        raise error from error.__cause__

@@ -9,23 +9,23 @@ from kubeloop import ApiError, Client, Manager
 
 from .control_plane import ControlPlane
 from .ports import LOOPBACK
-from .waiting import eventually, running
+from .waiting import eventually
 
 
 @contextlib.asynccontextmanager
 async def running_with_webhooks(
     manager: Manager, control_plane: ControlPlane
 ) -> AsyncIterator[Manager]:
-    """Like `running`, with the manager's webhooks served on loopback and in force.
+    """Like `Manager.running`, with the manager's webhooks served on loopback and in force.
 
     They cover the manager's namespaces, so give it the test's own: by default they would also
     judge the writes of other tests.
     """
     if not manager.webhooks.hooks:
-        raise ValueError("the manager has no webhooks: use running(manager)")
+        raise ValueError("the manager has no webhooks: use manager.running()")
     manager.webhooks.address = f"{LOOPBACK}:0"
     manager.webhooks.certificates = control_plane.certificates.certificate.parent
-    async with running(manager), contextlib.AsyncExitStack() as stack:
+    async with manager.running(), contextlib.AsyncExitStack() as stack:
         url = f"https://{LOOPBACK}:{manager.ports['webhooks']}"
         authority = control_plane.certificates.authority.read_bytes()
         for configuration in manager.webhooks.configurations("", url, authority):

@@ -17,6 +17,7 @@ from kubeloop import (
     KubeError,
     NotFound,
     Owned,
+    for_each,
 )
 from trainop.jobs.avoidance import nodes_to_avoid
 from trainop.jobs.blueprint import Blueprint, Replica
@@ -25,7 +26,6 @@ from trainop.jobs.claims import Claim, claim
 from trainop.jobs.cleanup import STOPPED_DEADLINE
 from trainop.jobs.companions import Companion
 from trainop.jobs.draft import Plan
-from trainop.jobs.fanout import for_each
 from trainop.jobs.notices import child_events
 from trainop.jobs.observed import Pod, Service
 from trainop.jobs.settings import Settings
@@ -34,6 +34,8 @@ from trainop_api import Waiting, WaitingReason
 
 class NameTaken(ApiError):
     """Another object has the name that a replica needs."""
+
+    code, reason = 409, "NameTaken"
 
 
 @dataclass
@@ -145,7 +147,7 @@ class Writer:
                 owner, noun = meta.controller, model.resource_type.kind.lower()
                 whose = f"the {owner.kind} {owner.name} ({owner.uid})" if owner else "no job"
                 message = f"a {noun} of that name exists, and belongs to {whose}"
-                raise NameTaken(message, code=409, reason="NameTaken")
+                raise NameTaken(message)
         await self.client.patch(
             model, replica.name, {"metadata": patch}, job.namespace, type="strategic"
         )
@@ -154,7 +156,7 @@ class Writer:
         """A job that is being deleted with its pods orphaned must not take them back."""
         meta = (await self.client.get(job.kind.model, job.name, job.namespace)).metadata
         if meta.uid != job.stored.metadata.uid or meta.deletion_timestamp:
-            raise Conflict(f"{job.stored.key} is being deleted", code=409, reason="Conflict")
+            raise Conflict(f"{job.stored.key} is being deleted")
 
     async def _stop(self, job: Blueprint[Any], pod: Pod) -> None:
         try:

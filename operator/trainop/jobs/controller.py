@@ -76,7 +76,7 @@ class _Engine:
         errors = await self._sync_companions(job, plan)
         errors += await self._writer.remove(job, plan)
         await self._create(job, plan, memory)
-        if plan.create_pods and not plan.save_first and any(self._jobs.queue.depths().values()):
+        if plan.create_pods and not plan.save_first and self._jobs.backlog:
             # In a burst, other jobs' pods go before a status on which nothing rests.
             self._jobs.enqueue(stored.key, after=PROGRESS_INTERVAL.total_seconds())
         elif not plan.save_first and not plan.delete_job:

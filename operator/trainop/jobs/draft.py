@@ -118,7 +118,7 @@ class Draft:
 
     def delete_services(self, services: Iterable[Service]) -> None:
         """Delete those of `services` that are not terminating already."""
-        self.plan.delete_services += [s for s in services if not s.metadata.deletion_timestamp]
+        self.plan.delete_services += [each for each in services if not each.terminating]
 
     def knows_nodes(self, nodes: Iterable[str]) -> bool:
         """Tell whether all of `nodes` were observed. If not, ask for the rest."""

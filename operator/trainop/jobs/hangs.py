@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from kubeloop import ApiError, Client, Unreachable
+from kubeloop import ApiError, Client, Unreachable, for_each
 from trainop.jobs import names
 from trainop.jobs.blueprint import Blueprint
-from trainop.jobs.fanout import for_each
 from trainop.jobs.observed import Exit, Output, Pod, Run
 
 READ_BYTES = 256 * 1024

@@ -4,11 +4,10 @@ import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from kubeloop import Controller, Event, Forbidden, Key, Manager, NotFound, Owned
+from kubeloop import Controller, Event, Forbidden, Key, Manager, NotFound, Owned, for_each
 from trainop.jobs import names
 from trainop.jobs.blueprint import Blueprint
 from trainop.jobs.companions import Companion
-from trainop.jobs.fanout import for_each
 from trainop.jobs.hangs import Listener
 from trainop.jobs.kind import Kind
 from trainop.jobs.memory import Memory
@@ -102,23 +101,19 @@ class Observer:
             memory.retry_now(self._manager.now())
 
     def _child_changed(self, old: Pod | Service | None, new: Pod | Service | None) -> None:
-        child = new or old
-        assert child is not None
-        labels = child.metadata.labels
-        job = self._jobs.cache.get(Key(child.metadata.namespace, labels.get(names.JOB_NAME, "")))
-        owners = [each.metadata.controller for each in (old, new) if each]
-        if job and new is None:  # a name or some quota may have come free
+        if old and not new and (job := self._named_by(old)):  # a name or quota may have come free
             self.memory(job).retry_now(self._manager.now())
             self._wake(job)
-        for owner in filter(None, owners):
-            if owner.kind != self._kind.name:
-                continue
-            job = self._jobs.cache.get(Key(child.metadata.namespace, owner.name))
-            if job and job.metadata.uid == owner.uid:
+        for child in (old, new):
+            if child and (job := self._jobs.owner_of(child)):
                 if not isinstance(old, Service) and not isinstance(new, Service):
                     self.memory(job).note_pod(old, new)
                 self._wake(job)
                 return
+
+    def _named_by(self, child: Pod | Service) -> Job | None:
+        name = child.metadata.labels.get(names.JOB_NAME, "")
+        return self._jobs.cache.get(Key(child.metadata.namespace, name))
 
     def _wake(self, job: Job) -> None:
         if self.pods.cache.synced and self.services.cache.synced:

@@ -84,10 +84,6 @@ class Pod(Resource, plural="pods"):
     status: PodStatus = PodStatus()
 
     @property
-    def terminating(self) -> bool:
-        return self.metadata.deletion_timestamp is not None
-
-    @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
 

@@ -28,7 +28,7 @@ def collect_garbage(manager: Manager, job_models: Iterable[type[Resource]]) -> N
     async def collect(child: Resource) -> None:
         metadata = child.metadata
         owner = metadata.controller
-        if owner and owner.kind in jobs and not metadata.deletion_timestamp:
+        if owner and owner.kind in jobs and not child.terminating:
             with contextlib.suppress(KubeError):
                 if await is_gone(owner, child):
                     await manager.client.delete(

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 from kubeloop import Conflict, Key, KubeError, Manager, NotFound
-from kubeloop.envtest import ControlPlane, Process, reserved_port, running
+from kubeloop.envtest import ControlPlane, Process, reserved_port
 from trainop.jobs import Kind
 from trainop.local.addresses import LOOPBACK, Addresses
 from trainop.local.collector import collect_garbage
@@ -68,7 +68,7 @@ class LocalNode:
         with self._reservations:
             async with serve_logs(self._container, tls) as port:
                 await self._client.create(Node, _node(port))
-                async with running(manager):
+                async with manager.running():
                     yield self
 
     def process(self, pod: Key, container: str) -> Process | None:

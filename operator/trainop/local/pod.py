@@ -58,7 +58,7 @@ class PodRunner:
 
     def update(self, pod: Pod | None) -> None:
         """Act on the pod's latest state, or with None on its disappearance."""
-        if pod is None or pod.metadata.deletion_timestamp:
+        if pod is None or pod.terminating:
             self._deleted.set()
             grace = pod.metadata.deletion_grace_period_seconds if pod else 0
             self._stop(grace or _LEAST_GRACE)

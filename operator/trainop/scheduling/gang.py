@@ -33,14 +33,14 @@ class GangKeeper(Keeper[PodGroup]):
         if opts_out_of_gang(job) or job.obstacle:
             return None
         group = self.namesake(job)
-        if group is not None and not self.is_own(job, group):
+        if group is not None and not job.stored.controls(group):
             return _held(WaitingReason.NAME_TAKEN, self.name_taken(job))
         if group is None and (obstacle := self._obstacle(job)):
             return obstacle
         if queue := self._scheduler.queue_holding(group, scheduling_policy(job)):
             message = f"the PodGroup {job.name} awaits admission to the queue {queue}"
             return _held(WaitingReason.QUEUED, message)
-        if group is None or group.metadata.deletion_timestamp is not None:
+        if group is None or group.terminating:
             return Gate(hold=True, unplaced=True)
         return self._placement(job)
 

@@ -61,10 +61,6 @@ class Keeper(Companion, ABC, Generic[C]):
         """Return the object that has the job's name, whoever owns it."""
         return self._objects.cache.get(job.stored.key)
 
-    def is_own(self, job: Blueprint[Any], live: C) -> bool:
-        owner = live.metadata.controller
-        return owner is not None and owner.uid == job.stored.metadata.uid
-
     def name_taken(self, job: Blueprint[Any]) -> str:
         return f"the {self._kind} {job.name} exists and does not belong to this job"
 
@@ -76,7 +72,7 @@ class Keeper(Companion, ABC, Generic[C]):
     async def sync(self, job: Blueprint[Any], *, wanted: bool) -> None:
         live, spec = self.namesake(job), self.spec(job) if wanted else None
         uid = job.stored.metadata.uid
-        if live is not None and not self.is_own(job, live):
+        if live is not None and not job.stored.controls(live):
             if spec is not None:
                 self._report(job, "Create", _Trouble(self.name_taken(job), None))
             return
@@ -106,7 +102,7 @@ class Keeper(Companion, ABC, Generic[C]):
             if spec is not None:
                 metadata = {"name": job.name, "annotations": self.annotations(job)}
                 await self._objects.create({"metadata": metadata, "spec": spec}, owner=job.stored)
-        elif live.metadata.deletion_timestamp is not None:
+        elif live.terminating:
             return
         elif spec is None:
             if await self._objects.delete(live):

@@ -33,12 +33,7 @@ def rank_of(job: Blueprint[Any], pod_name: str) -> int | None:
 
 def pods_of(job: Blueprint[Any], candidates: Iterable[Pod]) -> dict[str, Pod]:
     """Return by name the pods that the job controls, and not those of an earlier namesake."""
-    uid = job.stored.metadata.uid
-    return {
-        pod.metadata.name: pod
-        for pod in candidates
-        if pod.metadata.controller and pod.metadata.controller.uid == uid
-    }
+    return {pod.metadata.name: pod for pod in candidates if job.stored.controls(pod)}
 
 
 def main_container(job: Blueprint[Any], pod: Resource) -> str:

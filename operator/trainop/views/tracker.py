@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from kubeloop import Cache, Client, Forbidden, Manager
-from kubeloop.envtest import running
 from trainop.jobs import Blueprint, names
 from trainop.jobs.observed import Pod
 from trainop.views.ranks import pods_of
@@ -52,7 +51,7 @@ class Tracker:
     ) -> AsyncIterator[Self]:
         manager = Manager(client, namespaces=[job.namespace])
         tracker = cls(manager, job, events=events and await list_events(client, job) is not None)
-        async with running(manager):
+        async with manager.running():
             found = tracker._jobs.get(job.stored.key)
             tracker.deleted = found is None or found.metadata.uid != job.stored.metadata.uid
             yield tracker

@@ -4,7 +4,7 @@ import pydantic
 import pytest
 
 from kubeloop import Client, Key, Manager, Resource, watch
-from kubeloop.envtest import Answer, ControlPlane, Drop, Expire, Hang, eventually, running
+from kubeloop.envtest import Answer, ControlPlane, Drop, Expire, Hang, eventually
 from tests.support.widgets import ConfigMap, Gadget, Widget, lists, named, names, watching
 
 
@@ -41,7 +41,7 @@ async def test_the_watch_starts_at_the_version_of_the_list_not_of_an_item(
     cache = manager.cache(ConfigMap)
     while_listing = []
     cache.on_change(lambda *_: while_listing.append(not cache.synced))
-    async with running(manager):
+    async with manager.running():
         (opened,) = proxy.watches()
         assert int(opened.query["resourceVersion"]) >= int(later.metadata.resource_version)
         assert opened.query["allowWatchBookmarks"] == "true"
@@ -57,7 +57,7 @@ async def test_a_bookmark_moves_the_version_and_a_clean_close_resumes_there(
     monkeypatch.setattr(watch, "LIFETIME_SECONDS", (4, 4))  # A bookmark comes before the close.
     cache = manager.cache(ConfigMap, labels={"wanted": None})
     changes = changes_of(cache)
-    async with running(manager):
+    async with manager.running():
         version = int((await create("unwanted")).metadata.resource_version)
         await eventually(lambda: int(proxy.requests[-1].query["resourceVersion"]) >= version)
     assert (changes, len(full_lists(proxy))) == ([], 1)
@@ -70,7 +70,7 @@ async def test_a_lost_connection_resumes_without_a_relist(
     monkeypatch.setattr(watch, "SILENCE_SECONDS", 1.5)
     cache = manager.cache(ConfigMap)
     changes = changes_of(cache)
-    async with running(manager):
+    async with manager.running():
         await create("a")
         await holds(cache, "a")
         await eventually(lambda: proxy.interrupt_watches(fault))
@@ -85,7 +85,7 @@ async def test_a_410_relists_and_reports_exactly_what_was_missed(
 ):
     before = {name: await create(name) for name in ("changed", "deleted", "reborn", "same")}
     cache = manager.cache(ConfigMap)
-    async with running(manager):
+    async with manager.running():
         changes = changes_of(cache)
         with proxy.holding_watches():
             changed = await client.patch(ConfigMap, "changed", {"data": {"k": "v"}}, namespace)
@@ -108,7 +108,7 @@ async def test_a_410_relists_and_reports_exactly_what_was_missed(
 
 async def test_a_server_whose_history_went_back_is_listed_anew(manager, proxy, create, namespace):
     cache = manager.cache(ConfigMap)
-    async with running(manager):
+    async with manager.running():
         cache.watches[namespace].version = str(10**12)  # As if etcd had been restored since.
         proxy.interrupt_watches(Drop())
         await create("a")
@@ -119,7 +119,7 @@ async def test_an_object_that_does_not_decode_stops_nothing(manager, client, cre
     await create("bad-in-list", k="x")
     await create("turns-bad", k="1")
     cache = manager.cache(Numbers)
-    async with running(manager):
+    async with manager.running():
         assert names(cache.all()) == ["turns-bad"]
         await create("bad-in-watch", k="x")
         await client.patch(ConfigMap, "turns-bad", {"data": {"k": "x"}}, namespace)
@@ -132,7 +132,7 @@ async def test_an_object_that_does_not_decode_stops_nothing(manager, client, cre
 
 async def test_an_event_of_six_megabytes_arrives(manager, create, namespace):
     cache = manager.cache(ConfigMap)
-    async with running(manager):
+    async with manager.running():
         await create("a", k="<" * 1_000_000)
         assert len((await eventually(lambda: cache.get(Key(namespace, "a")))).data["k"]) == 10**6
 
@@ -144,7 +144,7 @@ async def test_indexes_follow_changes_and_leaving_the_selector_is_a_deletion(
     await create("unwanted", colour="red")
     cache = manager.cache(ConfigMap, labels={"wanted": "1"})
     by_colour = cache.index(lambda obj: [obj.data["colour"]])
-    async with running(manager):
+    async with manager.running():
         assert names(by_colour.get("red")) == ["a"]
         await client.patch(ConfigMap, "a", {"data": {"colour": "blue"}}, namespace)
         await eventually(lambda: by_colour.get("blue") and not by_colour.get("red"))
@@ -159,7 +159,7 @@ async def test_equal_caches_share_a_watch_and_watches_take_no_request_slot(proxy
             Widget, labels={"a": ["1"]}
         )
         manager.cache(ConfigMap)
-        async with running(manager):
+        async with manager.running():
             assert len(proxy.watches()) == 2
             assert await client.list(Widget, namespace) == []
 
@@ -173,7 +173,7 @@ async def test_a_set_of_namespaces_and_a_cluster_scoped_kind(client, namespace):
     manager = Manager(client, namespaces=spaces[:2])
     some, gadgets = manager.cache(ConfigMap), manager.cache(Gadget)
     every = manager.cache(ConfigMap, labels={"of": namespace}, all_namespaces=True)
-    async with running(manager):
+    async with manager.running():
         assert (names(some.all()), names(every.all())) == (spaces[:2], spaces)
         assert gadgets.get(Key("", namespace))
 
@@ -190,7 +190,7 @@ async def test_a_model_of_metadata_alone_is_sent_nothing_else(manager, create):
 
     await create("listed", k="v")
     cache = manager.cache(Slim)
-    async with running(manager):
+    async with manager.running():
         await create("watched", k="v")
         await holds(cache, ["listed", "watched"])
     assert len(received) >= 2
@@ -199,7 +199,7 @@ async def test_a_model_of_metadata_alone_is_sent_nothing_else(manager, create):
 
 async def test_an_outage_is_ridden_out_with_back_off(manager, proxy, create):
     cache = manager.cache(ConfigMap)
-    async with running(manager):
+    async with manager.running():
         with proxy.inject(Answer(503), times=None) as outage:
             proxy.interrupt_watches(Drop())
             await create("a")
@@ -213,7 +213,7 @@ async def test_a_restart_of_the_api_server_is_ridden_out():
         await own.client.create(ConfigMap, named("a"))
         manager = Manager(own.client, namespaces=["default"])
         cache = manager.cache(ConfigMap)
-        async with running(manager):
+        async with manager.running():
             await own.restart_api_server()
             await own.kubectl("delete", "configmap", "a")
             await own.kubectl("create", "configmap", "b")

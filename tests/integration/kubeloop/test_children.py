@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from kubeloop import AlreadyExists, Conflict, Manager, Requeue, Resource, writes
-from kubeloop.envtest import Answer, Delay, Hang, LoseReply, eventually, running
+from kubeloop.envtest import Answer, Delay, Hang, LoseReply, eventually
 from kubeloop.workers import Workers
 from tests.support.widgets import PART, ConfigMap, Widget, WidgetStatus, named, names, watching
 
@@ -51,7 +51,7 @@ async def test_a_lagging_watch_causes_no_duplicate_and_blocks_no_other_key(
         monkeypatch.setattr(Workers, "_must_hold", lambda *_: False)
     counter = Counter(manager)
     with proxy.holding_watches(watching("configmaps")):
-        async with running(manager):
+        async with manager.running():
             await eventually(lambda: len(writes_of(proxy)) >= (3 if holding else 6))
             await client.create(Widget, named("b", spec={"size": 0}), namespace)
             await eventually(lambda: ("b", 0) in counter.seen)
@@ -61,7 +61,7 @@ async def test_a_lagging_watch_causes_no_duplicate_and_blocks_no_other_key(
 async def test_creates_and_deletes_are_seen_whole(manager, proxy, client, widget, namespace):
     proxy.watch_lag = 0.2
     counter = Counter(manager)
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: ("a", 3) in counter.seen)
         await client.patch(Widget, "a", {"spec": {"size": 1}}, namespace)
         await eventually(lambda: ("a", 1) in counter.seen)
@@ -74,7 +74,7 @@ async def test_a_create_whose_reply_is_lost_is_not_repeated(manager, proxy, clie
     proxy.watch_lag = 0.5
     lost = proxy.inject(LoseReply(), lambda r: r.method == "POST")
     counter = Counter(manager)
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: ("a", 1) in counter.seen)
     assert (lost.hits, len(await client.list(ConfigMap, namespace))) == (1, 1)
 
@@ -83,7 +83,7 @@ async def test_a_write_that_outlives_a_failed_reconcile_is_waited_for(manager, p
     proxy.inject(Answer(422), lambda r: r.method == "POST")
     proxy.inject(Delay(1), lambda r: r.method == "POST")
     counter = Counter(manager)  # Its `gather` raises while the other creates go on.
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: ("a", 3) in counter.seen)
     assert [r.status for r in writes_of(proxy)] == [422, 201, 201, 201]
 
@@ -93,7 +93,7 @@ async def test_a_silent_watch_that_owes_a_write_is_reopened(
 ):
     monkeypatch.setattr(writes, "PATIENCE_SECONDS", 0.3)
     counter = Counter(manager)
-    async with running(manager):
+    async with manager.running():
         assert proxy.interrupt_watches(Hang(), watching("configmaps")) == 1
         await client.create(Widget, named("a"), namespace)
         await eventually(lambda: ("a", 1) in counter.seen)
@@ -112,7 +112,7 @@ async def test_a_reconcile_sees_its_own_status(manager, proxy, widget):
             return Requeue()
         return None
 
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: 3 in seen)
     assert seen[:4] == [0, 1, 2, 3]
 
@@ -134,7 +134,7 @@ async def test_a_write_that_no_cache_selects_holds_nothing(
         return None
 
     with proxy.holding_watches():
-        async with running(manager):
+        async with manager.running():
             await eventually(lambda: runs == [0, 1])
 
 
@@ -176,14 +176,14 @@ async def test_apply_makes_a_request_only_when_something_differs(
         return len(writes_of(proxy)) - before
 
     manager, parts = applying(proxied, namespace, model)
-    async with running(manager):
+    async with manager.running():
         assert await requests_to_apply(a="1", b="2") == 1
         assert await requests_to_apply(a="1", b="2") == 0
         drifted = await client.patch(model, "part", {"data": {"a": "drift"}}, namespace)
         await eventually(lambda: parts.of(widget) == [drifted])
         assert await requests_to_apply(a="1", b="2") == 1
     manager, parts = applying(proxied, namespace, model)
-    async with running(manager):
+    async with manager.running():
         assert await requests_to_apply(a="1", b="2") == after_restart
         assert await requests_to_apply(a="1", b="2") == 0
         assert await requests_to_apply(a="1") == 1
@@ -192,7 +192,7 @@ async def test_apply_makes_a_request_only_when_something_differs(
 async def test_apply_does_not_take_over_a_foreign_object(client, widget, namespace):
     foreign = await client.create(ConfigMap, named("part"), namespace)
     manager, parts = applying(client, namespace, ConfigMap)
-    async with running(manager):
+    async with manager.running():
         with pytest.raises(AlreadyExists):
             await parts.apply(named("part", data={"k": "v"}), owner=widget)
         assert names(parts.cache.all()) == ["part"]

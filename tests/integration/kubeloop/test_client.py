@@ -21,7 +21,8 @@ from kubeloop import (
     credentials,
     listing,
 )
-from kubeloop.envtest import Answer, Drop, Expire, Hang, LoseReply, eventually
+from kubeloop.envtest import Answer, ControlPlane, Drop, Expire, Hang, LoseReply, eventually
+from kubeloop.envtest.certificates import Certificates
 from kubeloop.loaders import incluster_config
 from tests.support.widgets import ConfigMap, Widget, named, names
 
@@ -147,6 +148,24 @@ async def test_a_rotated_token_is_read_after_a_refusal(control_plane, namespace,
             await c.list(ConfigMap, namespace)
         token.write_text(control_plane.token + "\n")
         assert await c.list(ConfigMap, namespace) == []
+
+
+async def test_a_rotated_client_certificate_is_read_after_a_refusal(tmp_path):
+    for name in ("trusted", "in-use"):
+        (tmp_path / name).mkdir()
+    trusted, in_use = (Certificates.write(tmp_path / name) for name in ("trusted", "in-use"))
+    user = {"client-certificate": str(in_use.certificate), "client-key": str(in_use.key)}
+    async with (
+        ControlPlane(api_server_flags=[f"--client-ca-file={trusted.authority}"]) as plane,
+        Client.connect(plane.write_kubeconfig(user=user)) as client,
+    ):
+        path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+        with pytest.raises(Unauthorized):
+            await client.request("POST", path, body={})
+        trusted.certificate.replace(in_use.certificate)
+        trusted.key.replace(in_use.key)
+        review = json.loads(await client.request("POST", path, body={}))
+        assert review["status"]["userInfo"]["username"] == "envtest"
 
 
 async def test_a_token_that_still_works_is_replaced_in_time(

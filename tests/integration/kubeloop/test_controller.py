@@ -15,7 +15,7 @@ from kubeloop import (
     configure_logging,
     generation_changed,
 )
-from kubeloop.envtest import Hang, eventually, running
+from kubeloop.envtest import Hang, eventually
 from tests.support.widgets import (
     PART,
     ConfigMap,
@@ -57,7 +57,7 @@ async def test_a_child_wakes_the_owner_that_it_had_and_the_one_that_it_has(
     a, b = await create("a"), await create("b")
     widgets = manager.controller(Widget)
     parts, calls = widgets.owns(ConfigMap), counting(widgets)
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: len(calls) == 2)
         namesake = a.owner_reference() | {"apiVersion": "other.example.com/v1", "uid": "other"}
         body = {"metadata": {"name": "foreign", "ownerReferences": [namesake]}}
@@ -70,6 +70,23 @@ async def test_a_child_wakes_the_owner_that_it_had_and_the_one_that_it_has(
         assert (parts.of(a), names(parts.of(b))) == ([], ["part"])
 
 
+async def test_an_owner_is_found_by_its_uid_and_not_by_its_name(manager, client, create, namespace):
+    owner = await create("a")
+    widgets = manager.controller(Widget)
+    parts = widgets.owns(ConfigMap)
+    counting(widgets)
+    async with manager.running():
+        part = await parts.create(named("part"), owner=owner)
+        assert owner.controls(part)
+        assert widgets.owner_of(part) == owner
+
+        await client.delete(Widget, "a", namespace)
+        namesake = await create("a")
+        await eventually(lambda: widgets.cache.get(owner.key) == namesake)
+        assert not namesake.controls(part)
+        assert widgets.owner_of(part) is None
+
+
 async def test_a_cluster_scoped_owner_is_woken_by_its_namespaced_child(manager, client, namespace):
     await client.create(Gadget, named(namespace, {"of": namespace}))
     gadgets = manager.controller(Gadget, labels={"of": namespace})
@@ -80,7 +97,7 @@ async def test_a_cluster_scoped_owner_is_woken_by_its_namespaced_child(manager, 
         seen.append(names(parts.of(gadget)))
         await parts.apply({"metadata": {"name": "part", "namespace": namespace}}, owner=gadget)
 
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: seen == [[], ["part"]])
 
 
@@ -90,7 +107,7 @@ async def test_watches_map_to_other_keys_through_an_index(manager, client, creat
     widgets = manager.controller(Widget)
     by_colour, calls = widgets.cache.index(lambda w: [w.spec.colour]), counting(widgets)
     widgets.watches(ConfigMap, to=lambda paint: [w.key for w in by_colour.get(paint.key.name)])
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: len(calls) == 2)
         await client.create(ConfigMap, named("blue"), namespace)
         await eventually(lambda: calls[2:] == ["b"])
@@ -102,7 +119,7 @@ async def test_watches_map_to_other_keys_through_an_index(manager, client, creat
 async def test_a_predicate_filters_changes(manager, client, create, namespace):
     await create("a")
     calls = counting(manager.controller(Widget, when=generation_changed))
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: calls)
         await client.patch(Widget, "a", {"status": {"note": "x"}}, namespace, "status")
         await create("b")
@@ -122,7 +139,7 @@ async def test_a_new_object_overtakes_the_backlog_of_a_restart(manager, create, 
         calls.append(widget.key.name)
         await go.wait()
 
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: calls)
         await create("new")
         await eventually(lambda: widgets.cache.get(Key(namespace, "new")))
@@ -144,7 +161,7 @@ async def test_each_outcome_is_retried_or_not_and_counted(manager, client, creat
             raise step
         return await asyncio.Future() if step == "hang" else step
 
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: metric(manager, "terminal_reconcile_errors"))
         assert (script, widgets.queue.remembered()) == ([None], set())
         await client.patch(Widget, "a", {"spec": {"size": 2}}, namespace)
@@ -173,7 +190,7 @@ async def test_a_finalizer_holds_a_deletion_until_its_clean_up_succeeds(manager,
     async def finalizers():
         return (await client.get(Widget, "a", namespace)).metadata.finalizers
 
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: seen)
         await client.delete(Widget, "a", namespace)
         await eventually(lambda: not script)
@@ -181,17 +198,34 @@ async def test_a_finalizer_holds_a_deletion_until_its_clean_up_succeeds(manager,
     assert seen == [("example.com/other", "example.com/ours")]
 
 
+class StrictSpec(Model):
+    colour: int = 0
+
+
+class Strict(Widget):
+    spec: StrictSpec
+
+
+async def test_an_object_that_does_not_decode_can_be_handled(manager, client, create, namespace):
+    await create("bad", colour="red")
+    widgets = manager.controller(Strict)
+    calls = counting(widgets)
+
+    @widgets.undecodable
+    async def mend(metadata, error):
+        assert "spec.colour" in str(error)
+        await client.patch(Widget, metadata.name, {"spec": {"colour": None}}, metadata.namespace)
+
+    async with manager.running():
+        await eventually(lambda: calls == ["bad"])
+    assert await client.list(StoredEvent, namespace) == []
+
+
 async def test_an_object_that_does_not_decode_gets_a_warning(manager, client, create, namespace):
-    class StrictSpec(Model):
-        colour: int = 0
-
-    class Strict(Widget):
-        spec: StrictSpec
-
     await create("bad", colour="red")
     await create("good")
     calls = counting(manager.controller(Strict))
-    async with running(manager):
+    async with manager.running():
         (event,) = await eventually(lambda: client.list(StoredEvent, namespace))
         assert (event.type, event.metadata.name.split(".")[0]) == ("Warning", "bad")
         assert "spec.colour" in event.message
@@ -212,7 +246,7 @@ async def test_nothing_is_kept_of_an_object_deleted_during_its_reconcile(
         widgets.record(widget, Event("Late", "after the deletion"))
         return Requeue(after=3600)
 
-    async with running(manager):
+    async with manager.running():
         await eventually(lambda: metric(manager, "reconcile", result="requeue_after"))
         await eventually(lambda: not widgets.queue.remembered())
         assert not manager.recorder.histories
@@ -229,7 +263,7 @@ async def test_logs_carry_the_controller_and_the_key(manager, create, namespace,
     async def reconcile(_):
         logging.getLogger("mine").info("two\nlines", extra={"size": 3})
 
-    async with running(manager):
+    async with manager.running():
         line = json.loads(await eventually(stream.getvalue))
     about = {"controller": "widget-controller", "key": f"{namespace}/a", "size": 3}
     assert (
@@ -282,7 +316,7 @@ class TestEvents:
         for n in range(100):
             widgets.record(widget, Event("Made", f"part {n}"))
         widgets.record(widget, Event("Done", "at last"))
-        async with running(manager):
+        async with manager.running():
             await eventually(lambda: client.list(StoredEvent, namespace, fields={"reason": "Done"}))
         events = await client.list(StoredEvent, namespace)
         assert {event.source["component"] for event in events} == {"widget-controller"}
@@ -307,6 +341,6 @@ class TestEvents:
                 widgets.record(widget, Event(f"Reason{n}", "more than the queue holds"))
             await parts.apply(named("part", PART), owner=widget)
 
-        async with running(manager):
+        async with manager.running():
             await eventually(lambda: parts.cache.all() and hung.hits)
         assert hung.hits == 1

@@ -5,7 +5,7 @@ import pytest
 
 from kubeloop import Client, Forbidden, LeaderElection, Manager, NotLeader
 from kubeloop.election import Lease
-from kubeloop.envtest import Answer, Hang, LoseReply, eventually, running
+from kubeloop.envtest import Answer, Hang, LoseReply, eventually
 from kubeloop.scope import write_fence
 from tests.support.widgets import ConfigMap, Widget, named, names, watching
 
@@ -51,7 +51,7 @@ async def test_a_standby_is_warm_but_idle_until_the_leader_releases(
     stop = asyncio.Event()
     leading = asyncio.create_task(first.run(stop))
     before = await eventually(lease)
-    async with running(second):
+    async with second.running():
         await eventually(lambda: sum(map(on_leases, proxy.requests)) > 2)
         widgets.enqueue(widgets.cache.all()[0].key)
         assert (names(widgets.cache.all()), ran) == (["a"], ["everybody's task"])
@@ -80,7 +80,7 @@ async def test_a_new_leader_starts_from_all_that_the_old_one_wrote(
     leading = asyncio.create_task(first.run(stop))
     await eventually(lambda: first.is_leader)
     with proxy.holding_watches(watching("configmaps")):
-        async with running(second):
+        async with second.running():
             await client.create(ConfigMap, named("last-write"), namespace)
             stop.set()
             await leading
@@ -92,7 +92,7 @@ async def test_a_newcomer_waits_a_full_term_whatever_the_other_clock_says(client
     spec = {"holderIdentity": "dead", "leaseDurationSeconds": 2, "renewTime": long_ago}
     await client.create(Lease, named("lock", spec=spec), namespace)
     start = time.monotonic()
-    async with running(candidate(client, namespace, "new")) as manager:
+    async with candidate(client, namespace, "new").running() as manager:
         await eventually(lambda: manager.is_leader)
         assert time.monotonic() - start >= 2
 
@@ -103,7 +103,7 @@ async def test_a_leader_that_is_cut_off_ends_before_another_begins(
     first, second = candidate(proxied, namespace, "a", HASTY), candidate(client, namespace, "b")
     leading = asyncio.create_task(first.run())
     await eventually(lambda: first.is_leader)
-    async with running(second):
+    async with second.running():
         proxy.inject(Hang(), times=None)
         await eventually(lambda: second.is_leader)
         assert isinstance(leading.exception(), NotLeader)
@@ -159,7 +159,7 @@ async def test_a_deposed_leader_stops_though_its_work_loses_the_cancellation(cli
 
 async def test_renewals_need_no_read_no_free_slot_and_not_every_reply(proxy, namespace, lease):
     connect = Client.connect(proxy.kubeconfig, max_in_flight=1)
-    async with connect as client, running(candidate(client, namespace, "a")) as manager:
+    async with connect as client, candidate(client, namespace, "a").running() as manager:
         await eventually(lambda: manager.is_leader)
         proxy.inject(Hang(), lambda r: r.resource == "configmaps")
         hog = asyncio.create_task(client.list(ConfigMap, namespace))
@@ -212,7 +212,7 @@ async def test_a_late_kind_that_cannot_be_listed_does_not_stop_a_take_over(
     first, stop = candidate(client, namespace, "first"), asyncio.Event()
     leading = asyncio.create_task(first.run(stop))
     await eventually(lambda: first.is_leader)
-    async with running(second):
+    async with second.running():
         late = second.cache(ConfigMap)
         stop.set()
         await leading

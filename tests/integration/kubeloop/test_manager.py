@@ -20,7 +20,7 @@ from kubeloop import (
     watch,
 )
 from kubeloop import manager as manager_module
-from kubeloop.envtest import Answer, Drop, Expire, Process, eventually, reserved_port, running
+from kubeloop.envtest import Answer, Drop, Expire, Process, eventually, reserved_port
 from tests.support.widgets import ConfigMap, Gadget, StoredEvent, Widget, WidgetStatus, lists, named
 
 
@@ -115,7 +115,7 @@ async def test_the_generated_rules_are_enough_and_no_more(control_plane, client,
     }
     await grant(client, namespace, rules + election.rules())
     kubeconfig = await control_plane.service_account_kubeconfig("app", namespace)
-    async with Client.connect(kubeconfig) as confined, running(build(confined)):
+    async with Client.connect(kubeconfig) as confined, build(confined).running():
         await client.create(Widget, named("a"), namespace)
         await eventually(lambda: client.list(StoredEvent, namespace))
         await client.delete(Widget, "a", namespace)
@@ -189,7 +189,7 @@ async def test_a_kind_is_picked_up_when_its_crd_arrives(
             seen.append(obj.key.name)
 
     manager.when_served(Latecomer, setup)
-    async with running(manager):
+    async with manager.running():
         assert not manager.caches_of(Latecomer.resource_type)
         await control_plane.install_crds(Latecomer)
         await client.create(Latecomer, named("a"), namespace)
@@ -221,7 +221,7 @@ async def test_liveness_fails_for_a_stuck_watch_but_not_for_an_outage(
 ):
     manager = Manager(proxied, namespaces=[namespace], health_address="127.0.0.1:0")
     stream = manager.cache(Widget).watches[namespace]
-    async with running(manager):
+    async with manager.running():
         stream._sound -= 2 * watch.STUCK_SECONDS  # As if it had got nowhere since.
         rule = proxy.inject(fault, times=None)
         proxy.interrupt_watches(Expire())
@@ -242,7 +242,7 @@ async def test_metrics_have_the_names_of_controller_runtime(client, namespace):
         assert 'controller_runtime_reconcile_total{controller="w",result="success"} 1.0' in text
         return text
 
-    async with running(manager):
+    async with manager.running():
         text = await eventually(scrape)
     for series in (
         'controller_runtime_max_concurrent_reconciles{controller="w"} 3.0',

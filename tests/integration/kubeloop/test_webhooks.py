@@ -5,7 +5,7 @@ import aiohttp
 import pytest
 
 from kubeloop import ApiError, ConfigError, Denied, Forbidden, Key, webhooks
-from kubeloop.envtest import eventually, running, running_with_webhooks
+from kubeloop.envtest import eventually, running_with_webhooks
 from kubeloop.envtest.certificates import Certificates
 from tests.support.widgets import ConfigMap, Widget, named
 
@@ -93,7 +93,7 @@ async def test_a_new_certificate_is_picked_up_once_both_files_are_there(
             except aiohttp.ClientConnectorCertificateError:
                 return False
 
-    async with running(manager):
+    async with manager.running():
         shutil.copy(new.certificate, old.certificate)
         await eventually(lambda: "Keeping the old certificate" in caplog.text)
         assert (await trusted_by(old), await trusted_by(new)) == (True, False)

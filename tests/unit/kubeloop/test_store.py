@@ -83,3 +83,16 @@ def test_a_failing_listener_or_index_does_not_stop_the_others(caplog):
     store.put(item("a"))
     assert names(seen) == names(store.objects.values()) == ["a"]
     assert [record.exc_info[0] for record in caplog.records] == [KeyError, ZeroDivisionError]
+
+
+def test_controllers_that_index_by_one_function_share_the_work():
+    store, calls = Store(), []
+
+    def by_name(obj):
+        calls.append(obj)
+        return [obj.metadata.name]
+
+    first, second = store.add_index(by_name), store.add_index(by_name)
+    store.put(item("a"))
+
+    assert first.get("a") == second.get("a") == calls == [item("a")]

@@ -117,7 +117,7 @@ class Autoscaler:
     async def _patch(self, job: Blueprint[Any], resize: Resize) -> None:
         latest = self._unedited(job)
         if latest is None:
-            raise Conflict(f"{job.stored.key} changed meanwhile", code=409, reason="Conflict")
+            raise Conflict(f"{job.stored.key} changed meanwhile")
         patch = {
             "metadata": {"resourceVersion": latest.metadata.resource_version},
             "spec": {"replicas": resize.after},

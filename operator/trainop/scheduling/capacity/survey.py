@@ -86,7 +86,7 @@ def survey(seen: Snapshot) -> Cluster:
 
 def _is_active(job: Blueprint[Any]) -> bool:
     stored = job.stored
-    ended = stored.status.ending or stored.metadata.deletion_timestamp or job.policy.suspend
+    ended = stored.status.ending or stored.terminating or job.policy.suspend
     return job.kind.is_ours(job.stored) and not ended and not job.obstacle
 
 
@@ -115,7 +115,7 @@ def _nodes(seen: Snapshot, pods: Sequence[AnyPod], doomed: Set[str]) -> list[Nod
 
 def _awaits_node(pod: AnyPod) -> bool:
     gated = pod.unplaced_because == "SchedulingGated"
-    return not (pod.spec.node or pod.metadata.deletion_timestamp or gated)
+    return not (pod.spec.node or pod.terminating or gated)
 
 
 def _is_refused(pod: AnyPod) -> bool:
@@ -147,7 +147,7 @@ class _JobSurvey:
         for pod in pods:
             labels = pod.metadata.labels
             index = labels.get(names.REPLICA_INDEX, "")
-            if index.isdecimal() and not pod.metadata.deletion_timestamp:
+            if index.isdecimal() and not pod.terminating:
                 self._by_role[labels.get(names.REPLICA_TYPE, "")][int(index)] = pod
 
     def report(self, span: Bounds | None, findings: _Findings) -> None:
@@ -174,7 +174,7 @@ class _JobSurvey:
             and not (counts and counts.succeeded)
             and all(seat.node is not None for seat in seats)
             and max(pods) < role.replicas
-            and not any(pod.metadata.deletion_timestamp for pod in self._pods)
+            and not any(pod.terminating for pod in self._pods)
         )
         uid = self._job.stored.metadata.uid
         return ElasticJob(uid, span.least, span.most, demand, seats, steady)

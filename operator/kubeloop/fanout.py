@@ -1,24 +1,29 @@
-"""Many requests for one job, a bounded number at a time."""
+"""Many requests for one object, a bounded number at a time."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from kubeloop import ApiError, KubeError, Unreachable
+from kubeloop.errors import ApiError, KubeError, Unreachable
 
 T = TypeVar("T")
 
-IN_FLIGHT = 32
-"""Half of what the client allows by default, so that one large job leaves room for the others."""
-
 
 async def for_each(
-    items: Sequence[T], act: Callable[[T], Awaitable[object]], *, give_up: bool = False
+    items: Sequence[T],
+    act: Callable[[T], Awaitable[object]],
+    *,
+    at_once: int = 32,
+    give_up: bool = False,
 ) -> list[tuple[T, KubeError]]:
     """Await `act` for every item, and return those whose request failed, in their order.
 
-    With `give_up`, no further item is started after a failure.
+    Unlike `asyncio.gather`, it leaves nothing running when it ends. The default of `at_once` is
+    half of what a client allows, so that one large object leaves room for the others. With
+    `give_up`, no further item is started after a failure. Any other exception cancels the rest.
     """
+    if at_once < 1:
+        raise ValueError("at_once must be at least 1")
     pending = iter(enumerate(items))
     failures: dict[int, KubeError] = {}
 
@@ -35,6 +40,6 @@ async def for_each(
         await work()
     elif items:
         async with asyncio.TaskGroup() as group:
-            for _ in range(min(len(items), IN_FLIGHT)):
+            for _ in range(min(len(items), at_once)):
                 group.create_task(work())
     return [(items[position], failures[position]) for position in sorted(failures)]
