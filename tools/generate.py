@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tools import generate_rbac, job_reference
-from trainop.cli import yaml_text
-from trainop.cli.crd import definition
+from trainop.crds import definition
+from trainop.files import yaml_text
 from trainop.kinds import all_kinds
 
 ROOT = Path(__file__).parent.parent

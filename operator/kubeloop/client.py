@@ -16,6 +16,7 @@ from kubeloop.credentials import Credentials
 from kubeloop.errors import ConfigError, NotFound, NotServed
 from kubeloop.limits import FairSlots, TokenBucket
 from kubeloop.listing import list_all
+from kubeloop.paths import collection_path, group_path, object_path
 from kubeloop.resource import Key, Resource, ResourceType, Untyped
 from kubeloop.scope import current_scope
 from kubeloop.selectors import Fields, Selection, Selector
@@ -111,7 +112,7 @@ class Client:
         self, model: type[R], name: str, namespace: str = "", subresource: str | None = None
     ) -> R:
         """Read one object, or raise `NotFound`."""
-        path = wire.object_path(model.resource_type, self._key(model, name, namespace), subresource)
+        path = object_path(model.resource_type, self._key(model, name, namespace), subresource)
         return wire.decode(model, await self.transport.send(Request("GET", path)))
 
     async def list(
@@ -140,7 +141,7 @@ class Client:
             suffix = "".join(random.choices("bcdfghjklmnpqrstvwxz2456789", k=5))
             key = key._replace(name=prefix[:58] + suffix)
             manifest["metadata"]["name"] = key.name
-        path = wire.collection_path(model.resource_type, key.namespace)
+        path = collection_path(model.resource_type, key.namespace)
         request = Request("POST", path, body=wire.encode(manifest))
         if dry_run:
             request.params = {"dryRun": "All"}
@@ -150,7 +151,7 @@ class Client:
     async def replace(self, model: type[R], body: Body, subresource: str | None = None) -> R:
         """Overwrite an object. What the body lacks is erased, so never pass a slim model."""
         manifest, key = self._manifest(model, body)
-        path = wire.object_path(model.resource_type, key, subresource)
+        path = object_path(model.resource_type, key, subresource)
         request = Request("PUT", path, body=wire.encode(manifest))
         return await self._write(model, model.resource_type, key, request)
 
@@ -191,7 +192,7 @@ class Client:
         A merge patch, the default, replaces lists whole. Custom resources refuse `strategic`.
         """
         key = self._key(model, name, namespace)
-        path = wire.object_path(model.resource_type, key, subresource)
+        path = object_path(model.resource_type, key, subresource)
         request = Request("PATCH", path, body=wire.encode(patch), content_type=_PATCH_TYPES[type])
         reply = Untyped if subresource == "scale" else model
         return await self._write(reply, model.resource_type, key, request)
@@ -206,7 +207,7 @@ class Client:
         manifest, key = self._manifest(model, body)
         request = Request(
             "PATCH",
-            wire.object_path(model.resource_type, key),
+            object_path(model.resource_type, key),
             {"fieldManager": field_manager, "force": str(force).lower()},
             wire.encode(manifest),
             "application/apply-patch+yaml",
@@ -233,7 +234,7 @@ class Client:
             "gracePeriodSeconds": grace_seconds,
             "propagationPolicy": propagation,
         }
-        request = Request("DELETE", wire.object_path(resource, key), body=wire.encode(options))
+        request = Request("DELETE", object_path(resource, key), body=wire.encode(options))
         with _tracked(resource, key, request) as writes:
             reply = await self.transport.send(request)
             if writes:
@@ -278,7 +279,7 @@ class Client:
             "limitBytes": limit_bytes,
         }
         params = {option: str(value) for option, value in options.items() if value is not None}
-        path = wire.object_path(_PODS, Key(namespace or self.namespace, name), "log")
+        path = object_path(_PODS, Key(namespace or self.namespace, name), "log")
         request = Request("GET", path, params, accept="*/*")
         async with self.transport.stream(request, silence=None if follow else 60) as chunks:
             async for chunk in chunks:
@@ -303,7 +304,7 @@ class Client:
 
     async def _served(self, api_version: str, kind: str) -> dict[str, Any] | None:
         try:
-            reply = await self.transport.send(Request("GET", wire.group_path(api_version)))
+            reply = await self.transport.send(Request("GET", group_path(api_version)))
         except NotFound:
             return None
         entries = from_json(reply).get("resources") or ()

@@ -28,6 +28,7 @@ from kubeloop.errors import (
     is_outage,
 )
 from kubeloop.limits import jitter
+from kubeloop.paths import collection_path, object_path
 from kubeloop.rbac import Rights
 from kubeloop.resource import Key, Model, Resource
 from kubeloop.scope import write_fence
@@ -187,11 +188,11 @@ class Elector:
 
     async def _send(self, method: str, spec: LeaseSpec | None = None) -> Lease:
         resource = Lease.resource_type
-        request = Request(method, wire.object_path(resource, self._key))
+        request = Request(method, object_path(resource, self._key))
         if spec is not None:
             metadata: Any = self._seen.metadata if self._seen else None
             if method == "POST":
-                request.path = wire.collection_path(resource, self._key.namespace)
+                request.path = collection_path(resource, self._key.namespace)
                 metadata = {"name": self._key.name}
             request.body = wire.encode(
                 wire.manifest(resource, {"metadata": metadata, "spec": spec})

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from kubeloop import wire
 from kubeloop.errors import Expired
+from kubeloop.paths import collection_path
 from kubeloop.resource import Resource
 from kubeloop.selectors import Selection
 from kubeloop.transport import Request, Transport
@@ -27,7 +28,7 @@ async def list_all(
 
     No resource version is sent, so the list is never older than a write that came before it.
     """
-    path = wire.collection_path(model.resource_type, namespace)
+    path = collection_path(model.resource_type, namespace)
     accept = wire.accept(model, listing=True)
     paging = {"limit": str(PAGE_SIZE)}
     objects: list[R | Undecodable] = []

@@ -19,6 +19,7 @@ from kubeloop.client import Client
 from kubeloop.errors import ApiError, Expired, KubeError, NotFound, Unreachable, is_outage
 from kubeloop.limits import backoff, jitter
 from kubeloop.listing import list_all
+from kubeloop.paths import collection_path
 from kubeloop.resource import Resource
 from kubeloop.selectors import Selection
 from kubeloop.transport import Request
@@ -165,7 +166,7 @@ class Watch(Generic[R]):
 
     async def _history_went_back(self) -> bool:
         """Detect a restored etcd. A watch from a version yet to come would just stay silent."""
-        path = wire.collection_path(self.model.resource_type, self.namespace)
+        path = collection_path(self.model.resource_type, self.namespace)
         request = Request("GET", path, {"limit": "1"}, accept=wire.accept(Resource, listing=True))
         page = wire.decode_page(Resource, await self._client.transport.send(request))
         return not at_least(page.metadata.resource_version, self.version)
@@ -177,7 +178,7 @@ class Watch(Generic[R]):
             "allowWatchBookmarks": "true",
             "timeoutSeconds": str(random.randint(*LIFETIME_SECONDS)),
         }
-        path = wire.collection_path(self.model.resource_type, self.namespace)
+        path = collection_path(self.model.resource_type, self.namespace)
         request = Request("GET", path, params, accept=wire.accept(self.model, listing=False))
         async with self._client.transport.stream(request, silence=SILENCE_SECONDS) as chunks:
             self.established, self.error = True, None

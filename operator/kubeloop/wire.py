@@ -1,4 +1,4 @@
-"""Paths and JSON, to and from the API server. Pure functions only.
+"""JSON, to and from the API server. Pure functions only.
 
 Bytes go straight into pydantic-core, which builds only the fields that a model declares. The
 slower way, through plain dictionaries, is taken for errors, bookmarks and broken objects.
@@ -8,7 +8,6 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
-from urllib.parse import quote
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json, to_jsonable_python
@@ -56,31 +55,6 @@ def explain(error: Exception) -> str:
         f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
         for problem in error.errors(include_input=False, include_url=False)[:5]
     )
-
-
-def group_path(api_version: str) -> str:
-    """Return the path under which a group's version is served."""
-    parts = [_segment(part) for part in api_version.split("/", 1)]
-    return "/".join(["/apis" if len(parts) == 2 else "/api", *parts])
-
-
-@functools.lru_cache(maxsize=256)
-def collection_path(resource: ResourceType, namespace: str) -> str:
-    """Return the path of a kind's objects in one namespace, or in all if that is empty."""
-    scope = f"/namespaces/{_segment(namespace)}" if namespace and resource.namespaced else ""
-    return f"{group_path(resource.api_version)}{scope}/{_segment(resource.plural)}"
-
-
-def object_path(resource: ResourceType, key: Key, subresource: str | None = None) -> str:
-    """Return the path of one object."""
-    path = f"{collection_path(resource, key.namespace)}/{_segment(key.name)}"
-    return f"{path}/{_segment(subresource)}" if subresource else path
-
-
-def _segment(name: str) -> str:
-    if name in ("", ".", "..") or "/" in name or "%" in name:
-        raise ValueError(f"{name!r} cannot be the name of anything in Kubernetes")
-    return quote(name, safe=":")
 
 
 def accept(model: type[Resource], *, listing: bool) -> str:

@@ -18,7 +18,7 @@ from kubeloop.envtest import ControlPlane, eventually
 from tests.support.cluster import Cluster
 from tests.support.jobs import pytorch_job, running
 from tests.support.operator import run_operator
-from trainop.cli.crd import definition
+from trainop.crds import definition
 from trainop.kinds import select_kinds
 
 LIMITS = {"stop": 3, "kill": 20}

@@ -20,7 +20,7 @@ from rich.table import Table
 
 from tests.bench.rig import Rig
 from tests.bench.rows import ROWS, Scale
-from trainop.cli.crd import definition
+from trainop.crds import definition
 from trainop.kinds import select_kinds
 
 TRAINOP = (

@@ -23,7 +23,7 @@ from tests.chaos.operators import Operators
 from tests.chaos.scripts import Script
 from tests.chaos.world import World
 from tests.support import jobs
-from trainop.cli.crd import definition
+from trainop.crds import definition
 from trainop_api import PyTorchJob
 
 LEVELS = ("tasks", "sockets", "blocks", "megabytes")

@@ -8,7 +8,7 @@ import collections
 
 from tests.support import jobs
 from trainop.jobs import names
-from trainop.jobs.observed import Pod, Service
+from trainop.jobs.objects import Pod, Service
 from trainop_api import RoleRecord
 
 FATAL, FREE = 42, 43

@@ -9,7 +9,7 @@ from kubeloop import AlreadyExists, Conflict, Invalid, Key, KubeError, Manager, 
 from kubeloop.errors import is_outage
 from tests.support.cluster import Cluster
 from trainop.jobs.names import JOB_NAME
-from trainop.jobs.observed import Pod, Service
+from trainop.jobs.objects import Pod, Service
 from trainop_api import PyTorchJob
 
 

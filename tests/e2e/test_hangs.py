@@ -11,7 +11,8 @@ from tests.support.jobs import container, running
 from tests.support.local import create, shell_job
 from trainop.jobs import Blueprint
 from trainop.jobs.hangs import READ_BYTES, Listener
-from trainop.jobs.observed import Output, Pod
+from trainop.jobs.objects import Pod
+from trainop.jobs.observed import Output
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 

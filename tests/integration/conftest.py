@@ -7,7 +7,7 @@ import pytest
 from kubeloop.envtest import FaultProxy
 from tests.support.cluster import Cluster
 from tests.support.operator import run_operator
-from trainop.cli.crd import definition
+from trainop.crds import definition
 from trainop.kinds import all_kinds
 
 

@@ -11,8 +11,9 @@ from trainop.jobs.avoidance import nodes_to_avoid
 from trainop.jobs.blueprint import blueprint_of
 from trainop.jobs.children import replica_labels
 from trainop.jobs.claims import Claim, claim
-from trainop.jobs.observed import Observed, Pod, Service
-from trainop.jobs.plan import plan_job
+from trainop.jobs.objects import Pod, Service
+from trainop.jobs.observed import Observed
+from trainop.jobs.planner import plan_job
 from trainop.kinds.pytorch import PyTorch
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

@@ -8,7 +8,7 @@ import yaml
 
 from tests.support.docs import ROOT, blocks
 from trainop.cli import main
-from trainop.cli.manifests import load_model
+from trainop.files.manifests import load_model
 from trainop_api import RunPolicy, WaitingReason
 
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]

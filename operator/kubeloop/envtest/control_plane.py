@@ -17,13 +17,13 @@ import kubeloop
 
 from .binaries import Binaries, Progress, find_binaries
 from .certificates import Certificates
+from .crds import install
 from .errors import EnvtestError
 from .ports import LOOPBACK, reserved_port
 from .process import Process
 from .waiting import eventually
 
 _START_TIMEOUT = 120
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 # Socket files in the private folder, where no other user can reach the store. etcd wants their
 # names to look like host:port.
@@ -102,16 +102,7 @@ class ControlPlane:
     async def install_crds(self, *crds: "Mapping[str, Any] | type[kubeloop.Resource]") -> None:
         """Install or update CRDs, given as manifests or as models, and wait until they serve."""
         manifests = [crd if isinstance(crd, Mapping) else kubeloop.crd(crd) for crd in crds]
-        for manifest in manifests:
-            await self.client.request(
-                "PATCH",
-                f"{_CRDS}/{manifest['metadata']['name']}",
-                params={"fieldManager": "envtest", "force": "true"},
-                body=manifest,
-                content_type="application/apply-patch+yaml",
-            )
-        for manifest in manifests:
-            await self._wait_until_served(manifest)
+        await install(self.client, manifests)
 
     async def service_account_token(self, name: str, namespace: str) -> str:
         """Return a new token of a service account, which is created if it does not exist."""
@@ -223,37 +214,6 @@ class ControlPlane:
     def _failure(self, server: str, what: str) -> EnvtestError:
         log = (self.folder / f"{server}.log").read_text(errors="replace").splitlines()
         return EnvtestError("\n".join([f"{server} {what}. Its log ends:", *log[-10:]]))
-
-    async def _wait_until_served(self, crd: Mapping[str, Any]) -> None:
-        spec = crd["spec"]
-        path = f"{_CRDS}/{crd['metadata']['name']}"
-
-        async def established() -> list[dict[str, str]]:
-            status = json.loads(await self.client.request("GET", path))["status"]
-            conditions: list[dict[str, str]] = status.get("conditions") or []
-            assert ("Established", "True") in [(c["type"], c["status"]) for c in conditions], status
-            return conditions
-
-        async def discovered() -> bool:
-            for version in (version["name"] for version in spec["versions"] if version["served"]):
-                reply = await self.client.request("GET", f"/apis/{spec['group']}/{version}")
-                if all(
-                    r["name"] != spec["names"]["plural"] for r in json.loads(reply)["resources"]
-                ):
-                    return False
-            return True
-
-        # For its first 5 s, a CRD delays each create by 2 s so that other API servers can catch
-        # up. There are no others.
-        long_ago = {"lastTransitionTime": "2020-01-01T00:00:00Z"}
-        conditions = [condition | long_ago for condition in await eventually(established)]
-        await self.client.request(
-            "PATCH",
-            f"{path}/status",
-            body={"status": {"conditions": conditions}},
-            content_type="application/merge-patch+json",
-        )
-        await eventually(discovered)
 
 
 def _etcd_flags() -> list[str]:

@@ -9,6 +9,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from trainop.errors import UserError
+
 COMMANDS = {
     "run": "run a job on this machine, with no cluster",
     "render": "check a job and print the pods and services that it would get",
@@ -19,21 +21,13 @@ COMMANDS = {
 }
 
 
-class CommandError(Exception):
-    """Ends a command with a message for the user and no traceback."""
-
-    def __init__(self, message: str, exit_code: int = 1) -> None:
-        super().__init__(message)
-        self.exit_code = exit_code
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command that `arguments` name, and return the process's exit code."""
     rest = list(sys.argv[1:] if arguments is None else arguments)
     command = rest.pop(0) if rest and rest[0] in COMMANDS else "manager"
     try:
         return int(importlib.import_module(f"trainop.cli.{command}").main(rest))
-    except CommandError as error:
+    except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_code
     except ModuleNotFoundError as error:  # the image leaves out what only `run` needs

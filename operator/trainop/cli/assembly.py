@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 from kubeloop import Manager
-from trainop.cli import CommandError
 from trainop.cli.flags import Options
-from trainop.cli.manifests import load_model
+from trainop.errors import UserError
+from trainop.files.manifests import load_model
 from trainop.jobs import Kind, Settings
 from trainop.jobs.controller import add_job_controller
-from trainop.kinds import KindError, all_kinds, select_kinds
+from trainop.kinds import all_kinds, select_kinds
 from trainop.kinds.master_wait import MasterWait, TemplateError
 from trainop.metrics import JobMetrics
 from trainop.scheduling import Scheduling
@@ -23,13 +23,10 @@ log = logging.getLogger("trainop")
 def chosen_kinds(options: Options) -> list[Kind[Any]]:
     """Return the kinds that `--enable-scheme` names, or else those served unasked."""
     named = [name for name in options.enable_scheme if name.lower() != "mpijob"]
-    try:
-        if 0 < len(named) < len(options.enable_scheme) and not _knows("MPIJob"):
-            log.warning("Ignored --enable-scheme=mpijob: keep another operator for that kind")
-            return select_kinds(named, _master_wait(options))
-        return select_kinds(options.enable_scheme, _master_wait(options))
-    except KindError as error:
-        raise CommandError(str(error)) from None
+    if 0 < len(named) < len(options.enable_scheme) and not _knows("MPIJob"):
+        log.warning("Ignored --enable-scheme=mpijob: keep another operator for that kind")
+        return select_kinds(named, _master_wait(options))
+    return select_kinds(options.enable_scheme, _master_wait(options))
 
 
 def job_settings(options: Options) -> Settings:
@@ -41,7 +38,7 @@ def job_settings(options: Options) -> Settings:
         )
         for field in ("suspend", "managedBy"):
             if field in given:
-                raise CommandError(f"{path}: {field}: only a job can set this, so remove it")
+                raise UserError(f"{path}: {field}: only a job can set this, so remove it")
         defaults |= given
     return Settings(
         default_run_policy=RunPolicyDefaults.model_validate(defaults) if defaults else None,
@@ -88,4 +85,4 @@ def _master_wait(options: Options) -> MasterWait:
             path.read_text(encoding="utf-8-sig") if path.exists() else None,
         )
     except (OSError, UnicodeError, TemplateError) as error:
-        raise CommandError(f"the init container template {path}: {error}") from None
+        raise UserError(f"the init container template {path}: {error}") from None

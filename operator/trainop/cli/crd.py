@@ -3,31 +3,12 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 import kubeloop
-from trainop.cli import CommandError, yaml_text
-from trainop.kinds import KindError, select_kinds
-from trainop_api import Job
-
-REVISION = 1
-"""Rises with every change to a schema, so that an older operator never undoes a newer one's CRD."""
-
-REVISION_ANNOTATION = "trainop/crd-revision"
-
-# Deleting a CRD deletes its jobs, so no deployment tool may do it on its own.
-_NEVER_DELETE = {
-    "helm.sh/resource-policy": "keep",
-    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
-    "kustomize.toolkit.fluxcd.io/prune": "disabled",
-}
-
-
-def definition(model: type[Job]) -> dict[str, Any]:
-    """Return the CRD of one kind of job."""
-    crd = kubeloop.crd(model)
-    crd["metadata"]["annotations"] = {**_NEVER_DELETE, REVISION_ANNOTATION: str(REVISION)}
-    return crd
+from trainop.crds import definition
+from trainop.errors import UserError
+from trainop.files import yaml_text
+from trainop.kinds import select_kinds
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -45,7 +26,7 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
     try:
         definitions = [definition(kind.model) for kind in select_kinds(options.enable_scheme)]
-    except (KindError, kubeloop.SchemaError) as error:
-        raise CommandError(str(error)) from None
+    except kubeloop.SchemaError as error:
+        raise UserError(str(error)) from None
     yaml_text.write(definitions, sys.stdout, compact=True)
     return 0

@@ -9,7 +9,8 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
-from trainop.cli import COMMANDS, CommandError
+from trainop.cli import COMMANDS
+from trainop.errors import UserError
 
 LEASE = "1ca428e5.training-operator.kubeflow.org"
 
@@ -114,8 +115,8 @@ def _canonical(arguments: Sequence[str]) -> Iterator[str]:
             yield flag if value is None else f"{flag}={value}"
 
 
-def _usage(problem: str) -> CommandError:
-    return CommandError(f"{problem}; see --help", exit_code=2)
+def _usage(problem: str) -> UserError:
+    return UserError(f"{problem}; see --help", exit_code=2)
 
 
 class _Parser(argparse.ArgumentParser):

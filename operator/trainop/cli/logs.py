@@ -9,10 +9,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kubeloop import Client, Forbidden, KubeError, Unauthorized
-from trainop.cli import CommandError
 from trainop.cli.session import execute, job_parser, open_job
+from trainop.errors import UserError
 from trainop.jobs import Blueprint
-from trainop.jobs.observed import Pod
+from trainop.jobs.objects import Pod
 from trainop.views.narration import job_news
 from trainop.views.rank_log import Line, RankLog
 from trainop.views.ranks import main_container, rank_of
@@ -68,12 +68,12 @@ async def _logs(options: argparse.Namespace) -> int:
 def _check_choice(job: Blueprint[Any], pods: Iterable[Pod], options: argparse.Namespace) -> None:
     # An elastic job may yet grow to have the rank.
     if not job.elasticity and (beyond := [n for n in options.rank or () if n >= job.size]):
-        raise CommandError(f"{job.name} has no rank {beyond[0]}: its last is {job.size - 1}")
+        raise UserError(f"{job.name} has no rank {beyond[0]}: its last is {job.size - 1}")
     known = {name for role in job.roles.values() for name in role.containers | role.init_containers}
     known |= {container.name for pod in pods for container in pod.all_containers}
     if options.container and options.container not in known:
         choices = ", ".join(sorted(known))
-        raise CommandError(f"{job.name} has no container {options.container}, only {choices}")
+        raise UserError(f"{job.name} has no container {options.container}, only {choices}")
 
 
 class _Logs:

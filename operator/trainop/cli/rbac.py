@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from kubeloop import Client, LeaderElection, Manager, merge_rules
-from trainop.cli import CommandError, register, yaml_text
+from trainop.cli import register
 from trainop.cli.assembly import assemble, chosen_kinds
 from trainop.cli.flags import Options, parse
+from trainop.files import yaml_text
 from trainop.jobs import Kind, Settings
-from trainop.kinds import KindError, all_kinds
+from trainop.kinds import all_kinds
 
 NAME = "trainop"
 
@@ -26,10 +27,7 @@ _READ = ["get", "list", "watch"]
 def main(arguments: Sequence[str]) -> int:
     """Print the roles as YAML."""
     options = parse(arguments, "python -m operator rbac")
-    try:
-        yaml_text.write(roles(options), sys.stdout, compact=True)
-    except KindError as error:
-        raise CommandError(str(error)) from None
+    yaml_text.write(roles(options), sys.stdout, compact=True)
     return 0
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kubeloop import AlreadyExists, Client, ConfigError, Conflict, NotFound, Untyped
-from trainop.cli.crd import REVISION_ANNOTATION, definition
+from trainop.crds import definition, is_older
 from trainop.jobs import Kind
 
 log = logging.getLogger(__name__)
@@ -64,18 +64,3 @@ async def _settle(client: Client, ours: Mapping[str, Any]) -> bool:
         await client.patch(CustomResourceDefinition, name, {**ours, "metadata": metadata})
         log.info("Updated the CRD %s", name)
     return False
-
-
-def is_older(stored: Mapping[str, Any], ours: Mapping[str, Any]) -> bool:
-    """Tell whether `stored` has an earlier revision, or none, and no version that ours lacks."""
-    return _revision(stored) < _revision(ours) and _versions(stored) <= _versions(ours)
-
-
-def _revision(crd: Mapping[str, Any]) -> float:
-    """A revision that cannot be read was written by a later release, for all we know."""
-    revision = crd["metadata"].get("annotations", {}).get(REVISION_ANNOTATION, "0")
-    return int(revision) if revision.isdecimal() else float("inf")
-
-
-def _versions(crd: Mapping[str, Any]) -> set[str]:
-    return {version["name"] for version in crd["spec"]["versions"]}

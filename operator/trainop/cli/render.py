@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from trainop.cli import CommandError, manifests, yaml_text
+from trainop.errors import UserError
+from trainop.files import manifests, yaml_text
 from trainop.jobs import Blueprint, Settings, build_pod, build_service
 from trainop.jobs.notices import spec_warnings
 
@@ -24,8 +25,8 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
     jobs = [_blueprint(each, options.namespace) for each in manifests.load(options.file).jobs]
     for job in jobs:
-        if obstacle := job.obstacle or next(filter(None, _role_obstacles(job)), None):
-            raise CommandError(f"{options.file}: {job.kind.name} {job.name}: {obstacle}")
+        if job.obstacles:
+            raise UserError(f"{options.file}: {job.kind.name} {job.name}: {job.obstacles[0]}")
         for remark in _remarks(job):
             print(f"warning: {job.kind.name} {job.name}: {remark}", file=sys.stderr)
     yaml_text.write((child for job in jobs for child in _children(job)), sys.stdout)
@@ -36,10 +37,6 @@ def _blueprint(manifest: manifests.Manifest, namespace: str) -> Blueprint[Any]:
     given = manifest.job.metadata
     metadata = dataclasses.replace(given, namespace=given.namespace or namespace)
     return Blueprint(manifest.kind, manifest.job.model_copy(update={"metadata": metadata}))
-
-
-def _role_obstacles(job: Blueprint[Any]) -> Iterator[str | None]:
-    return (role.obstacle for role in job.roles.values())
 
 
 def _remarks(job: Blueprint[Any]) -> Iterator[str]:

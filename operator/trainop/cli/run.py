@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kubeloop import AlreadyExists, ApiError, Client, NotServed, Resource
-from trainop.cli import CommandError, manifests
 from trainop.cli.session import execute
+from trainop.errors import UserError
+from trainop.files import manifests
 from trainop.jobs import Blueprint
 from trainop.local import LocalCluster, refusals
 from trainop.views.run_display import RunDisplay
@@ -55,7 +56,7 @@ def main(arguments: Sequence[str]) -> int:
     found = manifests.load(options.file)
     if problems := list(_problems(found, keep=options.keep)):
         lines = (inert_line(f"{options.file}: {problem}") for problem in problems)
-        raise CommandError("\nerror: ".join(lines))
+        raise UserError("\nerror: ".join(lines))
     return execute(_run(found, options))
 
 
@@ -123,7 +124,7 @@ async def _submit(client: Client, found: manifests.Manifests, file: str) -> list
             return await client.create(model, document)
         except (ApiError, NotServed, ValueError) as error:
             name = document["metadata"].get("name", "")
-            raise CommandError(f"{file}: {document['kind']} {name}: {error}") from None
+            raise UserError(f"{file}: {document['kind']} {name}: {error}") from None
 
     for other in sorted(found.others, key=lambda other: other["kind"] != "Namespace"):
         await create(other)

@@ -3,17 +3,15 @@
 import argparse
 import asyncio
 import contextlib
-import os
 import signal
-import sys
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
 from kubeloop import Client, Forbidden, KubeError, NotFound
 from kubeloop.envtest import EnvtestError
-from trainop.cli import CommandError
+from trainop.errors import UserError
 from trainop.jobs import Blueprint, Kind
-from trainop.kinds import KindError, all_kinds
+from trainop.kinds import all_kinds
 from trainop.views.text import inert_lines
 
 
@@ -52,11 +50,9 @@ def execute(command: Coroutine[Any, Any, int]) -> int:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, BrokenPipeError):
-            # Python flushes once more on its way out, which would fail again and say so.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 128 + signal.SIGPIPE
-        if isinstance(error, KubeError | EnvtestError | KindError | CommandError):
-            raise CommandError("\n".join(inert_lines(str(error)))) from None
+            raise error from None
+        if isinstance(error, KubeError | EnvtestError | UserError):
+            raise UserError("\n".join(inert_lines(str(error)))) from None
         raise
 
 
@@ -72,7 +68,7 @@ async def _find(client: Client, reference: str, namespace: str) -> Blueprint[Any
     kinds = [kind for kind in all_kinds() if not prefix or prefix.lower() in _spellings(kind)]
     if not kinds:
         known = ", ".join(kind.name for kind in all_kinds())
-        raise CommandError(f"{prefix} is not a kind of job: choose among {known}")
+        raise UserError(f"{prefix} is not a kind of job: choose among {known}")
     found, refusals = [], []
     for kind in kinds:
         try:
@@ -82,14 +78,14 @@ async def _find(client: Client, reference: str, namespace: str) -> Blueprint[Any
         except Forbidden as refusal:
             refusals.append(refusal)
         except ValueError as error:
-            raise CommandError(str(error)) from None
+            raise UserError(str(error)) from None
     if len(found) > 1:
         choices = " or ".join(f"{job.kind.name.lower()}/{name}" for job in found)
-        raise CommandError(f"several jobs are named {name}: write {choices}")
+        raise UserError(f"several jobs are named {name}: write {choices}")
     if not found and len(refusals) == len(kinds):
         raise refusals[0]
     if not found:
-        raise CommandError(f"there is no job {reference} in the namespace {namespace}")
+        raise UserError(f"there is no job {reference} in the namespace {namespace}")
     return found[0]
 
 

@@ -23,11 +23,10 @@ from trainop.jobs.avoidance import nodes_to_avoid
 from trainop.jobs.blueprint import Blueprint, Replica
 from trainop.jobs.children import build_pod, build_service, replica_labels
 from trainop.jobs.claims import Claim, claim
-from trainop.jobs.cleanup import STOPPED_DEADLINE
 from trainop.jobs.companions import Companion
-from trainop.jobs.draft import Plan
 from trainop.jobs.notices import child_events
-from trainop.jobs.observed import Pod, Service
+from trainop.jobs.objects import Pod, Service
+from trainop.jobs.plan import STOPPED_DEADLINE, Plan
 from trainop.jobs.settings import Settings
 from trainop_api import Waiting, WaitingReason
 

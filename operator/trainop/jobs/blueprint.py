@@ -133,6 +133,12 @@ class Blueprint(Generic[J]):
             return "the job has no roles"
         return self.kind.obstacle(self)
 
+    @cached_property
+    def obstacles(self) -> list[str]:
+        """Why some pod cannot be built: the job's own obstacle first, and then its roles'."""
+        found = (self.obstacle, *(role.obstacle for role in self.roles.values()))
+        return [each for each in found if each]
+
     def pod_name(self, role: str, index: int) -> str:
         """Return the name of a replica's pod and service, which is also its DNS name."""
         return f"{self.name}-{role.lower()}-{index}"

@@ -10,12 +10,12 @@ from kubeloop import Controller, Manager
 from trainop.jobs.apply import Writer
 from trainop.jobs.blueprint import Blueprint, blueprint_of
 from trainop.jobs.companions import Attach, Companion
-from trainop.jobs.draft import Plan
 from trainop.jobs.kind import Kind
 from trainop.jobs.memory import Memory
 from trainop.jobs.notices import child_events, spec_warnings
 from trainop.jobs.observe import Observer
-from trainop.jobs.plan import plan_job
+from trainop.jobs.plan import Plan
+from trainop.jobs.planner import plan_job
 from trainop.jobs.settings import Settings
 from trainop_api import Job
 

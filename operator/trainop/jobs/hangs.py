@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from kubeloop import ApiError, Client, Unreachable, for_each
 from trainop.jobs import names
 from trainop.jobs.blueprint import Blueprint
-from trainop.jobs.observed import Exit, Output, Pod, Run
+from trainop.jobs.objects import Exit, Pod, Run
+from trainop.jobs.observed import Output
 
 READ_BYTES = 256 * 1024
 READ_SECONDS = 5

@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 
 from kubeloop import Event
 from trainop.jobs.hangs import Listener
-from trainop.jobs.observed import Pod, Refusal
+from trainop.jobs.objects import Pod
+from trainop.jobs.observed import Refusal
 from trainop_api import Job, JobStatus, Waiting, WaitingReason
 
 LONGEST_RETRY_SECONDS = 30

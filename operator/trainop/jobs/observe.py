@@ -11,7 +11,8 @@ from trainop.jobs.companions import Companion
 from trainop.jobs.hangs import Listener
 from trainop.jobs.kind import Kind
 from trainop.jobs.memory import Memory
-from trainop.jobs.observed import Gate, Node, Observed, Output, Pod, Service
+from trainop.jobs.objects import Node, Pod, Service
+from trainop.jobs.observed import Gate, Observed, Output
 from trainop_api import Job
 
 log = logging.getLogger(__name__)

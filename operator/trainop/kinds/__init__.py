@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from importlib import metadata
 from typing import Any
 
+from trainop.errors import UserError
 from trainop.jobs import Kind
 from trainop.kinds.edl import EDL
 from trainop.kinds.generic import Generic
@@ -18,10 +19,6 @@ from trainop_api import Job
 
 ENTRY_POINTS = "trainop.kinds"
 """The entry point group in which a package names its subclasses of `Kind`."""
-
-
-class KindError(Exception):
-    """A kind that was asked for is unknown, or one that is installed cannot be used."""
 
 
 def all_kinds(master_wait: MasterWait | None = None) -> list[Kind[Any]]:
@@ -40,7 +37,7 @@ def all_kinds(master_wait: MasterWait | None = None) -> list[Kind[Any]]:
             kinds.append(_load(entry, kinds))
         except Exception as error:  # another package's import can raise anything
             package = entry.dist.name if entry.dist else entry.module
-            raise KindError(
+            raise UserError(
                 f"the kind {entry.value} cannot be used: {error}. Mend or uninstall {package}"
             ) from error
     return kinds
@@ -54,7 +51,7 @@ def select_kinds(names: Iterable[str], master_wait: MasterWait | None = None) ->
         return [kind for kind in kinds if kind.on_by_default]
     for unknown in sorted(wanted.keys() - {kind.name.lower() for kind in kinds}):
         known = ", ".join(kind.name for kind in kinds)
-        raise KindError(f"there is no kind {wanted[unknown]!r} here: choose among {known}")
+        raise UserError(f"there is no kind {wanted[unknown]!r} here: choose among {known}")
     return [kind for kind in kinds if kind.name.lower() in wanted]
 
 

@@ -12,7 +12,7 @@ import aiohttp
 
 from kubeloop import Client
 from kubeloop.envtest import ControlPlane, EnvtestError, Process, eventually, reserved_port
-from trainop.cli.crd import definition
+from trainop.crds import definition
 from trainop.jobs import Kind
 from trainop.kinds import all_kinds
 from trainop.local.addresses import LOOPBACK

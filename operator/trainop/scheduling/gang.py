@@ -6,7 +6,8 @@ from typing import Any
 from kubeloop import Controller, Event
 from trainop.jobs import Blueprint, Replica, names
 from trainop.jobs.companions import Companion
-from trainop.jobs.observed import Gate, Pod
+from trainop.jobs.objects import Pod
+from trainop.jobs.observed import Gate
 from trainop.scheduling.admission import Classes
 from trainop.scheduling.keeper import Keeper, Spec
 from trainop.scheduling.marks import GANG_SCHEDULING, in_kueue, opts_out_of_gang
@@ -129,8 +130,7 @@ class GangKeeper(Keeper[PodGroup]):
         bound = sum(1 for pod in pods if pod.spec.node_name)
         if bound >= needed or bound == len(pods) > 0:
             return None
-        verdicts = (pod.condition("PodScheduled", "False") for pod in pods)
-        if not any(each and each.reason == "Unschedulable" for each in verdicts):
+        if not any(pod.unschedulable for pod in pods):
             return Gate(unplaced=True)
         message = f"{self._scheduler.name} has yet to place {needed} pods together"
         return Gate(unplaced=True, waiting=Waiting(reason=WaitingReason.QUEUED, message=message))

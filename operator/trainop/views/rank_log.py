@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from kubeloop import Client, Forbidden, Key, KubeError, Unauthorized
-from trainop.jobs.observed import Pod
+from trainop.jobs.objects import Pod
 from trainop.views.tracker import Tracker
 
 _LONGEST_LINE = 1 << 20

@@ -7,9 +7,7 @@ from typing import Any
 from kubeloop import Model, Resource
 from trainop.jobs import Blueprint, Replica, names
 from trainop.jobs.ledger import parse_indexes
-from trainop.jobs.observed import ContainerStatus, Pod
-
-_ON_ITS_WAY = ("", "ContainerCreating", "PodInitializing")
+from trainop.jobs.objects import ContainerStatus, Pod
 
 
 class Rank(Model):
@@ -69,7 +67,7 @@ def _of_pod(job: Blueprint[Any], rank: int, pod: Pod) -> Rank:
         pod=pod.metadata.name,
         state=_state(pod, telling),
         node=pod.spec.node_name or None,
-        restarts=sum(each.restart_count for each in pod.all_containers),
+        restarts=pod.restart_count,
         exit_code=_exit_code(telling) if telling else None,
     )
 
@@ -91,7 +89,7 @@ def _state(pod: Pod, telling: ContainerStatus | None) -> str:
     if pod.status.phase == "Succeeded":
         return "Succeeded"
     for container in pod.all_containers:
-        if (wait := container.state.waiting) and wait.reason not in _ON_ITS_WAY:
+        if wait := container.held_up:
             return wait.reason
     if unplaced := pod.condition("PodScheduled", "False"):
         return unplaced.reason or "Pending"

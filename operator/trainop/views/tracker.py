@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 from kubeloop import Cache, Client, Forbidden, Manager
 from trainop.jobs import Blueprint, names
-from trainop.jobs.observed import Pod
+from trainop.jobs.objects import Pod
 from trainop.views.ranks import pods_of
 from trainop.views.report import Report, report
 from trainop.views.timeline import StoredEvent

@@ -19,7 +19,7 @@ from tests.support.rules import (
     edited,
     job,
 )
-from trainop.cli.crd import definition
+from trainop.crds import definition
 from trainop_api import PyTorchJob, TrainingJob, violations
 
 GROUP = "admission.example.com"

@@ -16,7 +16,7 @@ from kubeloop.envtest import ControlPlane, eventually
 from tests.support.crds import EXAMPLES, REFUSED_UPSTREAM, needs_upstream
 from tests.support.rules import ROLES, edited, job
 from tools.generate import ROOT
-from trainop.cli import yaml_text
+from trainop.files import yaml_text
 from trainop_api import PyTorchJob
 
 

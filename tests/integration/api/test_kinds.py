@@ -7,7 +7,7 @@ from tests.support.cluster import Cluster
 from tests.support.jobs import container, exited, running
 from tests.support.operator import run_operator
 from tests.support.rules import FAILURE, KINDS, edited, job
-from trainop.cli.crd import definition
+from trainop.crds import definition
 from trainop_api import GenericJob, JAXJob, PaddleJob, PyTorchJob, TFJob, TrainingJob, XGBoostJob
 
 KUBEFLOW_KINDS = [TFJob, PaddleJob, XGBoostJob, JAXJob, GenericJob]

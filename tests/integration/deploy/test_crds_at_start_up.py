@@ -8,8 +8,8 @@ from kubeloop.envtest import eventually
 from tests.support.cluster import Cluster
 from tests.support.jobs import pytorch_job, role
 from tests.support.operator import run_operator
-from trainop.cli.crd import REVISION, REVISION_ANNOTATION, definition
 from trainop.cli.register import CustomResourceDefinition
+from trainop.crds import REVISION, REVISION_ANNOTATION, definition
 from trainop_api import JAXJob, PyTorchJob, TFJob
 
 

@@ -11,7 +11,7 @@ from kubeloop.envtest import Answer, ControlPlane, eventually
 from tests.support.capacity import GPU
 from tests.support.placement import CASES, NODES, REQUESTS
 from tests.support.sharing import AUTOSCALED, Node, Pod, gpu_job, gpu_node, gpu_pod, open_site
-from trainop.cli.crd import definition
+from trainop.crds import definition
 from trainop_api import PyTorchJob, TrainingJob
 
 FLAGS = ("--autoscale", "--max_load_desired=1", "--autoscale-cooldown=1")

@@ -15,7 +15,7 @@ from trainop.cli import main
 from trainop.jobs import Blueprint, Settings, build_pod, build_service
 from trainop.jobs.notices import spec_warnings
 from trainop.jobs.observed import Observed
-from trainop.jobs.plan import plan_job
+from trainop.jobs.planner import plan_job
 
 
 @pytest.mark.parametrize("name", INVALID)

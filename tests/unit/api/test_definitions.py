@@ -12,7 +12,7 @@ from kubeloop.crds.markers import markers_of
 from tests.support.crds import UPSTREAM, needs_upstream, nodes, root_schema
 from tests.support.rules import INVALID, KINDS
 from trainop.cli import main
-from trainop.cli.crd import REVISION, definition
+from trainop.crds import REVISION, definition
 from trainop_api import (
     JAXJob,
     PaddleJob,
@@ -102,7 +102,7 @@ def test_a_changed_schema_has_a_new_revision():
     fingerprint = hashlib.sha256(json.dumps(specs, sort_keys=True).encode()).hexdigest()[:16]
     assert max(FINGERPRINTS) == REVISION
     assert FINGERPRINTS[REVISION] == fingerprint, (
-        f"a schema changed: raise REVISION in trainop.cli.crd and add {fingerprint!r} here"
+        f"a schema changed: raise REVISION in trainop.crds and add {fingerprint!r} here"
     )
 
 

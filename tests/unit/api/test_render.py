@@ -10,8 +10,10 @@ from tests.support.crds import EXAMPLES, REFUSED_UPSTREAM, needs_upstream
 from tests.support.docs import blocks
 from tests.support.rules import INVALID, REMOVED, ROLES, edited, job
 from tools.generate import ROOT
-from trainop.cli import CommandError, main, yaml_text
-from trainop.cli.manifests import load, load_model
+from trainop.cli import main
+from trainop.errors import UserError
+from trainop.files import yaml_text
+from trainop.files.manifests import load, load_model
 from trainop_api import GenericJob, PaddleJob, PyTorchJob, RunPolicy, TFJob
 
 JOB = job(PyTorchJob)
@@ -122,7 +124,7 @@ def test_a_misspelt_role_gets_its_spelling(file, render, spelling):
 
 @pytest.mark.parametrize("name", INVALID)
 def test_what_admission_refuses_is_refused(file, name):
-    with pytest.raises(CommandError) as refusal:
+    with pytest.raises(UserError) as refusal:
         load(file(INVALID[name].document))
     assert f"job.yaml: {INVALID[name].field}" in str(refusal.value).replace("trainer[", "trainer.")
 
@@ -235,9 +237,9 @@ def test_a_reader_that_stops_early_causes_no_traceback(file):
 def test_a_model_is_read_with_the_same_checks(file):
     assert load_model(file("backoffLimit: 3"), RunPolicy).backoff_limit == 3
     assert load_model(file("# nothing yet"), RunPolicy) == RunPolicy()
-    with pytest.raises(CommandError, match=r"^job.yaml: backoffLimit: must be 0 or more$"):
+    with pytest.raises(UserError, match=r"^job.yaml: backoffLimit: must be 0 or more$"):
         load_model(file("backoffLimit: -1"), RunPolicy)
-    with pytest.raises(CommandError, match="restartScope: unknown field here: it belongs under f"):
+    with pytest.raises(UserError, match="restartScope: unknown field here: it belongs under f"):
         load_model(file("restartScope: Gang"), RunPolicy)
 
 

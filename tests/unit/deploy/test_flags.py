@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.docs import ROOT
-from trainop.cli import CommandError, main
+from trainop.cli import main
 from trainop.cli.assembly import chosen_kinds, job_settings
 from trainop.cli.flags import IGNORED, LEASE, Options, parse
+from trainop.errors import UserError
 
 HONOURED = [
     ("metrics-bind-address", "127.0.0.1:9090", "127.0.0.1:9090"),
@@ -131,7 +132,7 @@ def test_mpi_jobs_among_other_kinds_are_ignored_aloud(caplog):
 
 @pytest.mark.parametrize("names", [["mpijob"], ["pytorchjob", "torchjob"]])
 def test_a_kind_that_cannot_be_served_stops_start_up(names):
-    with pytest.raises(CommandError, match=f"{names[-1]}.*PyTorchJob"):
+    with pytest.raises(UserError, match=f"{names[-1]}.*PyTorchJob"):
         kinds(*names)
 
 
@@ -141,7 +142,7 @@ def test_a_template_file_replaces_the_built_in_container_only_if_it_exists(tmp_p
     assert chosen_kinds(options)
 
     path.write_text("- name: {{.Nope}}")
-    with pytest.raises(CommandError, match=r"init\.yaml.*\.Nope"):
+    with pytest.raises(UserError, match=r"init\.yaml.*\.Nope"):
         chosen_kinds(options)
 
 
@@ -174,7 +175,7 @@ def test_autoclean_is_a_default_that_the_file_can_override(tmp_path):
     ],
 )
 def test_a_bad_defaults_file_is_refused_with_the_field(tmp_path, text, field):
-    with pytest.raises(CommandError, match=rf"policy\.yaml: {field}"):
+    with pytest.raises(UserError, match=rf"policy\.yaml: {field}"):
         defaults(tmp_path, text)
 
 

@@ -1,7 +1,6 @@
 import pytest
 
-from trainop.cli.crd import REVISION_ANNOTATION
-from trainop.cli.register import is_older
+from trainop.crds import REVISION_ANNOTATION, is_older
 
 
 def crd(revision, versions=("v1",)):

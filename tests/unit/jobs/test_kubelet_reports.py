@@ -8,7 +8,7 @@ from tests.support import jobs
 from tests.support.jobs import container, pytorch_job, role, running, stamp
 from tests.support.world import START, World
 from trainop.jobs.memory import Memory
-from trainop.jobs.observed import Pod
+from trainop.jobs.objects import Pod
 
 
 def later(seconds):

@@ -10,6 +10,7 @@ from kubernetes_asyncio.client import V1ConfigMap, V1ObjectMeta
 from kubeloop import ApiError, Expired, Key, KubeError, ObjectMeta, Undecodable, Unreachable, wire
 from kubeloop.errors import from_reply
 from kubeloop.patches import contains, json_patch, merge_patch
+from kubeloop.paths import object_path
 from kubeloop.watch import at_least
 from tests.support.widgets import ConfigMap, Widget
 
@@ -92,11 +93,11 @@ def test_every_form_of_body_is_sent_alike(body):
 @pytest.mark.parametrize("name", ["", ".", "..", "a/status", "a%2Fb"])
 def test_a_name_cannot_lead_to_another_path(name):
     with pytest.raises(ValueError, match="cannot be the name"):
-        wire.object_path(ConfigMap.resource_type, Key("n", name))
+        object_path(ConfigMap.resource_type, Key("n", name))
 
 
 def test_a_name_cannot_add_a_query():
-    assert wire.object_path(ConfigMap.resource_type, Key("n", "a?b#c")).endswith("/a%3Fb%23c")
+    assert object_path(ConfigMap.resource_type, Key("n", "a?b#c")).endswith("/a%3Fb%23c")
 
 
 @pytest.mark.parametrize(

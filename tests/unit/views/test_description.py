@@ -7,7 +7,7 @@ from rich.console import Console
 
 from tests.support.local import shell_job
 from trainop.jobs import Blueprint, names
-from trainop.jobs.observed import Pod
+from trainop.jobs.objects import Pod
 from trainop.kinds.pytorch import PyTorch
 from trainop.views import screen
 from trainop.views.advice import WHILE_WAITING

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from trainop.jobs import names
 from trainop.jobs.blueprint import Replica
-from trainop.jobs.draft import Draft
-from trainop.jobs.observed import Pod, Service
-from trainop.jobs.restarts import is_delayed
-from trainop.jobs.survey import Survey
+from trainop.jobs.objects import Pod, Service
+from trainop.jobs.planner.draft import Draft
+from trainop.jobs.planner.restarts import is_delayed
+from trainop.jobs.planner.survey import Survey
 
 FIRST_BATCH = 8
 LARGEST_BATCH = 512
@@ -16,7 +16,7 @@ LARGEST_BATCH = 512
 def note_resize(draft: Draft) -> None:
     """Restart a gang whose size has changed, or warn that its old pods do not know of it."""
     job = draft.job
-    if draft.attempt.draining or job.obstacle or any(role.obstacle for role in job.roles.values()):
+    if draft.attempt.draining or job.obstacles:
         return
     before = {role: each.replicas for role, each in draft.ledgers.items() if each.replicas}
     after = {name: role.replicas for name, role in job.roles.items() if role.replicas}

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from trainop.jobs import names
 from trainop.jobs.blueprint import Replica, Role
-from trainop.jobs.draft import Draft
-from trainop.jobs.exits import Outcome, outcome
 from trainop.jobs.kind import Tally
-from trainop.jobs.observed import Pod
+from trainop.jobs.objects import Pod
+from trainop.jobs.planner.draft import Draft
+from trainop.jobs.planner.exits import Outcome, outcome
 from trainop_api import Failure
 
 

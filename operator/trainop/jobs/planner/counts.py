@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from trainop.jobs import names
-from trainop.jobs.draft import Draft
-from trainop.jobs.observed import Pod
-from trainop.jobs.survey import Survey
+from trainop.jobs.objects import Pod
+from trainop.jobs.planner.draft import Draft
+from trainop.jobs.planner.survey import Survey
 from trainop_api import ReplicaStatus
 
 

@@ -4,16 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from trainop.jobs.draft import Draft
 from trainop.jobs.notices import some_of
-from trainop.jobs.observed import Pod
-from trainop.jobs.restarts import is_delayed
-from trainop.jobs.survey import Survey
+from trainop.jobs.objects import Pod
+from trainop.jobs.planner.draft import Draft
+from trainop.jobs.planner.restarts import is_delayed
+from trainop.jobs.planner.survey import Survey
 from trainop_api import Waiting, WaitingReason
 
 MESSAGE_LENGTH = 1024
 
-_STARTING = ("", "ContainerCreating", "PodInitializing")
 _CONTAINER_REASONS = {
     "ImagePullBackOff": WaitingReason.IMAGE_PULL_BACK_OFF,
     "ErrImagePull": WaitingReason.IMAGE_PULL_BACK_OFF,
@@ -64,9 +63,8 @@ def show(draft: Draft, hindrances: Sequence[Hindrance]) -> None:
 
 def _of_job(draft: Draft, found: Survey) -> Iterator[Hindrance]:
     job, seen = draft.job, draft.seen
-    for obstacle in (job.obstacle, *(role.obstacle for role in job.roles.values())):
-        if obstacle:
-            yield Hindrance(WaitingReason.INVALID_SPEC, obstacle)
+    for obstacle in job.obstacles:
+        yield Hindrance(WaitingReason.INVALID_SPEC, obstacle)
     for waiting in (seen.refusal and seen.refusal.waiting, seen.gate.waiting):
         if waiting:
             yield Hindrance(waiting.reason, waiting.message)
@@ -89,7 +87,7 @@ def _of_pods(found: Survey) -> Iterator[Hindrance]:
 
 def _of_pod(name: str, pod: Pod) -> Hindrance | None:
     for container in pod.all_containers:
-        if (wait := container.state.waiting) and wait.reason not in _STARTING:
+        if wait := container.held_up:
             reason = _CONTAINER_REASONS.get(wait.reason, WaitingReason.OTHER)
             event = f"Error pod {name} container {container.name} waiting message: {wait.message}"
             return Hindrance(reason, wait.message or wait.reason, (wait.reason, event))
@@ -97,11 +95,9 @@ def _of_pod(name: str, pod: Pod) -> Hindrance | None:
         return None
     if gates := ", ".join(gate.name for gate in pod.spec.scheduling_gates):
         return Hindrance(WaitingReason.SCHEDULING_GATED, f"held by the scheduling gates {gates}")
-    if (
-        unplaced := pod.condition("PodScheduled", "False")
-    ) and unplaced.reason != "SchedulingGated":
-        known = unplaced.reason == "Unschedulable"
-        reason = WaitingReason.UNSCHEDULABLE if known else WaitingReason.OTHER
+    unplaced = pod.condition("PodScheduled", "False")
+    if unplaced and unplaced.reason != "SchedulingGated":
+        reason = WaitingReason.UNSCHEDULABLE if pod.unschedulable else WaitingReason.OTHER
         event = f"Error pod {name} condition message: {unplaced.message}"
         return Hindrance(
             reason, unplaced.message or unplaced.reason, (unplaced.reason or reason, event)

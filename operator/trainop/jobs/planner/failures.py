@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from trainop.jobs import restarts
-from trainop.jobs.actions import COUNT, FAIL, IGNORE, casualty, explain, matching_rule
 from trainop.jobs.blueprint import Replica
-from trainop.jobs.draft import Draft
-from trainop.jobs.exits import Outcome, earliness
 from trainop.jobs.notices import exit_events
-from trainop.jobs.survey import Survey
+from trainop.jobs.planner import restarts
+from trainop.jobs.planner.actions import COUNT, FAIL, IGNORE, casualty, explain, matching_rule
+from trainop.jobs.planner.draft import Draft
+from trainop.jobs.planner.exits import Outcome, earliness
+from trainop.jobs.planner.survey import Survey
 from trainop_api import Casualty, Failure, Incident
 
 INCIDENT_SECONDS = 2

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from trainop.jobs import names
 from trainop.jobs.blueprint import Role
-from trainop.jobs.draft import Draft
-from trainop.jobs.observed import ContainerStatus, Exit, Pod
+from trainop.jobs.objects import ContainerStatus, Exit, Pod
+from trainop.jobs.planner.draft import Draft
 from trainop_api import Failure
 
 SIDECAR_GRACE_SECONDS = 60

@@ -1,9 +1,9 @@
 """The three clocks that can end an attempt: the deadline, the start-up timeout and a stall."""
 
-from trainop.jobs import restarts
-from trainop.jobs.draft import Draft
 from trainop.jobs.notices import some_of
-from trainop.jobs.survey import Survey
+from trainop.jobs.planner import restarts
+from trainop.jobs.planner.draft import Draft
+from trainop.jobs.planner.survey import Survey
 from trainop_api import Failure
 
 

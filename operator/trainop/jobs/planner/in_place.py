@@ -2,13 +2,13 @@
 
 from datetime import timedelta
 
-from trainop.jobs.actions import explain
-from trainop.jobs.draft import Draft
-from trainop.jobs.exits import container_failure, earliness
-from trainop.jobs.failures import only_waited
-from trainop.jobs.observed import Pod
-from trainop.jobs.restarts import fail_for_backoff
-from trainop.jobs.survey import Survey
+from trainop.jobs.objects import Pod
+from trainop.jobs.planner.actions import explain
+from trainop.jobs.planner.draft import Draft
+from trainop.jobs.planner.exits import container_failure, earliness
+from trainop.jobs.planner.failures import only_waited
+from trainop.jobs.planner.restarts import fail_for_backoff
+from trainop.jobs.planner.survey import Survey
 from trainop_api import Failure
 
 PEERS_FOLLOW_WITHIN = timedelta(seconds=10)

@@ -1,13 +1,11 @@
 """What becomes of a finished job and its pods."""
 
-from trainop.jobs.counts import count_active
-from trainop.jobs.draft import Draft
-from trainop.jobs.exits import earliness, outcome
-from trainop.jobs.observed import Pod
+from trainop.jobs.objects import Pod
+from trainop.jobs.plan import STOPPED_DEADLINE
+from trainop.jobs.planner.counts import count_active
+from trainop.jobs.planner.draft import Draft
+from trainop.jobs.planner.exits import earliness, outcome
 from trainop_api import Failure, JobCondition
-
-STOPPED_DEADLINE = 1
-"""The `activeDeadlineSeconds` that has the kubelet stop a pod and keep its logs."""
 
 
 def clean_up(draft: Draft, ending: JobCondition) -> None:

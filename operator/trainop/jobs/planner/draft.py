@@ -1,50 +1,20 @@
-"""A plan, and the working copy from which the policies build one."""
+"""The working copy from which the policies build a plan."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
 from kubeloop import Event
-from trainop.jobs import conditions
-from trainop.jobs.blueprint import Blueprint, Replica
+from trainop.jobs.blueprint import Blueprint
 from trainop.jobs.ledger import Ledger
-from trainop.jobs.observed import Observed, Pod, Service
+from trainop.jobs.objects import Pod, Service
+from trainop.jobs.observed import Observed
+from trainop.jobs.plan import Plan
+from trainop.jobs.planner import conditions
 from trainop_api import Attempt, JobStatus
 
 _FURTHEST = 10 * 365 * 86400
-
-
-@dataclass
-class Plan:
-    """What one pass does to one job."""
-
-    status: JobStatus
-    events: list[Event] = field(default_factory=list)
-    """Recorded only once the status is saved."""
-    progress_only: bool = False
-    """The status differs in nothing that is worth more than a write a second."""
-    save_first: bool = False
-    """The status explains the actions below, so none may be taken until it is saved."""
-
-    create_services: list[Replica] = field(default_factory=list)
-    create_pods: list[Replica] = field(default_factory=list)
-    incomplete: bool = False
-    """Some pod or service is due to be created, in this pass or a later one."""
-    more_to_create: bool = False
-    """The next batch need not wait for anything but this one."""
-    delete_pods: list[Pod] = field(default_factory=list)
-    force_delete_pods: list[Pod] = field(default_factory=list)
-    stop_pods: list[Pod] = field(default_factory=list)
-    delete_services: list[Service] = field(default_factory=list)
-    delete_job: bool = False
-    wake_at: datetime | None = None
-
-    ask_nodes: set[str] = field(default_factory=set)
-    """Plan again with these nodes observed, in place of applying this plan."""
-    presumed_lost: list[Replica] = field(default_factory=list)
-    """Pods that the plan takes to be gone. A cache miss does not prove that."""
 
 
 class Draft:

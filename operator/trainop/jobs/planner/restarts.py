@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from trainop.jobs.avoidance import blamed
-from trainop.jobs.draft import Draft
+from trainop.jobs.planner.draft import Draft
 from trainop_api import Casualty, Failure, RestartDelay
 
 LONGEST_DELAY_SECONDS = 300

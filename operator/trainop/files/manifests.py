@@ -11,10 +11,11 @@ import pydantic
 
 import kubeloop
 from kubeloop import Model, Violation
-from trainop.cli import CommandError, yaml_text
-from trainop.cli.shape import shape_errors
+from trainop.errors import UserError
+from trainop.files import yaml_text
+from trainop.files.shape import shape_errors
 from trainop.jobs import Kind
-from trainop.kinds import KindError, all_kinds
+from trainop.kinds import all_kinds
 from trainop_api import Job
 
 M = TypeVar("M", bound=Model)
@@ -78,11 +79,8 @@ class _Refused(Exception):
 
 
 def load(path: str | Path, kinds: Sequence[Kind[Any]] | None = None) -> Manifests:
-    """Read a file with at least one job, or standard input for `-`. Raises `CommandError`."""
-    try:
-        kinds = all_kinds() if kinds is None else kinds
-    except KindError as error:
-        raise CommandError(str(error)) from None
+    """Read a file with at least one job, or standard input for `-`. Raises `UserError`."""
+    kinds = all_kinds() if kinds is None else kinds
     documents = list(_unlisted(_read(path)))
     found = Manifests([], [])
     problems: list[str] = []
@@ -103,7 +101,7 @@ def load(path: str | Path, kinds: Sequence[Kind[Any]] | None = None) -> Manifest
 
 
 def load_model(path: str | Path, model: type[M]) -> M:
-    """Read a file of at most one document as `model`, rules included. Raises `CommandError`."""
+    """Read a file of at most one document as `model`, rules included. Raises `UserError`."""
     documents = _read(path) or [{}]
     if len(documents) > 1:
         raise _error(path, [f"must hold one document, not {len(documents)}"])
@@ -125,12 +123,12 @@ def _read(path: str | Path) -> list[Any]:
         raise _error(path, [str(error)]) from None
 
 
-def _error(path: str | Path, problems: Sequence[str]) -> CommandError:
+def _error(path: str | Path, problems: Sequence[str]) -> UserError:
     shown = list(problems[:_MOST_PROBLEMS])
     if len(problems) > len(shown):
         shown.append(f"and {len(problems) - len(shown)} more")
     lines = (f"{'standard input' if path == '-' else path}: {problem}" for problem in shown)
-    return CommandError("\nerror: ".join(_printable(line) for line in lines))
+    return UserError("\nerror: ".join(_printable(line) for line in lines))
 
 
 def _printable(text: str) -> str:

@@ -1,9 +1,9 @@
 """Frees a job from nodes that are down, or that it keeps off at too high a price."""
 
 from trainop.jobs import names
-from trainop.jobs.draft import Draft
 from trainop.jobs.notices import some_of
-from trainop.jobs.survey import Survey
+from trainop.jobs.planner.draft import Draft
+from trainop.jobs.planner.survey import Survey
 
 RECHECK_SECONDS = 15
 
@@ -33,8 +33,7 @@ def relax_avoidance(draft: Draft, found: Survey) -> None:
         for replica, pod in found.live
         if names.AVOIDS_NODES in pod.metadata.annotations
         and not pod.spec.node_name
-        and (unplaced := pod.condition("PodScheduled", "False"))
-        and unplaced.reason == "Unschedulable"
+        and pod.unschedulable
     ]
     if not stuck or draft.attempt.draining:
         return

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from trainop.jobs.blueprint import Replica, Role
-from trainop.jobs.exits import Outcome
+from trainop.jobs.planner.exits import Outcome
 from trainop_api import Casualty, Failure, FailureRule
 
 FAIL, COUNT, IGNORE = "FailJob", "Count", "Ignore"

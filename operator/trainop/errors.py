@@ -1,0 +1,9 @@
+"""The error that the command line shows without a traceback."""
+
+
+class UserError(Exception):
+    """Something that the user must mend. The message names the cause."""
+
+    def __init__(self, message: str, exit_code: int = 1) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code

@@ -1,0 +1,1 @@
+"""The user's files: read as kubectl reads them, and checked as the API server would."""

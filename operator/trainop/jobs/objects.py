@@ -1,0 +1,138 @@
+"""Pods, services and nodes, with only the fields that are read."""
+
+from datetime import datetime, timedelta
+
+from kubeloop import Resource, compact
+
+_STARTING = ("", "ContainerCreating", "PodInitializing")
+
+
+@compact
+class Condition:
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+
+@compact
+class Exit:
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+    finished_at: datetime | None = None
+
+    @property
+    def made_up(self) -> bool:
+        """The kubelet invents an exit, and a restart, for a container that it has lost track of."""
+        return self.reason == "ContainerStatusUnknown"
+
+
+@compact
+class Wait:
+    reason: str = ""
+    message: str = ""
+
+
+@compact
+class Run:
+    started_at: datetime | None = None
+
+
+@compact
+class ContainerState:
+    waiting: Wait | None = None
+    running: Run | None = None
+    terminated: Exit | None = None
+
+
+@compact
+class ContainerStatus:
+    name: str
+    restart_count: int = 0
+    state: ContainerState = ContainerState()
+    last_state: ContainerState = ContainerState()
+
+    @property
+    def held_up(self) -> Wait | None:
+        """Why the container waits, unless it is merely starting."""
+        wait = self.state.waiting
+        return wait if wait and wait.reason not in _STARTING else None
+
+
+@compact
+class SchedulingGate:
+    name: str
+
+
+@compact
+class PodSpec:
+    node_name: str = ""
+    restart_policy: str = "Always"
+    active_deadline_seconds: int | None = None
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
+
+
+@compact
+class PodStatus:
+    phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
+    conditions: tuple[Condition, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(Resource, plural="pods"):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def deletion_requested(self) -> datetime | None:
+        """When the pod was deleted. Its deletion timestamp is the end of the grace period."""
+        deadline = self.metadata.deletion_timestamp
+        grace = timedelta(seconds=self.metadata.deletion_grace_period_seconds or 0)
+        return deadline and deadline - grace
+
+    @property
+    def all_containers(self) -> tuple[ContainerStatus, ...]:
+        return self.status.init_container_statuses + self.status.container_statuses
+
+    @property
+    def restart_count(self) -> int:
+        return sum([each.restart_count for each in self.all_containers])
+
+    @property
+    def unschedulable(self) -> bool:
+        """Whether a scheduler has tried, and found no node."""
+        unplaced = self.condition("PodScheduled", "False")
+        return unplaced is not None and unplaced.reason == "Unschedulable"
+
+    def condition(self, type: str, status: str = "True") -> Condition | None:
+        """Return the condition of that type, if it has that status."""
+        for each in self.status.conditions:
+            if each.type == type and each.status == status:
+                return each
+        return None
+
+
+class Service(Resource, plural="services"):
+    """Nothing but a service's existence matters."""
+
+
+@compact
+class NodeStatus:
+    conditions: tuple[Condition, ...] = ()
+
+
+class Node(Resource, plural="nodes", namespaced=False):
+    status: NodeStatus = NodeStatus()
+
+    @property
+    def ready(self) -> bool:
+        return any(c.type == "Ready" and c.status == "True" for c in self.status.conditions)
