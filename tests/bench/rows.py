@@ -32,6 +32,10 @@ class Scale:
     def __call__(self, count):
         return max(2, count // self.shrink)
 
+    def races(self, times):
+        """A short run may or may not meet a garbage collection of the API server, so take many."""
+        return 4 * self.runs - 3 if times == 1 else (self.runs + 1) // 2
+
 
 async def race(runs, operator, floor):
     """Time both, taking turns at going first."""
@@ -88,13 +92,11 @@ async def throughput(rig, submitted, runs, limit, cpu_limit):
 
 
 def one_large(rig, scale, times=1):
-    runs = 2 * scale.runs - 1 if times == 1 else 1
-    return throughput(rig, manifests(1, scale(512 * times)), runs, 1.4, 2.3)
+    return throughput(rig, manifests(1, scale(512 * times)), scale.races(times), 1.4, 2.3)
 
 
 def many_small(rig, scale, times=1):
-    runs = 2 * scale.runs - 1 if times == 1 else 1
-    return throughput(rig, manifests(scale(100 * times), 4), runs, 1.8, 3.6)
+    return throughput(rig, manifests(scale(100 * times), 4), scale.races(times), 1.8, 3.6)
 
 
 async def idle(rig, scale):
