@@ -95,7 +95,7 @@ class Controller(Generic[R]):
         cache = self.watches(model, to=self._owner_key, labels=labels, when=when)
         self._manager.needs(model, *verbs)
         self._manager.needs(self.cache.model, "update", subresource="finalizers")
-        return Owned(self._manager.client, cache, self.name)
+        return Owned(self._manager.client, cache, self.cache.model.resource_type, self.name)
 
     def watches(
         self,

@@ -10,7 +10,7 @@ from kubeloop.cache import Cache
 from kubeloop.client import Client
 from kubeloop.errors import AlreadyExists, Conflict, Invalid, NotFound
 from kubeloop.patches import contains
-from kubeloop.resource import Key, ObjectMeta, Resource
+from kubeloop.resource import Key, ObjectMeta, Resource, ResourceType
 from kubeloop.wire import Body
 
 C = TypeVar("C", bound=Resource)
@@ -19,20 +19,28 @@ APPLIED = "kubeloop/applied"
 """The annotation that holds a digest of the body last applied."""
 
 
-def _controlling_uid(child: Resource) -> tuple[str, ...]:
+def _by_owner(child: Resource) -> tuple[Hashable, ...]:
     """Index a child by its controller's UID, since a name can outlive the object that had it."""
     owner = child.metadata.controller
-    return (owner.uid,) if owner else ()
+    return ((owner.uid, ""),) if owner else ()
+
+
+def _by_owner_beside(child: Resource) -> tuple[Hashable, ...]:
+    """The same for owners in a namespace, which Kubernetes lets own nothing outside it."""
+    owner = child.metadata.controller
+    return ((owner.uid, child.metadata.namespace),) if owner else ()
 
 
 class Owned(Generic[C]):
     """Reads and writes children of one kind. Get one from `Controller.owns`."""
 
-    def __init__(self, client: Client, cache: Cache[C], field_manager: str) -> None:
+    def __init__(
+        self, client: Client, cache: Cache[C], owners: ResourceType, field_manager: str
+    ) -> None:
         self.cache = cache
         """Every selected object of the kind, whoever owns it."""
         self._client, self._field_manager = client, field_manager
-        self._by_owner = cache.index(_controlling_uid)
+        self._by_owner = cache.index(_by_owner_beside if owners.namespaced else _by_owner)
         self._applied: dict[Key, Hashable] = {}
         cache.on_change(self._forget_deleted)
 
@@ -41,10 +49,7 @@ class Owned(Generic[C]):
 
         Those being deleted are included. Writes of the running reconcile may not show yet.
         """
-        children = self._by_owner.get(owner.metadata.uid)
-        if namespace := owner.metadata.namespace:  # Kubernetes has no owners across namespaces.
-            return [child for child in children if child.metadata.namespace == namespace]
-        return children
+        return self._by_owner.get((owner.metadata.uid, owner.metadata.namespace))
 
     async def create(self, body: Body, *, owner: Resource) -> C:
         """Create a child in its owner's namespace, or raise `AlreadyExists`.

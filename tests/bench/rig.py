@@ -8,6 +8,8 @@ import multiprocessing
 import os
 import re
 import shlex
+import sys
+import tempfile
 import time
 import uuid
 from concurrent.futures import ProcessPoolExecutor
@@ -236,21 +238,14 @@ class Operator:
     @contextlib.asynccontextmanager
     async def pinged(self, waits):
         """Ask for `/healthz` every 10 ms, and add to `waits` how long each answer took."""
-
-        async def ping():
-            async with aiohttp.ClientSession() as session:
-                while self._probes:
-                    start = time.monotonic()
-                    with contextlib.suppress(aiohttp.ClientConnectorError):
-                        async with session.get(f"{self._probes}/healthz") as reply:
-                            await reply.read()
-                        waits.append(time.monotonic() - start)
-                    await asyncio.sleep(0.01)
-
-        async with asyncio.TaskGroup() as tasks:
-            pinger = tasks.create_task(ping())
+        if not self._probes:
             yield
-            pinger.cancel()
+            return
+        command = [sys.executable, Path(__file__).with_name("pinger.py"), f"{self._probes}/healthz"]
+        with tempfile.NamedTemporaryFile("r") as times:
+            async with Process.start(command, log=Path(times.name)):
+                yield
+            waits += map(float, times)
 
 
 def size(submitted):

@@ -9,6 +9,7 @@ from kubeloop import (
     Conflict,
     Event,
     Key,
+    Manager,
     Model,
     Requeue,
     Terminal,
@@ -85,6 +86,20 @@ async def test_an_owner_is_found_by_its_uid_and_not_by_its_name(manager, client,
         await eventually(lambda: widgets.cache.get(owner.key) == namesake)
         assert not namesake.controls(part)
         assert widgets.owner_of(part) is None
+
+
+async def test_an_object_in_another_namespace_cannot_pose_as_a_child(client, create, namespace):
+    owner, ours = await create("a"), {"of": namespace}
+    manager = Manager(client)
+    widgets = manager.controller(Widget)
+    parts = widgets.owns(ConfigMap, labels=ours)
+    counting(widgets)
+    metadata = {"name": namespace, "labels": ours, "ownerReferences": [owner.owner_reference()]}
+    await client.create(ConfigMap, {"metadata": metadata}, "default")
+    part = await parts.create(named("part", ours), owner=owner)
+    async with manager.running():
+        assert len(parts.cache.all()) == 2
+        assert parts.of(owner) == [part]
 
 
 async def test_a_cluster_scoped_owner_is_woken_by_its_namespaced_child(manager, client, namespace):

@@ -1,0 +1,22 @@
+"""Asks for a URL every 10 ms, and prints how many seconds each answer took.
+
+It is a process of its own so that the benchmark's busy loop is no part of those times.
+"""
+
+import http.client
+import sys
+import time
+from urllib.parse import urlsplit
+
+if __name__ == "__main__":
+    url = urlsplit(sys.argv[1])
+    connection = http.client.HTTPConnection(url.netloc)
+    while True:
+        start = time.monotonic()
+        try:
+            connection.request("GET", url.path)
+            connection.getresponse().read()
+            print(time.monotonic() - start, flush=True)
+        except ConnectionRefusedError:  # The operator is still starting.
+            connection.close()
+        time.sleep(0.01)
