@@ -119,14 +119,15 @@ class Controller(Generic[R]):
         self._sources.append(cache)
         return cache
 
-    def enqueue(self, key: Key, after: float = 0.0) -> None:
+    def enqueue(self, key: Key, after: float = 0.0, *, urgent: bool = True) -> None:
         """Reconcile an object in `after` seconds, or sooner. Call this on the event loop only.
 
         It does nothing on a standby, or for a key that the cache lacks: every object is
-        reconciled anyway when it appears and when this process comes to lead.
+        reconciled anyway when it appears and when this process comes to lead. Work that is not
+        `urgent` waits for as long as any other is due.
         """
         if self._started and self.cache.get(key) is not None:
-            self.queue.add(key, after=after)
+            self.queue.add(key, after=after, priority=NORMAL if urgent else BACKLOG)
 
     @property
     def backlog(self) -> int:

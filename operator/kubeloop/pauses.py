@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Mapping
 
-_NOTICEABLE_SECONDS = 0.015
+_NOTICEABLE_SECONDS = 0.008
 _THAW_SECONDS = 3600.0
 _FULL = 2
 
@@ -22,7 +22,7 @@ def shorten_pauses() -> None:
     sys.setswitchinterval(0.001)
     gc.collect()
     gc.freeze()
-    gc.set_threshold(2_000, 4, 4)
+    gc.set_threshold(2_000, 4, 1)
     gc.callbacks.append(_Freezer())
 
 

@@ -78,7 +78,7 @@ class _Engine:
         await self._create(job, plan, memory)
         if plan.create_pods and not plan.save_first and self._jobs.backlog:
             # In a burst, other jobs' pods go before a status on which nothing rests.
-            self._jobs.enqueue(stored.key, after=PROGRESS_INTERVAL.total_seconds())
+            self._jobs.enqueue(stored.key, after=PROGRESS_INTERVAL.total_seconds(), urgent=False)
         elif not plan.save_first and not plan.delete_job:
             await self._save(job, plan, memory)
         if errors:

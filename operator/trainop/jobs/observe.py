@@ -109,15 +109,18 @@ class Observer:
             if child and (job := self._jobs.owner_of(child)):
                 if not isinstance(old, Service) and not isinstance(new, Service):
                     self.memory(job).note_pod(old, new)
-                self._wake(job)
+                self._wake(job, is_new=old is None)
                 return
 
     def _named_by(self, child: Pod | Service) -> Job | None:
         name = child.metadata.labels.get(names.JOB_NAME, "")
         return self._jobs.cache.get(Key(child.metadata.namespace, name))
 
-    def _wake(self, job: Job) -> None:
-        if self.pods.cache.synced and self.services.cache.synced:
+    def _wake(self, job: Job, *, is_new: bool = False) -> None:
+        if not (self.pods.cache.synced and self.services.cache.synced):
+            return
+        if job.status.conditions:
             pause = min((job.status.wanted_replicas or 0) * SECONDS_PER_POD, 1)
-            # A job with no status yet is in its first pass, which arranges the next one itself.
-            self._jobs.enqueue(job.key, after=pause if job.status.conditions else 1)
+            self._jobs.enqueue(job.key, after=pause)
+        else:  # Its first pass arranges the next one itself, and the children it made are no news.
+            self._jobs.enqueue(job.key, after=1, urgent=not is_new)

@@ -102,6 +102,18 @@ async def test_an_object_in_another_namespace_cannot_pose_as_a_child(client, cre
         assert parts.of(owner) == [part]
 
 
+async def test_work_that_is_not_urgent_lets_later_work_go_first(manager, create):
+    a, b = await create("a"), await create("b")
+    widgets = manager.controller(Widget, workers=1)
+    calls = counting(widgets)
+    async with manager.running():
+        await eventually(lambda: len(calls) == 2)
+        widgets.enqueue(a.key, urgent=False)
+        widgets.enqueue(b.key)
+        assert widgets.backlog == 2
+        await eventually(lambda: calls[2:] == ["b", "a"])
+
+
 async def test_a_cluster_scoped_owner_is_woken_by_its_namespaced_child(manager, client, namespace):
     await client.create(Gadget, named(namespace, {"of": namespace}))
     gadgets = manager.controller(Gadget, labels={"of": namespace})
