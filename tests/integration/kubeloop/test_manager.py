@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import http.client
 import signal
 import sys
 
@@ -227,6 +229,16 @@ async def test_liveness_fails_for_a_stuck_watch_but_not_for_an_outage(
         proxy.interrupt_watches(Expire())
         await eventually(lambda: rule.hits and not isinstance(stream.error, Expired))
         assert (await fetch(manager.ports["health"], "/healthz"))[0] == expected
+
+
+async def test_liveness_gets_no_answer_while_the_loop_is_stuck(client):
+    async with Manager(client, health_address="127.0.0.1:0").running() as manager:
+        port = manager.ports["health"]
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=1)) as probe:
+            probe.request("GET", "/healthz")
+            with pytest.raises(TimeoutError):
+                probe.getresponse()  # This call is itself what blocks the loop.
+        assert await fetch(port, "/healthz") == (200, "ok")
 
 
 async def test_metrics_have_the_names_of_controller_runtime(client, namespace):
