@@ -1,11 +1,11 @@
 """JSON, to and from the API server. Pure functions only.
 
-Bytes go straight into pydantic-core, which builds only the fields that a model declares. The
+Bytes are sieved down to the fields that a model declares, and go straight into pydantic-core. The
 slower way, through plain dictionaries, is taken for errors, bookmarks and broken objects.
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
 
@@ -14,6 +14,7 @@ from pydantic_core import from_json, to_json, to_jsonable_python
 
 from kubeloop.errors import KubeError, Unreachable, from_status
 from kubeloop.resource import Key, Model, ObjectMeta, Resource, ResourceType, Untyped, compact
+from kubeloop.sieve import sieve_for
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -100,9 +101,10 @@ def manifest(resource: ResourceType, body: Body) -> dict[str, Any]:
 def decode(model: type[R], data: bytes) -> R:
     """Decode one object, or raise `Undecodable`."""
     try:
-        return model.model_validate_json(data)
+        obj: R = _reader(cast("Any", model))(data)
     except Exception as error:  # A model's own validators can raise anything.
         raise Undecodable(_parse(Resource, data).metadata, error) from None
+    return obj
 
 
 def salvage(model: type[R], obj: Any) -> R | Undecodable:
@@ -114,13 +116,16 @@ def salvage(model: type[R], obj: Any) -> R | Undecodable:
 
 
 @functools.cache
-def _adapter(shape: Any, *parameters: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(shape[parameters] if parameters else shape)
+def _reader(shape: Any, *parameters: Any) -> Callable[[bytes], Any]:
+    adapter: TypeAdapter[Any] = TypeAdapter(shape[parameters] if parameters else shape)
+    adapter.rebuild()
+    sieve = sieve_for(adapter.core_schema)
+    return lambda data: adapter.validate_json(sieve(data))
 
 
 def _parse(shape: type[T], data: bytes, *parameters: Any) -> T:
     try:
-        parsed: T = _adapter(cast("Any", shape), *parameters).validate_json(data)
+        parsed: T = _reader(cast("Any", shape), *parameters)(data)
     except ValidationError as error:
         raise Unreachable(f"the reply is not from a Kubernetes API: {explain(error)}") from None
     return parsed

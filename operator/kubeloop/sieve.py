@@ -1,0 +1,88 @@
+"""Drops the fields that a model would ignore from JSON, before pydantic reads it.
+
+pydantic builds a tree of the whole document before it looks at the model, and most of a pod is
+fields that nobody reads. msgspec skips those without building anything. The values that are kept
+pass through byte for byte, so pydantic alone decides what is valid and what it means.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import msgspec
+from msgspec import UNSET, Raw
+
+Schema: TypeAlias = Mapping[str, Any]
+"""A core schema of pydantic."""
+
+_ESCAPED = re.compile(r'["\\\x00-\x1f]')
+"""msgspec cannot look for a key with one of these."""
+
+
+def sieve_for(schema: Schema) -> Callable[[bytes], bytes]:
+    """Return a function that shortens JSON, without changing what `schema` makes of it."""
+    decoder = msgspec.json.Decoder(_shape(schema, {}))
+
+    def sieve(data: bytes) -> bytes:
+        try:
+            return msgspec.json.encode(decoder.decode(data))
+        except (ValueError, RecursionError):  # Not the usual shape. Let pydantic say what it is.
+            return data
+
+    return sieve
+
+
+def _shape(schema: Schema, known: Mapping[str, Schema]) -> Any:
+    """Return the type for msgspec. `Raw` keeps a value whole, which is right for any schema."""
+    match schema:
+        case {"type": "definitions", "schema": inner, "definitions": definitions}:
+            return _shape(inner, {**known, **{each["ref"]: each for each in definitions}})
+        case {"type": "definition-ref", "schema_ref": name} if name in known:
+            others = {other: each for other, each in known.items() if other != name}
+            return _shape(known[name], others)
+        case {"type": "default" | "nullable" | "function-after", "schema": inner}:
+            return _shape(inner, known)
+        case {"type": "list", "items_schema": item} | {
+            "type": "tuple",
+            "items_schema": [item],
+            "variadic_item_index": 0,
+        }:
+            shape = _shape(item, known)
+            return Raw if shape is Raw else list[shape] | None  # type: ignore[valid-type]
+        case {"type": "model" | "dataclass"} if fields := _fields(schema):
+            shapes = {name: _shape(each, known) for name, each in fields.items()}
+            return _struct(shapes) | None
+    return Raw
+
+
+def _fields(schema: Schema) -> dict[str, Schema] | None:
+    """Return the schema under each key that a class reads, or `None` if it may read any key."""
+    inner = schema["schema"]
+    extras = {
+        schema.get("config", {}).get("extra_fields_behavior"),
+        schema.get("extra_behavior"),
+        inner.get("extra_behavior"),
+    }
+    if schema.get("custom_init") or extras - {None, "ignore"}:
+        return None
+    match inner:
+        case {"type": "model-fields", "fields": fields}:
+            named = list(fields.items())
+        case {"type": "dataclass-args", "fields": fields}:
+            named = [(field["name"], field) for field in fields]
+        case _:
+            return None
+    found: dict[str, Schema] = {}
+    for name, field in named:
+        alias = field.get("validation_alias", name)
+        if not isinstance(alias, str) or _ESCAPED.search(alias) or {name, alias} & found.keys():
+            return None
+        found[name] = found[alias] = field["schema"]
+    return found
+
+
+def _struct(shapes: Mapping[str, Any]) -> type:
+    """A key need not be an identifier, so the attributes are numbered."""
+    keys = {f"field{number}": key for number, key in enumerate(shapes)}
+    fields = [(attribute, shapes[key], UNSET) for attribute, key in keys.items()]
+    return msgspec.defstruct("Kept", fields, rename=keys, gc=False)
