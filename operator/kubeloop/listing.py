@@ -22,9 +22,9 @@ async def list_all(
     model: type[R],
     namespace: str,
     selection: Selection,
-    keep: Callable[[R | Undecodable], R | Undecodable] = lambda obj: obj,
+    keep: Callable[[list[R | Undecodable]], list[R | Undecodable]] = lambda page: page,
 ) -> tuple[list[R | Undecodable], str]:
-    """Return `keep` of each object, and the resource version to watch from.
+    """Return `keep` of each page's objects, and the resource version to watch from.
 
     No resource version is sent, so the list is never older than a write that came before it.
     """
@@ -41,7 +41,7 @@ async def list_all(
                 raise
             objects, paging = [], {}  # Paging again could be too slow again.
             continue
-        objects += map(keep, page.items or ())
+        objects += keep(page.items or [])
         if not page.metadata.next_page:
             return objects, page.metadata.resource_version
         paging["continue"] = page.metadata.next_page

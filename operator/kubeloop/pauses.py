@@ -1,19 +1,24 @@
 """Keeps the garbage collector from stopping the event loop for long.
 
-A full collection walks every cached object, though none is ever part of a cycle. So once one
-takes noticeable time, its survivors are frozen: reference counting still frees them, but later
-collections skip them. The few cycles frozen along with them are collected by an hourly thaw.
+A full collection walks every object that it tracks, in search of cycles. Decoded objects are
+trees that never change, and nearly all that grows with a cluster, so it is told to leave them
+out. Reference counting frees them as before.
 """
 
+import ctypes
+import functools
 import gc
-import math
 import sys
-import time
-from collections.abc import Mapping
+from collections.abc import Iterable
+from enum import Enum
 
-_NOTICEABLE_SECONDS = 0.008
-_THAW_SECONDS = 3600.0
-_FULL = 2
+from pydantic import BaseModel
+
+_untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
+
+_CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
+_SHARED = (type, Enum)
+_DEEPEST = 64
 
 
 def shorten_pauses() -> None:
@@ -23,25 +28,34 @@ def shorten_pauses() -> None:
     gc.collect()
     gc.freeze()
     gc.set_threshold(2_000, 4, 1)
-    gc.callbacks.append(_Freezer())
 
 
-class _Freezer:
-    def __init__(self) -> None:
-        self._started = 0.0
-        self._thaw_at = math.inf
-
-    def __call__(self, phase: str, info: Mapping[str, int]) -> None:
-        if info["generation"] != _FULL:
+def exempt(objects: Iterable[object]) -> None:
+    """Take newly decoded objects from the collector, unless any part could join a cycle."""
+    level = list(objects)
+    parts: list[object] = []
+    for _ in range(_DEEPEST):
+        level = list(filter(gc.is_tracked, level))
+        kinds: set[type] = {kind for kind in set(map(type, level)) if not issubclass(kind, _SHARED)}
+        if not all(map(_is_inert, kinds)):
             return
-        if phase == "start":
-            self._start()
-        elif time.thread_time() - self._started > _NOTICEABLE_SECONDS:
-            gc.freeze()
-            self._thaw_at = min(self._thaw_at, time.monotonic() + _THAW_SECONDS)
+        if not kinds:
+            for part in parts:
+                _untrack(part)
+            return
+        level = list({id(each): each for each in level if type(each) in kinds}.values())
+        parts += level
+        level = gc.get_referents(*level)
 
-    def _start(self) -> None:
-        if time.monotonic() >= self._thaw_at:
-            gc.unfreeze()
-            self._thaw_at = math.inf
-        self._started = time.thread_time()
+
+@functools.cache
+def _is_inert(kind: type) -> bool:
+    """Tell whether an instance holds nothing but what it was decoded with."""
+    if issubclass(kind, BaseModel):
+        frozen = bool(kind.model_config.get("frozen")) and not kind.__private_attributes__
+    elif options := getattr(kind, "__dataclass_params__", None):
+        frozen = options.frozen
+    else:
+        return kind in _CONTAINERS
+    members = (member for base in kind.__mro__ for member in vars(base).values())
+    return frozen and not any(isinstance(each, functools.cached_property) for each in members)

@@ -20,6 +20,7 @@ from kubeloop.errors import ApiError, Expired, KubeError, NotFound, Unreachable,
 from kubeloop.limits import backoff, jitter
 from kubeloop.listing import list_all
 from kubeloop.paths import collection_path
+from kubeloop.pauses import exempt
 from kubeloop.resource import Resource
 from kubeloop.selectors import Selection
 from kubeloop.transport import Request
@@ -160,9 +161,11 @@ class Watch(Generic[R]):
             self.version, self._lists_done = version, wanted
             self._announce()
 
-    def _keep(self, obj: R | Undecodable) -> R | Undecodable:
+    def _keep(self, page: list[R | Undecodable]) -> list[R | Undecodable]:
         self._heard = time.monotonic()
-        return self._sink.reuse(obj)
+        kept = list(map(self._sink.reuse, page))
+        exempt(obj for obj in kept if not isinstance(obj, Undecodable))
+        return kept
 
     async def _history_went_back(self) -> bool:
         """Detect a restored etcd. A watch from a version yet to come would just stay silent."""
@@ -195,6 +198,7 @@ class Watch(Generic[R]):
         if frame.type == "DELETED":
             self._sink.remove(frame.object)
         elif frame.type != "BOOKMARK":
+            exempt([frame.object])
             self._sink.put(frame.object)
         self.version = frame.object.metadata.resource_version or self.version
 

@@ -29,6 +29,18 @@ DEFECTS = {
 }
 
 
+def count_instances():
+    """Include what the collector does not track, as cached objects are."""
+    level, untracked = gc.get_objects(), {}
+    alive = collections.Counter()
+    while level:
+        alive.update(type(each).__name__ for each in level)
+        found = {id(each): each for each in gc.get_referents(*level) if not gc.is_tracked(each)}
+        level = [found[address] for address in found.keys() - untracked.keys()]
+        untracked |= found
+    return alive
+
+
 class Manager(kubeloop.Manager):
     async def run(self, stop=None):
         asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, self.show)
@@ -39,7 +51,7 @@ class Manager(kubeloop.Manager):
         pydantic_core.from_json(json.dumps([f"filler-{number}" for number in range(100_000)]))
         gc.unfreeze()
         gc.collect()
-        alive = collections.Counter(type(each).__name__ for each in gc.get_objects())
+        alive = count_instances()
         held = {
             "leads": self.is_leader,
             "blocks": sys.getallocatedblocks(),

@@ -1,5 +1,7 @@
 """The rules of list and watch, seen from a cache."""
 
+import gc
+
 import pydantic
 import pytest
 
@@ -128,6 +130,16 @@ async def test_an_object_that_does_not_decode_stops_nothing(manager, client, cre
         await create("good", k="3")
         await holds(cache, ["bad-in-list", "good"])
         assert list(cache.store.broken) == [Key(namespace, "turns-bad")]
+
+
+async def test_the_garbage_collector_skips_what_was_listed_or_watched(manager, create):
+    await create("broken", k="x")
+    await create("listed", k="1")
+    cache = manager.cache(Numbers)
+    async with manager.running():
+        await create("watched", k="2")
+        await holds(cache, ["listed", "watched"])
+        assert not any(map(gc.is_tracked, cache.all()))
 
 
 async def test_an_event_of_six_megabytes_arrives(manager, create, namespace):
