@@ -1,5 +1,6 @@
 """A consistent list, read in pages."""
 
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,8 +14,20 @@ from kubeloop.wire import Undecodable
 
 R = TypeVar("R", bound=Resource)
 
-PAGE_SIZE = 250
-"""A page is decoded without yielding, so its size bounds both a stall and a peak in memory."""
+PAGE_SIZE = 1000
+"""The most objects in a page. Each page costs the server some work, whatever its size."""
+
+_FIRST_PAGE, _LEAST_PAGE = 100, 10
+_PAGE_SECONDS = 0.015
+
+
+def page_size(decoded: int, seconds: float) -> int:
+    """Return how many objects to ask for, given how long those of the last page took to decode.
+
+    A page is decoded without yielding, so its size bounds both a stall and a peak in memory.
+    """
+    fitting = round(decoded * _PAGE_SECONDS / max(seconds, 0.001)) if decoded else _FIRST_PAGE
+    return min(max(fitting, _LEAST_PAGE), PAGE_SIZE)
 
 
 async def list_all(
@@ -30,18 +43,21 @@ async def list_all(
     """
     path = collection_path(model.resource_type, namespace)
     accept = wire.accept(model, listing=True)
-    paging = {"limit": str(PAGE_SIZE)}
+    paging = {"limit": str(page_size(0, 0))}
     objects: list[R | Undecodable] = []
     while True:
         request = Request("GET", path, selection.params() | paging, accept=accept)
         try:
-            page = wire.decode_page(model, await transport.send(request))
+            reply = await transport.send(request)
         except Expired:
             if "continue" not in paging:
                 raise
             objects, paging = [], {}  # Paging again could be too slow again.
             continue
+        started = time.thread_time()
+        page = wire.decode_page(model, reply)
         objects += keep(page.items or [])
         if not page.metadata.next_page:
             return objects, page.metadata.resource_version
-        paging["continue"] = page.metadata.next_page
+        size = page_size(len(page.items or ()), time.thread_time() - started)
+        paging = {"limit": str(size), "continue": page.metadata.next_page}

@@ -95,6 +95,17 @@ async def test_a_list_is_paged_and_starts_over_when_its_token_expires(
     assert rule.hits == 1
 
 
+async def test_a_list_is_whole_when_its_pages_change_in_size(
+    client, proxied, proxy, namespace, monkeypatch
+):
+    sizes = iter([1, 3, 2])
+    monkeypatch.setattr(listing, "page_size", lambda *_: next(sizes))
+    for name in "abcde":
+        await client.create(ConfigMap, named(name), namespace)
+    assert names(await proxied.list(ConfigMap, namespace)) == list("abcde")
+    assert [r.query["limit"] for r in proxy.requests] == ["1", "3", "2"]
+
+
 @pytest.mark.parametrize("code", [429, 503])
 async def test_retry_after_is_honoured(proxied, proxy, namespace, code):
     proxy.inject(Answer(code, retry_after=1))
