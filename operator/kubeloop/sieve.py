@@ -5,6 +5,7 @@ fields that nobody reads. msgspec skips those without building anything. The val
 pass through byte for byte, so pydantic alone decides what is valid and what it means.
 """
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
@@ -50,8 +51,7 @@ def _shape(schema: Schema, known: Mapping[str, Schema]) -> Any:
             shape = _shape(item, known)
             return Raw if shape is Raw else list[shape] | None  # type: ignore[valid-type]
         case {"type": "model" | "dataclass"} if fields := _fields(schema):
-            shapes = {name: _shape(each, known) for name, each in fields.items()}
-            return _struct(shapes) | None
+            return _struct(*((key, _shape(each, known)) for key, each in fields.items())) | None
     return Raw
 
 
@@ -81,8 +81,9 @@ def _fields(schema: Schema) -> dict[str, Schema] | None:
     return found
 
 
-def _struct(shapes: Mapping[str, Any]) -> type:
+@functools.cache
+def _struct(*shapes: tuple[str, Any]) -> type:
     """A key need not be an identifier, so the attributes are numbered."""
-    keys = {f"field{number}": key for number, key in enumerate(shapes)}
-    fields = [(attribute, shapes[key], UNSET) for attribute, key in keys.items()]
+    fields = [(f"field{number}", shape, UNSET) for number, (_, shape) in enumerate(shapes)]
+    keys = {f"field{number}": key for number, (key, _) in enumerate(shapes)}
     return msgspec.defstruct("Kept", fields, rename=keys, gc=False)
