@@ -14,6 +14,8 @@ from enum import Enum
 
 from pydantic import BaseModel
 
+from kubeloop.resource import Key
+
 _untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 
 _CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
@@ -46,6 +48,11 @@ def exempt(objects: Iterable[object]) -> None:
         level = list({id(each): each for each in level if type(each) in kinds}.values())
         parts += level
         level = gc.get_referents(*level)
+
+
+def exempt_key(key: Key) -> None:
+    """Do the same for a key. The collector lets go of a plain tuple of strings, not a named one."""
+    _untrack(key)
 
 
 @functools.cache

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, TypeAlias, TypeVar
 
+from kubeloop.pauses import exempt_key
 from kubeloop.resource import Key, ObjectMeta, Resource
 from kubeloop.wire import Undecodable
 
@@ -129,6 +130,7 @@ class Store(Generic[R]):
             log.debug("%s does not decode: %s", key, new)
             self.broken[key], new = new, None
         elif new is not None:
+            exempt_key(key)
             self.objects[key] = new
         for index in self._indexes.values():
             index._move(key, old, new)

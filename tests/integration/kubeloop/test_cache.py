@@ -139,7 +139,7 @@ async def test_the_garbage_collector_skips_what_was_listed_or_watched(manager, c
     async with manager.running():
         await create("watched", k="2")
         await holds(cache, ["listed", "watched"])
-        assert not any(map(gc.is_tracked, cache.all()))
+        assert not any(map(gc.is_tracked, [*cache.all(), *cache.store.objects]))
 
 
 async def test_an_event_of_six_megabytes_arrives(manager, create, namespace):
