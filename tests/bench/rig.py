@@ -237,7 +237,7 @@ class Operator:
 
     @contextlib.asynccontextmanager
     async def pinged(self, waits):
-        """Ask for `/healthz` every 10 ms, and add to `waits` how long each answer took."""
+        """Ask for `/healthz` every 10 ms, and add to `waits` each pair that `pinger.py` prints."""
         if not self._probes:
             yield
             return
@@ -245,7 +245,7 @@ class Operator:
         with tempfile.NamedTemporaryFile("r") as times:
             async with Process.start(command, log=Path(times.name)):
                 yield
-            waits += map(float, times)
+            waits += [tuple(map(float, line.split())) for line in times]
 
 
 def size(submitted):

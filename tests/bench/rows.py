@@ -209,7 +209,12 @@ async def restart(rig, scale):
         await operator.ready()
         await asyncio.sleep(3)
     name = f"Restart with {len(submitted):,} jobs and {size(submitted):,} pods"
-    yield Figure(f"{name}: ready", None if None in ready else median(ready), "s", 5)
+    if None in ready:
+        yield Figure(f"{name}: ready", None, "s", 5)
+    else:
+        yield Figure(
+            f"{name}: ready", median(ready), "s", 5, f"{min(ready):.1f} to {max(ready):.1f} s"
+        )
     yield Figure(f"{name}: writes", await rig.writes() - before, "", 0)
     yield Figure(f"{name}: peak memory", median(peaks), "MB", 200)
     yield _stall(name, waits)
@@ -246,8 +251,11 @@ async def stall(rig, scale):
 
 
 def _stall(name, waits):
-    longest = 1000 * max(waits) if waits else None
-    return Figure(f"{name}: longest stall", longest, "ms", 100, f"of {len(waits):,} probes")
+    if not waits:
+        return Figure(f"{name}: longest stall", None, "ms", 100)
+    longest, overslept = (1000 * max(column) for column in zip(*waits, strict=True))
+    remark = f"of {len(waits):,} probes; an idle process: {overslept:.0f} ms"
+    return Figure(f"{name}: longest stall", longest, "ms", 100, remark)
 
 
 ROWS = {
