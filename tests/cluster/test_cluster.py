@@ -86,6 +86,17 @@ async def test_the_torchrun_sample_trains(cluster, namespace):
     assert_trained(await cluster.final_logs(namespace, "torchrun"))
 
 
+async def test_the_pods_of_a_shared_service_find_each_other(cluster, namespace):
+    *others, job = cluster.sample("pytorch-torchrun.yaml")
+    job["metadata"]["annotations"] = {"trainop/shared-service": "true"}
+    await cluster.submit(namespace, *others, job)
+
+    await cluster.reaches(namespace, "torchrun", "Succeeded")
+    assert_trained(await cluster.final_logs(namespace, "torchrun"))
+    services = await cluster.kubectl("get", "services", "-n", namespace, "-oname")
+    assert services.split() == ["service/torchrun"]
+
+
 async def test_the_ddp_sample_trains_although_the_leader_is_killed(cluster, namespace):
     leader = await cluster.leader()
     holder = await cluster.lease_holder()

@@ -49,5 +49,5 @@ def _remarks(job: Blueprint[Any]) -> Iterator[str]:
 
 def _children(job: Blueprint[Any]) -> Iterator[dict[str, Any]]:
     if job.kind.has_services:
-        yield from (build_service(job, replica) for replica in job.replicas())
+        yield from (build_service(job, each) for each in job.services_of(job.replicas()))
     yield from (build_pod(job, replica, Settings()) for replica in job.replicas())

@@ -21,7 +21,7 @@ from kubeloop import (
 )
 from trainop.jobs.avoidance import nodes_to_avoid
 from trainop.jobs.blueprint import Blueprint, Replica
-from trainop.jobs.children import build_pod, build_service, replica_labels
+from trainop.jobs.children import build_pod, build_service, replica_labels, service_labels
 from trainop.jobs.claims import Claim, claim
 from trainop.jobs.companions import Companion
 from trainop.jobs.notices import child_events
@@ -86,7 +86,7 @@ class Writer:
         created.services, unserved = await self._create(
             job, self.services, plan.create_services, lambda r: build_service(job, r), created
         )
-        ready = [replica for replica in plan.create_pods if replica.name not in unserved]
+        ready = [each for each in plan.create_pods if job.service_name(each) not in unserved]
         created.pods, _ = await self._create(job, self.pods, ready, pod, created)
         return created
 
@@ -131,7 +131,8 @@ class Writer:
 
     async def _claim(self, job: Blueprint[Any], children: Owned[Any], replica: Replica) -> None:
         """Make the existing object of the replica's name visible as the job's, or raise."""
-        model, labels = children.cache.model, replica_labels(job, replica)
+        model = children.cache.model
+        labels = (replica_labels if children is self.pods else service_labels)(job, replica)
         meta = (await self.client.get(model, replica.name, job.namespace)).metadata
         patch: dict[str, Any] = {"resourceVersion": meta.resource_version}
         match claim(meta, job.stored.metadata.uid, labels):

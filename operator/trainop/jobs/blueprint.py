@@ -1,10 +1,11 @@
 """A job with every default applied: what the planner and the kinds read in place of the spec."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, NamedTuple
 
+from kubeloop import Resource
 from trainop.jobs import names
 from trainop.jobs.kind import Elasticity, J, Kind
 from trainop.jobs.policy import defaults_for, effective_policy
@@ -54,7 +55,7 @@ class Role:
 
 
 class Replica(NamedTuple):
-    """One pod and its service, which share `name`."""
+    """One pod, and the service of the same name unless the job shares one."""
 
     role: Role
     index: int  # type: ignore[assignment]  # hides tuple.index, which nothing needs
@@ -69,6 +70,8 @@ class Blueprint(Generic[J]):
     stored: J
     defaults: RunPolicyDefaults | None = None
     """An administrator's defaults that are not yet saved in the job's status."""
+    found_shared: bool | None = None
+    """Whether the job's children were built for a shared service, if it has any."""
 
     @property
     def name(self) -> str:
@@ -139,9 +142,35 @@ class Blueprint(Generic[J]):
         found = (self.obstacle, *(role.obstacle for role in self.roles.values()))
         return [each for each in found if each]
 
+    @cached_property
+    def shares_service(self) -> bool:
+        """Whether one service names all the pods. Pods know their peers one way or the other."""
+        if self.found_shared is not None:
+            return self.found_shared
+        asked = self.stored.metadata.annotations.get(names.SHARED_SERVICE, "")
+        return self.kind.has_services and asked.lower() == "true"
+
+    @property
+    def host_suffix(self) -> str:
+        """What follows a pod's name in its DNS name."""
+        return f".{self.name}" if self.shares_service else ""
+
     def pod_name(self, role: str, index: int) -> str:
-        """Return the name of a replica's pod and service, which is also its DNS name."""
+        """Return the name of a replica's pod."""
         return f"{self.name}-{role.lower()}-{index}"
+
+    def host(self, role: str, index: int) -> str:
+        """Return the DNS name of a replica, within its namespace."""
+        return self.pod_name(role, index) + self.host_suffix
+
+    def service_name(self, replica: Replica) -> str:
+        """Return the name of the service that gives a replica its DNS name."""
+        return self.name if self.shares_service else replica.name
+
+    def services_of(self, replicas: Iterable[Replica]) -> list[Replica]:
+        """Return one of the replicas for each of their services, under that service's name."""
+        by_service = {self.service_name(each): each for each in replicas}
+        return [Replica(role, index, name) for name, (role, index, _) in by_service.items()]
 
     def replica(self, role: Role, index: int) -> Replica:
         return Replica(role, index, self.pod_name(role.name, index))
@@ -212,9 +241,16 @@ class Blueprint(Generic[J]):
         return replicas, None
 
 
-def blueprint_of(kind: Kind[J], stored: J, settings: Settings, *, has_pods: bool) -> Blueprint[J]:
+def blueprint_of(
+    kind: Kind[J],
+    stored: J,
+    settings: Settings,
+    *,
+    has_pods: bool,
+    children: Iterable[Resource] = (),
+) -> Blueprint[J]:
     """Return the job's blueprint, with the administrator's defaults if it has never had a pod."""
-    job, status = Blueprint(kind, stored), stored.status
+    job, status = Blueprint(kind, stored, found_shared=_found_shared(children)), stored.status
     if settings.default_run_policy is None or has_pods or status.start_time or status.ending:
         return job
     defaults = defaults_for(
@@ -223,4 +259,12 @@ def blueprint_of(kind: Kind[J], stored: J, settings: Settings, *, has_pods: bool
         elastic=job.elasticity is not None,
         has_always_role=any(role.restart_policy == "Always" for role in job.roles.values()),
     )
-    return Blueprint(kind, stored, defaults)
+    return replace(job, defaults=defaults)
+
+
+def _found_shared(children: Iterable[Resource]) -> bool | None:
+    for child in children:
+        labels = child.metadata.labels
+        if names.SHARED_SERVICE in labels or names.REPLICA_INDEX in labels:
+            return names.SHARED_SERVICE in labels
+    return None

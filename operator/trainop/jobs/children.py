@@ -40,13 +40,13 @@ def build_pod(
         spec["initContainers"] = [*(spec.get("initContainers") or ()), *extra]
     if spec.get("hostNetwork") and not spec.get("dnsPolicy"):
         spec["dnsPolicy"] = "ClusterFirstWithHostNet"
+    if job.shares_service:
+        spec["hostname"], spec["subdomain"] = replica.name, job.name
 
     template = role.template.get("metadata") or {}
-    metadata = {
-        "name": replica.name,
-        "namespace": job.namespace,
-        "labels": {**(template.get("labels") or {}), **labels},
-    }
+    declared = dict(template.get("labels") or {})
+    declared.pop(names.SHARED_SERVICE, None)
+    metadata = {"name": replica.name, "namespace": job.namespace, "labels": declared | labels}
     annotations = dict(template.get("annotations") or {})
     annotations.pop(names.AVOIDS_NODES, None)
     if affinity := keep_off(spec, avoid):
@@ -61,25 +61,39 @@ def build_pod(
 
 def build_service(job: Blueprint[Any], replica: Replica) -> dict[str, Any]:
     """Return the headless service that gives the replica its DNS name."""
-    labels = replica_labels(job, replica)
-    role = replica.role
-    main = next(c for c in role.pod_spec["containers"] if c.get("name", "") == role.container)
+    labels = service_labels(job, replica)
+    roles = [replica.role]
+    if job.shares_service:
+        roles = [role for role in job.roles.values() if role.buildable]
+    ports = [port for role in roles for port in _ports(job, _main(role))]
+    name = job.service_name(replica)
     return {
         "apiVersion": "v1",
         "kind": "Service",
-        "metadata": {"name": replica.name, "namespace": job.namespace, "labels": labels},
+        "metadata": {"name": name, "namespace": job.namespace, "labels": labels},
         "spec": {
             "clusterIP": "None",
             "publishNotReadyAddresses": True,
             "selector": labels,
-            "ports": _service_ports(_ports(job, main)),
+            "ports": _service_ports(ports),
         },
     }
 
 
 def replica_labels(job: Blueprint[Any], replica: Replica) -> dict[str, str]:
-    """Return the four labels that a replica's pod and service share."""
-    return {**job.labels(replica.role), names.REPLICA_INDEX: str(replica.index)}
+    """Return the labels by which a pod is known as this replica."""
+    labels = {**job.labels(replica.role), names.REPLICA_INDEX: str(replica.index)}
+    if job.shares_service:
+        labels[names.SHARED_SERVICE] = "true"
+    return labels
+
+
+def service_labels(job: Blueprint[Any], replica: Replica) -> dict[str, str]:
+    """Return the labels of a replica's service, which are also its selector."""
+    labels = replica_labels(job, replica)
+    if job.shares_service:
+        del labels[names.REPLICA_TYPE], labels[names.REPLICA_INDEX]
+    return labels
 
 
 def pod_restart_policy(job: Blueprint[Any], role: Role) -> str:
@@ -105,6 +119,11 @@ def _container(
     if is_main and settings.failure_logs and not declared.get("terminationMessagePolicy"):
         container["terminationMessagePolicy"] = "FallbackToLogsOnError"
     return container
+
+
+def _main(role: Role) -> Mapping[str, Any]:
+    containers: Sequence[Mapping[str, Any]] = role.pod_spec["containers"]
+    return next(each for each in containers if each.get("name", "") == role.container)
 
 
 def _ports(job: Blueprint[Any], main: Mapping[str, Any]) -> list[Mapping[str, Any]]:

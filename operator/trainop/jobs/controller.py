@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from itertools import chain
 from typing import Any
 
 from kubeloop import Controller, Manager
@@ -59,8 +60,10 @@ class _Engine:
     async def reconcile(self, stored: Job) -> None:
         if not self._kind.is_ours(stored):
             return
-        has_pods = stored.status.attempt is not None or bool(self._observer.pods.of(stored))
-        job = blueprint_of(self._kind, stored, self._settings, has_pods=has_pods)
+        pods = self._observer.pods.of(stored)
+        has_pods = stored.status.attempt is not None or bool(pods)
+        children = chain(self._observer.services.of(stored), pods)
+        job = blueprint_of(self._kind, stored, self._settings, has_pods=has_pods, children=children)
         memory = self._observer.memory(stored)
         plan = await self._plan(job, memory)
         # Timers are set here, not returned, so that an error's back-off cannot outlast one.

@@ -9,6 +9,8 @@ ATTEMPT = "trainop/attempt"
 
 SIDECAR_GRACE = "trainop/sidecar-grace-seconds"
 AVOIDS_NODES = "trainop/avoids-nodes"
+SHARED_SERVICE = "trainop/shared-service"
+"""As an annotation it asks for one service for the whole job. As a label it marks the children."""
 
 ANY_JOB = {OPERATOR_NAME: None}
 """Selects the children of every kind of job, so that all kinds share one watch."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from kubeloop import Event
 from trainop.jobs.blueprint import Blueprint
+from trainop.jobs.names import SHARED_SERVICE
 from trainop_api import violations
 
 NAMED_PODS = 3
@@ -42,6 +43,10 @@ def spec_warnings(job: Blueprint[Any]) -> Iterator[Event]:
     """Yield what is wrong or surprising in the spec."""
     if broken := violations(job.stored):
         yield Event("InvalidSpec", "; ".join(map(str, broken)), warning=True)
+    shared = job.stored.metadata.annotations.get(SHARED_SERVICE, "false")
+    if shared.lower() not in ("true", "false"):
+        message = f"{SHARED_SERVICE} is neither true nor false, so each pod gets a service"
+        yield Event("InvalidAnnotation", message, warning=True)
     if job.obstacle:
         return
     yield from job.kind.warnings(job)

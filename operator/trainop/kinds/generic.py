@@ -45,11 +45,12 @@ class Generic(Kind[GenericJob]):
 
 
 def _facts(job: Job, role: Role) -> dict[str, str]:
-    facts = {"REPLICAS": str(role.replicas), "PATTERN": f"{job.name}-{role.label}-%d"}
+    pattern = f"{job.name}-{role.label}-%d{job.host_suffix}"
+    facts = {"REPLICAS": str(role.replicas), "PATTERN": pattern}
     if role.replicas:
-        facts["HOST"] = job.pod_name(role.name, 0)
+        facts["HOST"] = job.host(role.name, 0)
     if role.replicas <= MAX_LISTED_HOSTS:
-        facts["HOSTS"] = ",".join(job.pod_name(role.name, i) for i in range(role.replicas))
+        facts["HOSTS"] = ",".join(job.host(role.name, i) for i in range(role.replicas))
     for container in role.pod_spec.get("containers", ()):
         if container.get("name") == role.container and container.get("ports"):
             facts["PORT"] = str(container["ports"][0]["containerPort"])

@@ -15,7 +15,7 @@ class JAX(Kind[JAXJob]):
         return {
             "PYTHONUNBUFFERED": "1",
             "COORDINATOR_PORT": str(replica.role.port),
-            "COORDINATOR_ADDRESS": job.pod_name(replica.role.name, 0),
+            "COORDINATOR_ADDRESS": job.host(replica.role.name, 0),
             "NUM_PROCESSES": str(job.size),
             "PROCESS_ID": str(replica.index),
         }

@@ -30,7 +30,7 @@ class Paddle(Kind[PaddleJob]):
             env["POD_IP_DUMMY"] = {"fieldRef": {"fieldPath": "status.podIP"}}
             env["PADDLE_MASTER"] = f"$(POD_IP_DUMMY):{leading.port}"
         else:
-            env["PADDLE_MASTER"] = f"{job.pod_name(leading.name, 0)}:{leading.port}"
+            env["PADDLE_MASTER"] = f"{job.host(leading.name, 0)}:{leading.port}"
         if leading.name == "Master":
             env["PADDLE_SERVER_NUM" if replica.role is leading else "PADDLE_TRAINER_NUM"] = "1"
         return env

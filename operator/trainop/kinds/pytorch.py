@@ -49,7 +49,7 @@ class PyTorch(Kind[PyTorchJob]):
         annotations = {**job.stored.metadata.annotations, **on_template}
         if annotations.get(WAIT_FOR_MASTER, "").lower() == "false":
             return ()
-        return self._master_wait.containers(job.pod_name("Master", 0), replica.role.pod_spec)
+        return self._master_wait.containers(job.host("Master", 0), replica.role.pod_spec)
 
     def has_succeeded(self, job: Job, tally: Mapping[str, Tally]) -> bool:
         if job.elasticity and "Master" not in job.roles:
@@ -92,7 +92,7 @@ def _bounds(elastic: ElasticPolicy, default: int) -> tuple[int, int]:
 
 
 def _group_env(job: Job, replica: Replica) -> dict[str, str]:
-    address, port = job.pod_name("Master", 0), str(job.roles["Master"].port)
+    address, port = job.host("Master", 0), str(job.roles["Master"].port)
     rank = str(replica.index + (replica.role.name != "Master"))
     processes = 1
     with suppress(ValueError):
@@ -113,7 +113,7 @@ def _leaderless_env(job: Job, replica: Replica) -> dict[str, str]:
     """Let `torchrun` meet at worker 0. RANK and WORLD_SIZE would bind independent workers."""
     env = {
         "PET_MASTER_PORT": str(replica.role.port),
-        "PET_MASTER_ADDR": job.pod_name(replica.role.name, 0),
+        "PET_MASTER_ADDR": job.host(replica.role.name, 0),
         "PET_NODE_RANK": str(replica.index),
     }
     own = replica.role.variables
@@ -121,7 +121,7 @@ def _leaderless_env(job: Job, replica: Replica) -> dict[str, str]:
 
 
 def _elastic_env(job: Job, elastic: ElasticPolicy) -> dict[str, str]:
-    host = elastic.rdzv_host or job.pod_name("Worker", 0)
+    host = elastic.rdzv_host or job.host("Worker", 0)
     port = job.roles["Worker"].port if elastic.rdzv_port is None else elastic.rdzv_port
     conf = ",".join(f"{each.key or ''}={each.value or ''}" for each in elastic.rdzv_conf or ())
     env = {

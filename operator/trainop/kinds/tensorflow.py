@@ -77,7 +77,7 @@ class TensorFlow(Kind[TFJob]):
         return f"TFJob {job.namespace}/{job.name} {state}."
 
     def _address(self, job: Job, role: Role, index: int) -> str:
-        return f"{job.pod_name(role.name, index)}.{job.namespace}.{self._domain}:{role.port}"
+        return f"{job.host(role.name, index)}.{job.namespace}.{self._domain}:{role.port}"
 
     def _addresses(self, job: Job, role: Role) -> list[str]:
         return [self._address(job, role, index) for index in range(role.replicas)]

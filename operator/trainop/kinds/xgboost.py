@@ -17,13 +17,13 @@ class XGBoost(Kind[XGBoostJob]):
         master = job.roles["Master"]
         env = {
             "MASTER_PORT": str(master.port),
-            "MASTER_ADDR": job.pod_name("Master", 0),
+            "MASTER_ADDR": job.host("Master", 0),
             "WORLD_SIZE": str(job.size),
             "RANK": str(replica.index + (0 if replica.role is master else master.replicas)),
             "PYTHONUNBUFFERED": "1",
         }
         if (workers := job.roles.get("Worker")) and workers.replicas:
-            names = (job.pod_name("Worker", index) for index in range(workers.replicas))
+            names = (job.host("Worker", index) for index in range(workers.replicas))
             env |= {"WORKER_PORT": str(workers.port), "WORKER_ADDRS": ",".join(names)}
         return env
 

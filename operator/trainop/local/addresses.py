@@ -64,6 +64,7 @@ class Addresses:
         roles = "|".join(map(re.escape, self.roles)) or "(?!)"
         return (
             rf"(?:(?<![\w./-])|(?<=//))(?P<replica>{re.escape(self.job)}-(?:{roles})-\d+)"
+            rf"(?:\.{re.escape(self.job)})?"
             rf"(?:\.{re.escape(self.namespace)}(?:\.svc(?:\.[a-z0-9-]+)*)?)?(?![\w-]|\.\w)"
         )
 

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -53,6 +54,20 @@ def test_services_come_before_pods(file, render):
         (kind, name) for kind in ("Service", "Pod") for name in names
     ]
     assert {each["metadata"]["namespace"] for each in printed} == {"team"}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("config/samples/*.yaml")), ids=lambda p: p.stem)
+def test_every_kind_addresses_its_pods_through_a_shared_service(file, render, path):
+    sample = list(yaml.safe_load_all(path.read_text()))[-1]
+    name = sample["metadata"]["name"]
+    sample["metadata"]["annotations"] = {"trainop/shared-service": "true"}
+
+    code, (service, *pods), _ = render(file(sample))
+
+    assert (code, service["kind"], service["metadata"]["name"]) == (0, "Service", name)
+    assert {(pod["kind"], pod["spec"]["subdomain"]) for pod in pods} == {("Pod", name)}
+    containers = json.dumps([pod["spec"]["containers"] for pod in pods])
+    assert set(re.findall(rf"{name}-[a-z]+-(?:\d+|%d)(\.{name}\b)?", containers)) == {f".{name}"}
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,8 @@ def rewritten(env=None, command=("true",), pod="j-worker-1"):
     ("value", "expected"),
     [
         ("j-master-0", "127.0.0.1"),
+        ("j-master-0.j", "127.0.0.1"),
+        ("j-worker-0.j.ns.svc:29400", "127.0.0.1:300"),
         ("tcp://j-master-0:23456/", "tcp://127.0.0.1:100/"),
         ("j-worker-0.ns.svc.cluster.local:29400", "127.0.0.1:300"),
         (

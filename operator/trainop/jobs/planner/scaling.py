@@ -84,7 +84,8 @@ def create_missing(draft: Draft, found: Survey) -> None:
     needy = [
         replica
         for replica in job.replicas()
-        if replica.name in pods or (job.kind.has_services and replica.name not in has_service)
+        if replica.name in pods
+        or (job.kind.has_services and job.service_name(replica) not in has_service)
     ]
     draft.plan.incomplete = bool(needy)
     if not needy or (seen.refusal and not draft.due(seen.refusal.retry_at)):
@@ -93,7 +94,9 @@ def create_missing(draft: Draft, found: Survey) -> None:
     batch = needy[:size]
     draft.plan.create_pods = [replica for replica in batch if replica.name in pods]
     if job.kind.has_services:
-        draft.plan.create_services = [each for each in batch if each.name not in has_service]
+        draft.plan.create_services = [
+            each for each in job.services_of(batch) if each.name not in has_service
+        ]
     draft.plan.more_to_create = len(needy) > size
 
 
