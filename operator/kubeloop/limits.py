@@ -3,7 +3,8 @@
 import asyncio
 import random
 from collections import OrderedDict, deque
-from collections.abc import Hashable
+from collections.abc import AsyncIterator, Hashable
+from contextlib import ExitStack, asynccontextmanager
 
 
 class FairSlots:
@@ -85,3 +86,23 @@ def backoff(failures: int, *, first: float, longest: float) -> float:
 def jitter(seconds: float, spread: float) -> float:
     """Move a delay by up to the fraction `spread` either way, so that clients drift apart."""
     return seconds * random.uniform(1 - spread, 1 + spread)
+
+
+class Gate:
+    """Lets `width` tasks through at a time. One that takes over `seconds` no longer counts."""
+
+    def __init__(self, width: int, seconds: float) -> None:
+        self._places, self._seconds = asyncio.Semaphore(width), seconds
+
+    @asynccontextmanager
+    async def passage(self) -> AsyncIterator[None]:
+        """Wait for a place, and hold it for the block."""
+        await self._places.acquire()
+        place = ExitStack()
+        place.callback(self._places.release)
+        timer = asyncio.get_running_loop().call_later(self._seconds, place.close)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            place.close()

@@ -29,7 +29,7 @@ def shorten_pauses() -> None:
     sys.setswitchinterval(0.001)
     gc.collect()
     gc.freeze()
-    gc.set_threshold(2_000, 4, 1)
+    gc.set_threshold(2_000, 4, 10)
 
 
 def exempt(objects: Iterable[object]) -> None:

@@ -21,7 +21,7 @@ from yarl import URL
 
 from kubeloop.credentials import Access, Credentials
 from kubeloop.errors import NotLeader, Unreachable, from_reply
-from kubeloop.limits import FairSlots, TokenBucket, backoff
+from kubeloop.limits import FairSlots, Gate, TokenBucket, backoff
 from kubeloop.scope import current_scope, write_fence
 from kubeloop.wire import JSON
 
@@ -206,14 +206,20 @@ class Transport:
         )
 
 
-class _FencedConnector(aiohttp.TCPConnector):
-    """Checks the fence once more with the connection in hand.
+class _Connector(aiohttp.TCPConnector):
+    """Opens a few connections at a time, and checks the fence once more with one in hand.
 
+    A TLS handshake takes milliseconds of the loop, so a burst that began with 64 would stall it.
     Connecting takes time, and aiohttp by itself repeats a PUT or DELETE that was cut off.
     """
 
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=_probing_socket)
+        self._handshakes = Gate(width=8, seconds=0.25)
+
     async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
-        connection = await super().connect(req, *args, **kwargs)
+        async with self._handshakes.passage():
+            connection = await super().connect(req, *args, **kwargs)
         try:
             _check_fence(req.method)
         except NotLeader:
@@ -228,11 +234,8 @@ def _check_fence(method: str) -> None:
 
 
 def _pool(user_agent: str) -> aiohttp.ClientSession:
-    connector = _FencedConnector(
-        limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=_probing_socket
-    )
     return aiohttp.ClientSession(
-        connector=connector,
+        connector=_Connector(),
         headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},
         cookie_jar=aiohttp.DummyCookieJar(),
         timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),

@@ -250,6 +250,14 @@ async def stall(rig, scale):
     yield _stall(f"{title(submitted)} is created and turns Running", waits)
 
 
+async def stall_in_burst(rig, scale):
+    submitted, cluster, waits = manifests(scale(1000), 4), await rig.namespace(), []
+    async with rig.operator() as operator, operator.pinged(waits):
+        await rig.submit(cluster, submitted)
+        await rig.run_pods(cluster, submitted)
+    yield _stall(f"{title(submitted)} are created and turn Running", waits)
+
+
 def _stall(name, waits):
     if not waits:
         return Figure(f"{name}: longest stall", None, "ms", 100)
@@ -271,4 +279,5 @@ ROWS = {
     "restart": restart,
     "running": running,
     "stall": stall,
+    "stall-in-burst": stall_in_burst,
 }

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from kubeloop.limits import FairSlots, TokenBucket
+from kubeloop.limits import FairSlots, Gate, TokenBucket
 from tests.support.fake_clock import now, on_fake_clock
 
 
@@ -50,3 +50,26 @@ async def test_a_bucket_allows_its_burst_and_then_its_rate():
     assert times == pytest.approx([0, 0, 0, 0.1, 0.2, 0.3])
     await asyncio.sleep(100)
     assert [bucket.try_take() for _ in range(4)] == [True, True, True, False]
+
+
+async def enter(gate, seconds):
+    async with gate.passage():
+        entered = now()
+        await asyncio.sleep(seconds)
+    return entered
+
+
+@on_fake_clock
+async def test_a_gate_admits_the_next_when_one_is_through_or_has_taken_too_long():
+    gate = Gate(width=2, seconds=3)
+    stays = [60, 1, 60, 60, 60]
+    assert await asyncio.gather(*(enter(gate, each) for each in stays)) == [0, 0, 1, 3, 4]
+    assert await asyncio.gather(*(enter(gate, 1) for _ in range(3))) == [64, 64, 65]
+
+
+@on_fake_clock
+async def test_a_cancelled_task_leaves_the_gate_at_once():
+    gate = Gate(width=1, seconds=30)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(asyncio.gather(enter(gate, 60), enter(gate, 60)), 1)
+    assert await enter(gate, 0) == 1
