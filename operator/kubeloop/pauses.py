@@ -51,7 +51,7 @@ def exempt(objects: Iterable[object]) -> None:
 
 
 def exempt_key(key: Key) -> None:
-    """Do the same for a key. The collector lets go of a plain tuple of strings, not a named one."""
+    """Do the same, faster, for a key. The collector lets go only of a plain tuple by itself."""
     _untrack(key)
 
 
@@ -63,6 +63,6 @@ def _is_inert(kind: type) -> bool:
     elif options := getattr(kind, "__dataclass_params__", None):
         frozen = options.frozen
     else:
-        return kind in _CONTAINERS
+        return kind in _CONTAINERS or (kind.__bases__ == (tuple,) and not kind.__dictoffset__)
     members = (member for base in kind.__mro__ for member in vars(base).values())
     return frozen and not any(isinstance(each, functools.cached_property) for each in members)

@@ -16,6 +16,7 @@ from datetime import UTC, datetime
 
 import kubeloop
 from kubeloop import Client, Manager
+from kubeloop.pauses import exempt
 from trainop.jobs import Blueprint, Settings, build_pod
 from trainop.kinds.pytorch import PyTorch
 from trainop.scheduling.capacity.autoscaler import Autoscaler
@@ -124,6 +125,8 @@ async def main(options):
     within = True
     for title, crowded in (("Idle", False), ("Full, with jobs waiting", True)):
         scene = make_scene(options.nodes, options.jobs, crowded=crowded)
+        for cached in scene:
+            exempt(cached)
         runs = [await one_round(*scene) for _ in range(options.runs)]
         walls, cpus, stalls, (change, *_) = zip(*runs, strict=True)
         seconds, cpu, stall = statistics.median(walls), statistics.median(cpus), max(stalls)
