@@ -27,8 +27,8 @@ def sieve_for(schema: Schema) -> Callable[[bytes], bytes]:
     def sieve(data: bytes) -> bytes:
         try:
             return msgspec.json.encode(decoder.decode(data))
-        except (ValueError, RecursionError):  # Not the usual shape. Let pydantic say what it is.
-            return data
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            return data  # Not the usual shape. Let pydantic say what it is.
 
     return sieve
 
