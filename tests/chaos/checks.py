@@ -82,7 +82,7 @@ async def only_foreign_objects_remain(world, planted):
 async def caches_equal_fresh_lists(world, operators):
     """On the standby too."""
     for process in list(operators.processes.values()):
-        caches = (await operators.inspect(process))["caches"]
+        caches = await operators.inspect(process, "versions")
         for plural, listed in (await fresh_lists(world, OPERATOR_NAME)).items():
             ghosts = sorted(caches[plural].keys() - listed.keys())
             assert not ghosts, f"a cache holds {plural} that are gone: {ghosts[:5]}"

@@ -2,7 +2,7 @@
 
     python -m tests.chaos.instrumented FOLDER BUILD [FLAG...]
 
-On SIGUSR1 it writes what it holds to FOLDER/<pid>.json. BUILD is `sound`, or names a defect.
+On SIGUSR1 it answers FOLDER/<pid>.asked in FOLDER/<pid>.json. BUILD is `sound`, or names a defect.
 """
 
 import asyncio
@@ -43,33 +43,40 @@ def count_instances():
 
 class Manager(kubeloop.Manager):
     async def run(self, stop=None):
-        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, self.show)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, self.answer)
         await super().run(stop)
 
-    def show(self):
+    def answer(self):
+        """Answer once, however many signals came: a census takes longer than they are apart."""
+        asked = Path(sys.argv[1], f"{os.getpid()}.asked")
+        if asked.exists():
+            asked.write_text(json.dumps(getattr(self, asked.read_text())()))
+            asked.rename(asked.with_suffix(".json"))
+
+    def versions(self):
+        return {
+            cache.model.resource_type.plural: {
+                each.metadata.name: each.metadata.resource_version for each in cache.all()
+            }
+            for cache in self._caches.values()
+        }
+
+    def census(self):
+        megabytes = round(psutil.Process().memory_info().rss / 1e6)
         # pydantic keeps 16,384 of the strings that it parses. Count with that cache always full.
         pydantic_core.from_json(json.dumps([f"filler-{number}" for number in range(100_000)]))
         gc.unfreeze()
         gc.collect()
         alive = count_instances()
-        held = {
+        return {
             "leads": self.is_leader,
             "blocks": sys.getallocatedblocks(),
-            "megabytes": round(psutil.Process().memory_info().rss / 1e6),
+            "megabytes": megabytes,
             "tasks": len(asyncio.all_tasks()),
             "sockets": psutil.Process().num_fds(),
             "instances": {name: alive[name] for name in PER_OBJECT},
             "queued": sum(len(each.queue.remembered()) for each in self._controllers.values()),
-            "caches": {
-                cache.model.resource_type.plural: {
-                    each.metadata.name: each.metadata.resource_version for each in cache.all()
-                }
-                for cache in self._caches.values()
-            },
         }
-        draft = Path(sys.argv[1], f"{os.getpid()}.draft")
-        draft.write_text(json.dumps(held))
-        draft.rename(draft.with_suffix(".json"))
 
 
 def main(build, *flags):

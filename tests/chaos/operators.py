@@ -78,10 +78,11 @@ class Operators:
 
         return await eventually(holder, self._world.patience)
 
-    async def inspect(self, process):
-        """Return what `instrumented` says that the process holds."""
+    async def inspect(self, process, question="census"):
+        """Return the `census` of a process, or the `versions` in its caches."""
         path = self._folder / f"{process.pid}.json"
-        path.unlink(missing_ok=True)
+        path.write_text(question)
+        path.rename(path.with_suffix(".asked"))
         while process.running:
             process.send_signal(signal.SIGUSR1)
             await asyncio.sleep(0.3)
