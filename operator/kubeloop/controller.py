@@ -131,8 +131,13 @@ class Controller(Generic[R]):
 
     @property
     def backlog(self) -> int:
-        """How many objects are due, and wait for a worker."""
+        """How many objects are due. That includes any that an idle worker is about to take."""
         return sum(self.queue.depths().values())
+
+    @property
+    def load(self) -> int:
+        """How many objects are due, are being reconciled, or wait to see their own writes."""
+        return self.backlog + len(self.queue.active)
 
     def owner_of(self, child: Resource) -> R | None:
         """Return the cached object that controls a child, if it is of this controller's kind."""

@@ -22,6 +22,8 @@ from trainop_api import Job
 
 PROGRESS_INTERVAL = timedelta(seconds=1)
 CACHE_BEHIND_SECONDS = 0.5
+BURST = 8
+"""With this many jobs due or under way, pods go before a status on which nothing rests."""
 PLANNED_ON_THE_LOOP = 2000
 """A job of more pods is planned on a thread, since the Lease is renewed on this loop."""
 
@@ -79,8 +81,7 @@ class _Engine:
         errors = await self._sync_companions(job, plan)
         errors += await self._writer.remove(job, plan)
         await self._create(job, plan, memory)
-        if plan.create_pods and not plan.save_first and self._jobs.backlog:
-            # In a burst, other jobs' pods go before a status on which nothing rests.
+        if plan.create_pods and not plan.save_first and self._jobs.load >= BURST:
             self._jobs.enqueue(stored.key, after=PROGRESS_INTERVAL.total_seconds(), urgent=False)
         elif not plan.save_first and not plan.delete_job:
             await self._save(job, plan, memory)

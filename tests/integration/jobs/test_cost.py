@@ -7,6 +7,7 @@ import pytest
 
 from kubeloop.envtest import eventually
 from tests.support import jobs
+from trainop.jobs.controller import BURST
 from trainop.jobs.names import OPERATOR_NAME
 
 PODS = 60
@@ -24,7 +25,7 @@ def sent(proxy, resource):
 
 
 async def settle(operator):
-    """Wait until every job has had a pass, and none is due or under way."""
+    """Wait until no pass is due or under way. One that a timer will bring is not waited for."""
 
     async def is_settled():
         metrics = await operator.metrics()
@@ -32,6 +33,30 @@ async def settle(operator):
         return metrics.value("controller_runtime_reconcile_total") and not busy
 
     await eventually(is_settled)
+
+
+async def order_of_writes(start_operator, proxy, cluster, count):
+    """Have one worker find `count` jobs of one pod, and return their pods and statuses in order."""
+    names = [f"j{number}" for number in range(count)]
+    for name in names:
+        await cluster.submit(jobs.pytorch_job(name, workers=0))
+    await start_operator("--enable-scheme=pytorchjob", "--controller-threads=1", proxy=proxy)
+    for name in names:
+        await cluster.wait_state("Created", name)
+    written = (request.resource for request in proxy.requests if request.is_write)
+    return [resource for resource in written if resource in ("pods", "pytorchjobs/status")]
+
+
+async def test_a_few_jobs_at_once_get_their_status_with_their_pods(start_operator, proxy, cluster):
+    order = await order_of_writes(start_operator, proxy, cluster, 3)
+
+    assert order == ["pods", "pytorchjobs/status"] * 3
+
+
+async def test_in_a_burst_pods_go_before_first_statuses(start_operator, proxy, cluster):
+    order = await order_of_writes(start_operator, proxy, cluster, BURST + 10)
+
+    assert order[:11] == ["pods"] * 11
 
 
 async def test_a_job_takes_two_requests_a_pod_and_five_more(operator, proxy, cluster):
@@ -65,6 +90,8 @@ async def test_a_restart_writes_nothing(operator, proxy, cluster):
     await cluster.launch(jobs.pytorch_job("done"))
     await cluster.report("done-master-0", jobs.exited(0))
     await cluster.wait_state("Succeeded", "done")
+    await cluster.wait_state("Created", "pending")
+    await cluster.wait_state("Suspended", "suspended")
     await settle(operator)
     await operator.stop()
     proxy.requests.clear()

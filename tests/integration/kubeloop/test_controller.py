@@ -114,6 +114,19 @@ async def test_work_that_is_not_urgent_lets_later_work_go_first(manager, create)
         await eventually(lambda: calls[2:] == ["b", "a"])
 
 
+async def test_the_load_counts_what_is_due_and_what_is_under_way(manager, create):
+    for name in "abc":
+        await create(name)
+    widgets, loads = manager.controller(Widget, workers=1), []
+
+    @widgets.reconciler
+    async def reconcile(widget):
+        loads.append((widgets.backlog, widgets.load))
+
+    async with manager.running():
+        await eventually(lambda: loads == [(2, 3), (1, 2), (0, 1)] and not widgets.load)
+
+
 async def test_a_cluster_scoped_owner_is_woken_by_its_namespaced_child(manager, client, namespace):
     await client.create(Gadget, named(namespace, {"of": namespace}))
     gadgets = manager.controller(Gadget, labels={"of": namespace})
