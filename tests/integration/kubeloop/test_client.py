@@ -151,6 +151,27 @@ async def test_a_rate_limit_spaces_requests(control_plane, namespace):
         assert time.monotonic() - start > 0.45
 
 
+async def test_connections_open_eight_at_a_time_and_a_hung_one_gives_way(control_plane):
+    arrivals = []
+
+    def accept(_, writer):  # It never answers a handshake.
+        arrivals.append((time.monotonic(), writer))
+
+    async with await asyncio.start_server(accept, "127.0.0.1", 0) as server:
+        url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        config = control_plane.write_kubeconfig(server=url)
+        async with Client.connect(config) as client, asyncio.TaskGroup() as group:
+            start = time.monotonic()
+            requests = [group.create_task(client.request("GET", "/version")) for _ in range(20)]
+            await eventually(lambda: len(arrivals) >= 20)
+            for request in requests:
+                request.cancel()
+        for _, writer in arrivals:
+            writer.close()
+    assert arrivals[8][0] - start > 0.2
+    assert arrivals[16][0] - start > 0.4
+
+
 async def test_a_rotated_token_is_read_after_a_refusal(control_plane, namespace, tmp_path):
     token = tmp_path / "token"
     token.write_text("expired")
