@@ -26,6 +26,7 @@ from tests.bench.floor import Call, at_a_time
 from tests.support import jobs
 from tests.support.cluster import Cluster
 from tests.support.operator import HOME, service_account
+from tests.support.processes import peak_megabytes
 from trainop.jobs import Blueprint, Settings, build_pod, build_service, names
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
@@ -210,8 +211,7 @@ class Operator:
         return sum(self._process.cpu_times()[:2])
 
     def peak_megabytes(self):
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+        return peak_megabytes(self._process.pid)
 
     async def idle(self, seconds=1.2):
         """Wait until it has used next to no CPU for longer than it ever defers a write."""

@@ -241,21 +241,21 @@ async def _all_active(cluster, pods):
     return sum(role.get("active", 0) for role in roles.values()) == pods
 
 
-async def stall(rig, scale):
-    submitted, cluster, waits = manifests(1, scale(10_000)), await rig.namespace(), []
+async def responsiveness(rig, submitted):
+    cluster, waits = await rig.namespace(), []
     async with rig.operator() as operator, operator.pinged(waits):
         await rig.submit(cluster, submitted)
         await rig.run_pods(cluster, submitted)
-        await eventually(partial(_all_active, cluster, size(submitted)), PATIENCE)
-    yield _stall(f"{title(submitted)} is created and turns Running", waits)
+        await eventually(partial(_all_active, cluster, size(submitted[:1])), PATIENCE)
+    yield _stall(f"{title(submitted)}, created and turning Running", waits)
 
 
-async def stall_in_burst(rig, scale):
-    submitted, cluster, waits = manifests(scale(1000), 4), await rig.namespace(), []
-    async with rig.operator() as operator, operator.pinged(waits):
-        await rig.submit(cluster, submitted)
-        await rig.run_pods(cluster, submitted)
-    yield _stall(f"{title(submitted)} are created and turn Running", waits)
+def stall(rig, scale):
+    return responsiveness(rig, manifests(1, scale(10_000)))
+
+
+def stall_in_burst(rig, scale):
+    return responsiveness(rig, manifests(scale(1000), 4))
 
 
 def _stall(name, waits):

@@ -12,7 +12,6 @@ import argparse
 import asyncio
 import importlib.util
 import os
-import re
 import sys
 import time
 from pathlib import Path
@@ -26,6 +25,7 @@ from rich.table import Table
 from examples.website import ConfigMap, Deployment, Website
 from kubeloop import Manager
 from kubeloop.envtest import ControlPlane, Process, eventually
+from tests.support.processes import peak_megabytes
 
 ROOT = Path(__file__).parents[2]
 RESOURCES = {"websites", "configmaps", "deployments", "events"}
@@ -75,12 +75,10 @@ async def measure(contender, objects):
                 assert operator.running, log.read_text()[-2000:]
                 requests = await requests_when_quiet(client) - before
                 cpu = sum(psutil.Process(operator.pid).cpu_times()[:2])
-                peak = re.search(
-                    r"VmHWM:\s*(\d+)", Path(f"/proc/{operator.pid}/status").read_text()
-                )
+                peak = peak_megabytes(operator.pid)
         for model in (ConfigMap, Deployment):
             assert len(await client.list(model, labels={"example.com/website": None})) == objects
-        return seconds, cpu, int(peak[1]) * 1024 / 1e6, requests
+        return seconds, cpu, peak, requests
 
 
 async def main(objects):
