@@ -12,7 +12,7 @@ from kubeloop.limits import jitter
 from kubeloop.metrics import ControllerMetrics
 from kubeloop.owned import Owned
 from kubeloop.patches import merge_patch
-from kubeloop.queue import BACKLOG, NORMAL, WorkQueue
+from kubeloop.queue import BACKLOG, MAX_RETRY_SECONDS, NORMAL, WorkQueue
 from kubeloop.resource import Key, ObjectMeta, Resource
 from kubeloop.selectors import Fields, Selector
 from kubeloop.tasks import Stage
@@ -55,11 +55,12 @@ class Controller(Generic[R]):
         workers: int,
         when: Predicate[R] | None,
         timeout: float | None,
+        max_retry_seconds: float = MAX_RETRY_SECONDS,
     ) -> None:
         self.name = name
         self.cache = cache
         """The objects that this controller reconciles."""
-        self.queue = WorkQueue()
+        self.queue = WorkQueue(max_retry_seconds)
         self._manager, self._when = manager, when
         self._sources: list[Cache[Any]] = []
         self._reconciler: Reconciler[R] | None = None

@@ -22,6 +22,7 @@ from kubeloop.controller import Controller, Predicate
 from kubeloop.election import Elector, LeaderElection
 from kubeloop.errors import KubeError, Unreachable, is_outage, sole_cause
 from kubeloop.metrics import Metrics
+from kubeloop.queue import MAX_RETRY_SECONDS
 from kubeloop.rbac import Rights
 from kubeloop.recorder import CoreEvent, Recorder
 from kubeloop.resource import Resource, ResourceType, Untyped
@@ -122,21 +123,32 @@ class Manager:
         labels: Selector | None = None,
         when: Predicate[R] | None = None,
         timeout: float | None = None,
+        max_retry_seconds: float = MAX_RETRY_SECONDS,
     ) -> Controller[R]:
         """Declare a controller for the objects of a kind that have `labels`.
 
         `name`, by default `<kind>-controller`, appears in events, metrics, logs and managed
         fields. Up to `workers` objects are reconciled at once, each by one worker. `when` filters
         the object's own changes, except during its deletion. A reconcile is cancelled and retried
-        after `timeout` seconds; by default, never.
+        after `timeout` seconds; by default, never. A failed reconcile is retried after 5 ms,
+        doubled for each failure in a row, up to `max_retry_seconds`.
         """
         name = name or f"{model.resource_type.kind.lower()}-controller"
         if name in self._controllers:
             raise ValueError(f"there is a controller named {name} already: pass another name")
         if workers < 1:
             raise ValueError(f"{name} needs at least one worker")
-        cache = self.cache(model, labels=labels)
-        controller = Controller(self, cache, name=name, workers=workers, when=when, timeout=timeout)
+        if not max_retry_seconds > 0:
+            raise ValueError(f"max_retry_seconds must be more than 0, not {max_retry_seconds}")
+        controller = Controller(
+            self,
+            self.cache(model, labels=labels),
+            name=name,
+            workers=workers,
+            when=when,
+            timeout=timeout,
+            max_retry_seconds=max_retry_seconds,
+        )
         self._controllers[name] = controller
         self._reconciling.add(self._once_synced(controller.run))
         self.needs(CoreEvent, "create", "patch")

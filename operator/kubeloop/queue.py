@@ -11,6 +11,9 @@ NORMAL = 0
 BACKLOG = -100
 """For objects that are only being looked over, as after a restart. Real changes overtake them."""
 
+MAX_RETRY_SECONDS = 1000.0
+"""The default cap on the back-off, as in client-go."""
+
 
 @dataclass(frozen=True, slots=True)
 class Work:
@@ -28,7 +31,8 @@ class WorkQueue:
     Adding one that a worker holds yields exactly one more run after `done`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, max_retry_seconds: float = MAX_RETRY_SECONDS) -> None:
+        self._max_retry_seconds = max_retry_seconds
         self.active: dict[Key, Work] = {}
         self.adds = 0
         self.retries = 0
@@ -49,11 +53,12 @@ class WorkQueue:
             self._schedule(key, after, priority)
 
     def retry(self, key: Key, *, priority: int = NORMAL) -> None:
-        """Add a key that failed, after 5 ms doubled for each failure in a row, up to 1000 s."""
+        """Add a key that failed, after 5 ms doubled for each failure in a row, up to the cap."""
         failures = self._failures.get(key, 0)
         self._failures[key] = failures + 1
         self.retries += 1
-        self.add(key, after=backoff(failures, first=0.005, longest=1000), priority=priority)
+        delay = backoff(failures, first=0.005, longest=self._max_retry_seconds)
+        self.add(key, after=delay, priority=priority)
 
     def forget(self, key: Key) -> None:
         """Drop a key's count of failures."""

@@ -211,6 +211,26 @@ async def test_each_outcome_is_retried_or_not_and_counted(manager, client, creat
     assert [metric(manager, f"reconcile_{kind}") for kind in ("panics", "timeouts")] == [2, 1]
 
 
+@pytest.mark.parametrize("error", [KeyError("bug"), Conflict("overtaken")])
+async def test_the_back_off_stops_growing_at_max_retry_seconds(manager, create, error):
+    await create("a")
+    widgets, calls = manager.controller(Widget, max_retry_seconds=0.01), []
+
+    @widgets.reconciler
+    async def reconcile(_):
+        calls.append(None)
+        raise error
+
+    async with manager.running():
+        await eventually(lambda: len(calls) > 25)  # Hours, under the default cap.
+
+
+@pytest.mark.parametrize("seconds", [0, -1, float("nan")])
+async def test_a_cap_that_would_retry_in_a_hot_loop_is_rejected(manager, seconds):
+    with pytest.raises(ValueError, match="max_retry_seconds must be more than 0"):
+        manager.controller(Widget, max_retry_seconds=seconds)
+
+
 async def test_a_finalizer_holds_a_deletion_until_its_clean_up_succeeds(manager, client, namespace):
     body = {"metadata": {"name": "a", "finalizers": ["example.com/other"]}}
     await client.create(Widget, body, namespace)
