@@ -33,7 +33,7 @@ def _bound(role: dict[str, Any]) -> Documents:
 def _chart_rules() -> Documents:
     rules = {
         "allNamespaces": _role()["rules"],
-        "oneNamespace": _role(namespace="any")["rules"],
+        "oneNamespace": _role(namespaces=["any"])["rules"],
         "leaderElection": _role("-leader-election")["rules"],
         "autoscale": _role("-autoscale", autoscale=True)["rules"],
         "registerCrds": _role("-register-crds", register_crds=True)["rules"],
@@ -49,7 +49,7 @@ DOCUMENTS: dict[str, Callable[[], Documents]] = {
     "config/rbac/role.yaml": lambda: _bound(_role()),
     "config/rbac/leader_election_role.yaml": lambda: _bound(_role("-leader-election")),
     "config/rbac/user_roles.yaml": lambda: rbac.user_roles(Options()),
-    "config/overlays/namespaced/role.yaml": lambda: _bound(_role(namespace="any")),
+    "config/overlays/namespaced/role.yaml": lambda: _bound(_role(namespaces=["any"])),
     "config/overlays/autoscale/role.yaml": lambda: _bound(_role("-autoscale", autoscale=True)),
     "config/overlays/register-crds/role.yaml": lambda: _bound(
         _role("-register-crds", register_crds=True)

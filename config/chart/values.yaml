@@ -5,7 +5,8 @@ imagePullSecrets: []
 
 replicas: 2
 
-# Serve only this namespace, with a Role there and no ClusterRole. Empty means all namespaces.
+# Serve only this namespace, or this list of them, with a Role in each and no ClusterRole.
+# Empty means all namespaces.
 watchNamespace: ""
 
 # Further flags, such as --gang-scheduler-name=volcano.

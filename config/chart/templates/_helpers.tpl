@@ -10,6 +10,12 @@ labels:
   {{- include "trainop.labels" . | nindent 2 }}
 {{- end }}
 
+{{/* `watchNamespace`, which is one name or a list, as a JSON list. */}}
+{{- define "trainop.namespaces" -}}
+{{- $given := .Values.watchNamespace | default list }}
+{{- ternary (list $given) $given (kindIs "string" $given) | toJson }}
+{{- end }}
+
 {{/* A role and its binding to the operator. With no `namespace`, they are cluster-wide. */}}
 {{- define "trainop.grant" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}

@@ -46,7 +46,7 @@ spec:
           image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
           args:
             - --leader-elect
-            {{- with .Values.watchNamespace }}
+            {{- range include "trainop.namespaces" . | fromJsonArray }}
             - --namespace={{ . }}
             {{- end }}
             {{- if .Values.autoscale }}

@@ -3,8 +3,11 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "trainop.metadata" . | nindent 2 }}
-{{- $own := ternary $rules.allNamespaces $rules.oneNamespace (empty .Values.watchNamespace) }}
-{{ include "trainop.grant" (dict "root" . "suffix" "" "rules" $own "namespace" .Values.watchNamespace) }}
+{{- range include "trainop.namespaces" . | fromJsonArray }}
+{{ include "trainop.grant" (dict "root" $ "suffix" "" "rules" $rules.oneNamespace "namespace" .) }}
+{{- else }}
+{{ include "trainop.grant" (dict "root" . "suffix" "" "rules" $rules.allNamespaces) }}
+{{- end }}
 {{ include "trainop.grant" (dict "root" . "suffix" "-leader-election" "rules" $rules.leaderElection "namespace" .Release.Namespace) }}
 {{- if .Values.autoscale }}
 {{ include "trainop.grant" (dict "root" . "suffix" "-autoscale" "rules" $rules.autoscale) }}

@@ -1,11 +1,12 @@
 """The manager's flags, in Go's syntax, so that Training Operator's arguments work unchanged."""
 
 import argparse
+import hashlib
 import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NoReturn
 
@@ -34,6 +35,7 @@ _SWITCHES = (
     "--register-crds",
     "--zap-devel",
 )
+_LONGEST_NAME = 253
 _LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
@@ -43,7 +45,8 @@ class Options:
 
     kubeconfig: str = ""
     context: str = ""
-    namespace: str = ""
+    namespaces: Sequence[str] = ()
+    """Each `--namespace`, sorted. With none, all namespaces are served."""
     enable_scheme: Sequence[str] = ()
     register_crds: bool = False
     leader_elect: bool = False
@@ -67,11 +70,16 @@ class Options:
     zap_encoder: str = ""
     ignored: Sequence[str] = ()
     """Those of `IGNORED` that were given."""
+    overridden: Sequence[str] = ()
+    """The flags that take one value and were given several. As in Go, the last one counts."""
 
     @property
     def lease_name(self) -> str:
         """By default, instances that split the work by namespace each have a Lease of their own."""
-        return self.leader_election_id or (f"{LEASE}.{self.namespace}" if self.namespace else LEASE)
+        name = ".".join([LEASE, *self.namespaces])
+        if len(name) > _LONGEST_NAME:
+            name = f"{LEASE}.{hashlib.sha256(name.encode()).hexdigest()}"
+        return self.leader_election_id or name
 
     @property
     def log_format(self) -> Literal["json", "text"] | None:
@@ -83,10 +91,22 @@ class Options:
 
 def parse(arguments: Sequence[str], program: str = "python -m operator") -> Options:
     """Read flags with one dash or two, and with `=` or a space before the value."""
-    from_environment = f"--namespace={os.environ.get('KUBEFLOW_NAMESPACE', '')}"
-    given = vars(_parser(program).parse_args([from_environment, *_canonical(arguments)]))
-    known = {field.name: given[field.name] for field in fields(Options) if field.name in given}
-    return Options(**known, ignored=tuple(flag for flag in IGNORED if flag in given))
+    flags = list(_canonical(arguments))
+    if not any(flag.startswith("--namespace=") for flag in flags):
+        flags.insert(0, f"--namespace={os.environ.get('KUBEFLOW_NAMESPACE', '')}")
+    given = vars(_parser(program).parse_args(flags))
+    ignored = tuple(flag for flag in IGNORED if given.pop(flag, None) is not None)
+    namespaces, kinds = given.pop("namespace"), given.pop("enable_scheme", ())
+    return Options(
+        **{name: values[-1] for name, values in given.items()},
+        # A final `--namespace=` means all, so that it can override the flags before it.
+        namespaces=tuple(sorted(set(namespaces) - {""})) if namespaces[-1] else (),
+        enable_scheme=kinds,
+        ignored=ignored,
+        overridden=tuple(
+            "--" + name.replace("_", "-") for name, values in given.items() if len(set(values)) > 1
+        ),
+    )
 
 
 def _canonical(arguments: Sequence[str]) -> Iterator[str]:
@@ -136,12 +156,11 @@ def _parser(program: str) -> _Parser:
         allow_abbrev=False,
     )
     for names, metavar, convert, summary in _FLAGS:
-        options: dict[str, Any] = {"metavar": metavar, "type": convert}
-        if names == "--enable-scheme":
-            options["action"] = "append"
-        if default := getattr(Options, names.split()[0][2:].replace("-", "_")):
+        if default := getattr(Options, names.split()[0][2:].replace("-", "_"), None):
             summary += f" (default: {str(default).lower() if default is True else default})"
-        parser.add_argument(*names.split(), help=summary, **options)
+        parser.add_argument(
+            *names.split(), action="append", metavar=metavar, type=convert, help=summary
+        )
     for flag in IGNORED:
         parser.add_argument(flag, dest=flag, help=argparse.SUPPRESS)
     return parser
@@ -192,17 +211,17 @@ _level = _checked(
     lambda level: level in ("debug", "info", "error"),
     "debug, info, error or a number",
 )
-_namespace = _name(_LABEL, 63, "the name of one namespace")
-_lease = _name(rf"{_LABEL}(\.{_LABEL})*", 253, "a name that a Lease can have")
+_namespace = _name(_LABEL, 63, "the name of one namespace; repeat the flag for several")
+_lease = _name(rf"{_LABEL}(\.{_LABEL})*", _LONGEST_NAME, "a name that a Lease can have")
 
 _FLAGS: tuple[tuple[str, str, Callable[[str], Any], str], ...] = (
     ("--kubeconfig", "FILE", str, "else $KUBECONFIG, in-cluster settings or ~/.kube/config"),
     ("--context", "NAME", str, "the kubeconfig's context to use"),
-    ("--namespace", "NAME", _namespace, "serve only this namespace; else $KUBEFLOW_NAMESPACE"),
+    ("--namespace", "NAME", _namespace, "serve only here; repeatable; else $KUBEFLOW_NAMESPACE"),
     ("--enable-scheme", "KIND", str, "serve this kind; repeatable; else all that have a CRD"),
     ("--register-crds", "[=BOOL]", _switch, "install or update the CRDs at start-up"),
     ("--leader-elect", "[=BOOL]", _switch, "act only while holding a Lease"),
-    ("--leader-election-id", "NAME", _lease, f"the Lease; else {LEASE}[.NAMESPACE]"),
+    ("--leader-election-id", "NAME", _lease, f"the Lease; else {LEASE}[.NAMESPACE...]"),
     ("--metrics-bind-address", "ADDRESS", _address, "serves /metrics; 0 for none"),
     ("--health-probe-bind-address", "ADDRESS", _address, "serves /healthz and /readyz; 0 for none"),
     ("--controller-threads", "N", _count, "concurrent reconciles of each kind"),

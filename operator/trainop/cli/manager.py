@@ -23,6 +23,8 @@ def main(arguments: Sequence[str]) -> int:
     kubeloop.configure_logging(options.zap_log_level.upper(), format=options.log_format)
     for flag in options.ignored:
         log.info("Ignored %s, which has no meaning here", flag)
+    for flag in options.overridden:
+        log.warning("%s takes one value and was given several: the last one is used", flag)
     return kubeloop.run(partial(_serve, options, chosen_kinds(options), job_settings(options)))
 
 
@@ -41,7 +43,7 @@ async def _serve(
         await _check_crds(client, kinds, all_needed=bool(options.enable_scheme))
         manager = Manager(
             client,
-            namespaces=[options.namespace],
+            namespaces=options.namespaces,
             election=LeaderElection(name=options.lease_name) if options.leader_elect else None,
             metrics_address=options.metrics_bind_address,
             health_address=options.health_probe_bind_address,
@@ -49,7 +51,8 @@ async def _serve(
         add = assemble(manager, options, settings)
 
         async def announce(kind: Kind[Any]) -> None:
-            log.info("Serving %s in %s", kind.name, options.namespace or "all namespaces")
+            where = ", ".join(options.namespaces) or "all namespaces"
+            log.info("Serving %s in %s", kind.name, where)
 
         def serve(kind: Kind[Any]) -> None:
             add(kind)

@@ -32,9 +32,10 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def roles(options: Options) -> list[dict[str, Any]]:
-    """Return the operator's own role, a Role for its Lease, and what `options` add to those."""
+    """Return the operator's role in each namespace, a Role for its Lease, and what flags add."""
+    rules = operator_rules(options)
     found = [
-        role(NAME, operator_rules(options), options.namespace),
+        *(role(NAME, rules, namespace) for namespace in options.namespaces or [""]),
         {**role(f"{NAME}-leader-election", election_rules()), "kind": "Role"},
     ]
     if options.autoscale:
@@ -57,7 +58,7 @@ def role(name: str, rules: Sequence[Rule], namespace: str = "") -> dict[str, Any
 def operator_rules(options: Options) -> list[Rule]:
     """Return all that the controllers declare, short of what the autoscaler reads everywhere."""
     rules = _declared(options, autoscale=True, cluster_wide=False)
-    if not options.namespace:
+    if not options.namespaces:
         rules += _declared(options, autoscale=False, cluster_wide=True)
     return merge_rules(rules)
 

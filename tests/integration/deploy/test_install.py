@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 from kubeloop.envtest import eventually
 from tests.support.cluster import Cluster
@@ -22,15 +23,16 @@ async def can(cluster, account, namespace, *request):
     return answer.stdout == "yes\n"
 
 
-async def run_as_installed(own_cluster, namespace, cluster, env=None):
+async def run_as_installed(own_cluster, namespace, *clusters, env=None):
     """Finish a job under an operator with the installed Deployment's account and arguments."""
     found = await own_cluster.kubectl("get", "deployment/trainop", "-n", namespace, "-ojson")
     pod = json.loads(found.stdout)["spec"]["template"]["spec"]
     kubeconfig = await own_cluster.service_account_kubeconfig(pod["serviceAccountName"], namespace)
     async with run_operator_with(kubeconfig, *pod["containers"][0]["args"], env=env) as operator:
-        await cluster.launch(pytorch_job())
-        await cluster.report("j-master-0", exited(0))
-        await cluster.wait_state("Succeeded")
+        for cluster in clusters:
+            await cluster.launch(pytorch_job())
+            await cluster.report("j-master-0", exited(0))
+            await cluster.wait_state("Succeeded")
         assert await operator.stop() == 0
         assert "forbidden" not in operator.log
 
@@ -63,6 +65,29 @@ async def test_helm_installs_and_uninstalling_leaves_the_jobs(own_cluster, shell
     await assert_uninstalled(own_cluster, cluster, job)
 
 
+async def test_several_namespaces_are_served_with_a_role_in_each(own_cluster, shell):
+    await shell(own_cluster, "for n in ops team-a team-b; do kubectl create namespace $n; done")
+    await shell(
+        own_cluster,
+        "helm install trainop config/chart -n ops --set crds.install=false,"
+        "'watchNamespace={team-a,team-b}'; kubectl apply -k config/crd",
+    )
+    teams = [Cluster(own_cluster.client, name) for name in ("team-a", "team-b")]
+
+    await run_as_installed(own_cluster, "ops", *teams)
+    assert not await can(own_cluster, "ops:trainop", "default", "list", "pods")
+
+    printed = await shell(
+        own_cluster, "python -m operator rbac -namespace team-a -namespace team-b"
+    )
+    for role in list(yaml.safe_load_all(printed.stdout))[:2]:
+        namespace = teams.pop(0).namespace
+        installed = await own_cluster.kubectl("get", "role/trainop", "-n", namespace, "-ojson")
+        assert role["metadata"] == {"name": "trainop", "namespace": namespace}
+        assert role["rules"] == json.loads(installed.stdout)["rules"]
+    await shell(own_cluster, "helm uninstall trainop -n ops")
+
+
 async def test_kustomize_installs_and_uninstalling_leaves_the_jobs(own_cluster, shell, cluster):
     await shell(own_cluster, documented("kubectl apply"))
     await run_as_installed(own_cluster, "kubeflow", cluster)
@@ -87,7 +112,7 @@ async def test_one_namespace_needs_no_right_outside_it_and_may_be_restricted(own
     await shell(own_cluster, "kubectl apply -k config/overlays/namespaced")
     cluster = Cluster(own_cluster.client, "training")
 
-    await run_as_installed(own_cluster, "training", cluster, {"KUBEFLOW_NAMESPACE": "training"})
+    await run_as_installed(own_cluster, "training", cluster, env={"KUBEFLOW_NAMESPACE": "training"})
     assert not await can(own_cluster, "training:trainop", "default", "list", "pods")
 
     await own_cluster.kubectl("label", "namespace", "training", enforce)

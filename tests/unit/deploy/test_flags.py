@@ -19,7 +19,6 @@ HONOURED = [
     ("enable-scheme", "TFJob", ["TFJob"]),
     ("gang-scheduler-name", "volcano", "volcano"),
     ("gang-scheduler-name", "", ""),
-    ("namespace", "team-a", "team-a"),
     ("controller-threads", "3", 3),
     ("kube-api-qps", "20", 20),
     ("kube-api-qps", "-1", 0),
@@ -68,7 +67,7 @@ def test_a_flag_takes_one_dash_or_two_and_a_space_or_an_equals_sign(name, text, 
 def test_a_switch_takes_a_value_only_after_an_equals_sign(name, suffix, value):
     for dashes in ("-", "--"):
         options = parse([f"{dashes}{name}{suffix}", "--namespace", "n"])
-        assert options == Options(**{name.replace("-", "_"): value}, namespace="n")
+        assert options == Options(**{name.replace("-", "_"): value}, namespaces=("n",))
 
 
 @pytest.mark.parametrize("flag", sorted(set(IGNORED) - {"--zap-devel"}))
@@ -104,9 +103,30 @@ def test_a_bad_flag_gets_one_line(arguments, problem, capsys):
 
 def test_the_flag_wins_over_the_namespace_in_the_environment(monkeypatch):
     monkeypatch.setenv("KUBEFLOW_NAMESPACE", "from-env")
-    assert parse([]).namespace == "from-env"
-    assert parse(["--namespace=given"]).namespace == "given"
-    assert parse(["--namespace="]).namespace == ""
+    assert parse([]).namespaces == ("from-env",)
+    assert parse(["--namespace=given"]).namespaces == ("given",)
+    assert parse(["--namespace="]).namespaces == ()
+
+
+def test_every_namespace_that_is_named_is_served():
+    for arguments in spellings("namespace", "b"):
+        assert parse([*arguments, "--namespace=a", *arguments]) == Options(namespaces=("a", "b"))
+    assert parse(["--namespace=", "--namespace=a"]).namespaces == ("a",)
+    assert parse(["--namespace=a", "--namespace="]).namespaces == ()
+
+
+def test_the_last_of_several_values_is_used_and_the_flag_is_noted():
+    options = parse(["--max_load_desired=0.5", "--max-load-desired=1", "-autoscale", "-autoscale"])
+    assert options.max_load_desired == 1
+    assert options.overridden == ("--max-load-desired",)
+
+
+def test_any_list_of_namespaces_has_a_valid_lease_name_of_its_own():
+    assert parse(["--namespace=b", "--namespace=a"]).lease_name == f"{LEASE}.a.b"
+    many = [f"--namespace=team-{number}" for number in range(100)]
+    name = parse(many).lease_name
+    assert parse([f"--leader-election-id={name}"]).lease_name == name
+    assert parse(many[::-1]).lease_name == name != parse(many[1:]).lease_name
 
 
 def test_each_namespace_has_a_lease_of_its_own_unless_one_is_named():
