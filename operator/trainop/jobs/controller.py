@@ -123,7 +123,7 @@ class _Engine:
         memory.saved_at = now
 
     async def _sync_companions(self, job: Blueprint[Any], plan: Plan) -> list[Exception]:
-        wanted = not (plan.status.ending or plan.status.holds("Suspended"))
+        wanted = not (plan.status.ending or plan.status.holds("Suspended") or plan.reset_companions)
         errors = []
         for companion in self._companions:
             try:

@@ -18,6 +18,8 @@ class Gate:
     """The job is queued, so its start-up clock stands still."""
     waiting: Waiting | None = None
     """What to tell the user. The planner fills in `since`."""
+    restart: str | None = None
+    """Why the job can be scheduled only if all its pods and its PodGroup are created again."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,6 +35,8 @@ class Plan:
     stop_pods: list[Pod] = field(default_factory=list)
     delete_services: list[Service] = field(default_factory=list)
     delete_job: bool = False
+    reset_companions: bool = False
+    """Delete the PodGroup and the like. The next reconcile creates them again."""
     wake_at: datetime | None = None
 
     ask_nodes: set[str] = field(default_factory=set)

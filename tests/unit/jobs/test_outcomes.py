@@ -7,6 +7,7 @@ import pytest
 from tests.support import jobs
 from tests.support.jobs import container, pytorch_job, role, running
 from tests.support.world import START, World
+from trainop.jobs.observed import Gate
 
 ELASTIC = {"elasticPolicy": {"minReplicas": 1, "maxReplicas": 4}}
 EVICTED = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
@@ -335,3 +336,25 @@ def test_each_transition_is_announced_once():
     assert world.events[0].message == "Pod: ns.j-worker-0 exited with code 3"
     assert world.events[1].message.startswith(message(world))
     assert "j-worker-0 exited with code 3" in world.events[1].message
+
+
+def test_a_gang_that_its_scheduler_has_given_up_on_starts_again_once_and_at_no_cost():
+    world = World(pytorch_job(restart="Never", backoffLimit=0))
+    world.settle()
+    for pod in world.pods.values():
+        pod["spec"]["nodeName"] = "node"
+    before = world.uids()
+    world.seen["gate"] = Gate(hold=True, unplaced=True, restart="its PodGroup is stuck")
+    assert world.plan().reset_companions
+
+    assert not world.settle().reset_companions
+    world.reap()
+    world.seen["gate"] = Gate()
+    world.settle()
+
+    assert (message(world), world.counts) == (
+        "job j is restarting because its PodGroup is stuck.",
+        (1, 0),
+    )
+    assert world.uids().keys() == before.keys()
+    assert not set(world.uids().values()) & set(before.values())

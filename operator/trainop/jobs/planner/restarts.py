@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from trainop.jobs.avoidance import blamed
 from trainop.jobs.planner.draft import Draft
+from trainop.jobs.planner.survey import Survey
 from trainop_api import Casualty, Failure, RestartDelay
 
 LONGEST_DELAY_SECONDS = 300
@@ -38,6 +39,17 @@ def restart_all(draft: Draft) -> None:
     """Replace every pod, as a new attempt."""
     _delay(draft)
     draft.next_attempt()
+
+
+def restart_for_scheduler(draft: Draft, found: Survey) -> None:
+    """Replace every pod, at no cost, when a gang scheduler will not go on with those that exist."""
+    why = draft.seen.gate.restart
+    if why is None or draft.attempt.draining or draft.attempt.incident or not found.live:
+        return
+    spend(draft, 1, 0, why)
+    draft.announce("Restarting", f"job {draft.job.name} is restarting because {why}.")
+    restart_all(draft)
+    draft.plan.reset_companions = True
 
 
 def restart_some(draft: Draft, victims: Sequence[Casualty]) -> None:

@@ -12,6 +12,7 @@ from trainop.jobs.planner.counts import count_replicas
 from trainop.jobs.planner.draft import Draft
 from trainop.jobs.planner.failures import judge_failures
 from trainop.jobs.planner.in_place import count_container_restarts
+from trainop.jobs.planner.restarts import restart_for_scheduler
 from trainop.jobs.planner.survey import Survey, survey
 from trainop.jobs.planner.waiting import explain_wait
 from trainop_api import Attempt, JobStatus
@@ -20,6 +21,7 @@ from trainop_api import Attempt, JobStatus
 _POLICIES = (
     timeouts.check_deadline,
     judge_failures,
+    restart_for_scheduler,
     timeouts.check_stall,
     timeouts.check_startup,
     dead_nodes.relax_avoidance,
