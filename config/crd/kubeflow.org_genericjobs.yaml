@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: genericjobs.kubeflow.org
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false',
-    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '1'}
+    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
 spec:
   group: kubeflow.org
   names: {kind: GenericJob, listKind: GenericJobList, plural: genericjobs, singular: genericjob}
@@ -611,7 +611,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -624,7 +624,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -644,7 +644,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -656,13 +656,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -775,7 +775,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -823,7 +823,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -840,7 +840,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -989,7 +989,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1109,7 +1109,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -1122,7 +1122,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -1142,7 +1142,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -1154,13 +1154,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -1273,7 +1273,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1321,7 +1321,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -1338,7 +1338,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1487,7 +1487,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1586,7 +1586,7 @@ spec:
                               items:
                                 type: object
                                 properties:
-                                  name: {type: string}
+                                  name: {type: string, default: ''}
                             initContainers:
                               type: array
                               items:
@@ -1612,7 +1612,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -1625,7 +1625,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -1645,7 +1645,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -1657,13 +1657,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -1776,7 +1776,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1824,7 +1824,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -1841,7 +1841,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1990,7 +1990,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -2252,9 +2252,9 @@ spec:
                                       cachingMode: {type: string}
                                       diskName: {type: string}
                                       diskURI: {type: string}
-                                      fsType: {type: string}
+                                      fsType: {type: string, default: ext4}
                                       kind: {type: string}
-                                      readOnly: {type: boolean}
+                                      readOnly: {type: boolean, default: false}
                                     required: [diskName, diskURI]
                                   azureFile:
                                     type: object
@@ -2275,7 +2275,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       user: {type: string}
                                     required: [monitors]
                                   cinder:
@@ -2286,7 +2286,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       volumeID: {type: string}
                                     required: [volumeID]
                                   configMap:
@@ -2304,7 +2304,7 @@ spec:
                                             path: {type: string}
                                             user: {type: integer, format: int32}
                                           required: [key, path]
-                                      name: {type: string}
+                                      name: {type: string, default: ''}
                                       optional: {type: boolean}
                                   csi:
                                     type: object
@@ -2314,7 +2314,7 @@ spec:
                                       nodePublishSecretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       readOnly: {type: boolean}
                                       volumeAttributes:
                                         type: object
@@ -2470,7 +2470,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                     required: [driver]
                                   flocker:
                                     type: object
@@ -2518,7 +2518,7 @@ spec:
                                       fsType: {type: string}
                                       initiatorName: {type: string}
                                       iqn: {type: string}
-                                      iscsiInterface: {type: string}
+                                      iscsiInterface: {type: string, default: default}
                                       lun: {type: integer, format: int32}
                                       portals:
                                         type: array
@@ -2527,7 +2527,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       targetPortal: {type: string}
                                     required: [iqn, lun, targetPortal]
                                   name: {type: string}
@@ -2607,7 +2607,7 @@ spec:
                                                       path: {type: string}
                                                       user: {type: integer, format: int32}
                                                     required: [key, path]
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                             downwardAPI:
                                               type: object
@@ -2666,7 +2666,7 @@ spec:
                                                       path: {type: string}
                                                       user: {type: integer, format: int32}
                                                     required: [key, path]
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                             serviceAccountToken:
                                               type: object
@@ -2691,31 +2691,31 @@ spec:
                                     properties:
                                       fsType: {type: string}
                                       image: {type: string}
-                                      keyring: {type: string}
+                                      keyring: {type: string, default: /etc/ceph/keyring}
                                       monitors:
                                         type: array
                                         items: {type: string}
-                                      pool: {type: string}
+                                      pool: {type: string, default: rbd}
                                       readOnly: {type: boolean}
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
-                                      user: {type: string}
+                                          name: {type: string, default: ''}
+                                      user: {type: string, default: admin}
                                     required: [image, monitors]
                                   scaleIO:
                                     type: object
                                     properties:
-                                      fsType: {type: string}
+                                      fsType: {type: string, default: xfs}
                                       gateway: {type: string}
                                       protectionDomain: {type: string}
                                       readOnly: {type: boolean}
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       sslEnabled: {type: boolean}
-                                      storageMode: {type: string}
+                                      storageMode: {type: string, default: ThinProvisioned}
                                       storagePool: {type: string}
                                       system: {type: string}
                                       volumeName: {type: string}
@@ -2745,7 +2745,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       volumeName: {type: string}
                                       volumeNamespace: {type: string}
                                   vsphereVolume:

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: jaxjobs.kubeflow.org
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false',
-    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '1'}
+    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
 spec:
   group: kubeflow.org
   names: {kind: JAXJob, listKind: JAXJobList, plural: jaxjobs, singular: jaxjob}
@@ -612,7 +612,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -625,7 +625,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -645,7 +645,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -657,13 +657,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -776,7 +776,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -824,7 +824,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -841,7 +841,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -990,7 +990,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1113,7 +1113,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -1126,7 +1126,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -1146,7 +1146,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -1158,13 +1158,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -1277,7 +1277,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1325,7 +1325,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -1342,7 +1342,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1491,7 +1491,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1590,7 +1590,7 @@ spec:
                               items:
                                 type: object
                                 properties:
-                                  name: {type: string}
+                                  name: {type: string, default: ''}
                             initContainers:
                               type: array
                               items:
@@ -1616,7 +1616,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -1629,7 +1629,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -1649,7 +1649,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -1661,13 +1661,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -1780,7 +1780,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1828,7 +1828,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -1845,7 +1845,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1994,7 +1994,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -2256,9 +2256,9 @@ spec:
                                       cachingMode: {type: string}
                                       diskName: {type: string}
                                       diskURI: {type: string}
-                                      fsType: {type: string}
+                                      fsType: {type: string, default: ext4}
                                       kind: {type: string}
-                                      readOnly: {type: boolean}
+                                      readOnly: {type: boolean, default: false}
                                     required: [diskName, diskURI]
                                   azureFile:
                                     type: object
@@ -2279,7 +2279,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       user: {type: string}
                                     required: [monitors]
                                   cinder:
@@ -2290,7 +2290,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       volumeID: {type: string}
                                     required: [volumeID]
                                   configMap:
@@ -2308,7 +2308,7 @@ spec:
                                             path: {type: string}
                                             user: {type: integer, format: int32}
                                           required: [key, path]
-                                      name: {type: string}
+                                      name: {type: string, default: ''}
                                       optional: {type: boolean}
                                   csi:
                                     type: object
@@ -2318,7 +2318,7 @@ spec:
                                       nodePublishSecretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       readOnly: {type: boolean}
                                       volumeAttributes:
                                         type: object
@@ -2474,7 +2474,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                     required: [driver]
                                   flocker:
                                     type: object
@@ -2522,7 +2522,7 @@ spec:
                                       fsType: {type: string}
                                       initiatorName: {type: string}
                                       iqn: {type: string}
-                                      iscsiInterface: {type: string}
+                                      iscsiInterface: {type: string, default: default}
                                       lun: {type: integer, format: int32}
                                       portals:
                                         type: array
@@ -2531,7 +2531,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       targetPortal: {type: string}
                                     required: [iqn, lun, targetPortal]
                                   name: {type: string}
@@ -2611,7 +2611,7 @@ spec:
                                                       path: {type: string}
                                                       user: {type: integer, format: int32}
                                                     required: [key, path]
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                             downwardAPI:
                                               type: object
@@ -2670,7 +2670,7 @@ spec:
                                                       path: {type: string}
                                                       user: {type: integer, format: int32}
                                                     required: [key, path]
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                             serviceAccountToken:
                                               type: object
@@ -2695,31 +2695,31 @@ spec:
                                     properties:
                                       fsType: {type: string}
                                       image: {type: string}
-                                      keyring: {type: string}
+                                      keyring: {type: string, default: /etc/ceph/keyring}
                                       monitors:
                                         type: array
                                         items: {type: string}
-                                      pool: {type: string}
+                                      pool: {type: string, default: rbd}
                                       readOnly: {type: boolean}
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
-                                      user: {type: string}
+                                          name: {type: string, default: ''}
+                                      user: {type: string, default: admin}
                                     required: [image, monitors]
                                   scaleIO:
                                     type: object
                                     properties:
-                                      fsType: {type: string}
+                                      fsType: {type: string, default: xfs}
                                       gateway: {type: string}
                                       protectionDomain: {type: string}
                                       readOnly: {type: boolean}
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       sslEnabled: {type: boolean}
-                                      storageMode: {type: string}
+                                      storageMode: {type: string, default: ThinProvisioned}
                                       storagePool: {type: string}
                                       system: {type: string}
                                       volumeName: {type: string}
@@ -2749,7 +2749,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       volumeName: {type: string}
                                       volumeNamespace: {type: string}
                                   vsphereVolume:

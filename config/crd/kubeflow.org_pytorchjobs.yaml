@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: pytorchjobs.kubeflow.org
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false',
-    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '1'}
+    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
 spec:
   group: kubeflow.org
   names: {kind: PyTorchJob, listKind: PyTorchJobList, plural: pytorchjobs, singular: pytorchjob}
@@ -613,7 +613,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -626,7 +626,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -646,7 +646,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -658,13 +658,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -777,7 +777,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -825,7 +825,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -842,7 +842,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -991,7 +991,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1114,7 +1114,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -1127,7 +1127,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -1147,7 +1147,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -1159,13 +1159,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -1278,7 +1278,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1326,7 +1326,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -1343,7 +1343,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1492,7 +1492,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1591,7 +1591,7 @@ spec:
                               items:
                                 type: object
                                 properties:
-                                  name: {type: string}
+                                  name: {type: string, default: ''}
                             initContainers:
                               type: array
                               items:
@@ -1617,7 +1617,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -1630,7 +1630,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -1650,7 +1650,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -1662,13 +1662,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -1781,7 +1781,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1829,7 +1829,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -1846,7 +1846,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1995,7 +1995,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -2257,9 +2257,9 @@ spec:
                                       cachingMode: {type: string}
                                       diskName: {type: string}
                                       diskURI: {type: string}
-                                      fsType: {type: string}
+                                      fsType: {type: string, default: ext4}
                                       kind: {type: string}
-                                      readOnly: {type: boolean}
+                                      readOnly: {type: boolean, default: false}
                                     required: [diskName, diskURI]
                                   azureFile:
                                     type: object
@@ -2280,7 +2280,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       user: {type: string}
                                     required: [monitors]
                                   cinder:
@@ -2291,7 +2291,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       volumeID: {type: string}
                                     required: [volumeID]
                                   configMap:
@@ -2309,7 +2309,7 @@ spec:
                                             path: {type: string}
                                             user: {type: integer, format: int32}
                                           required: [key, path]
-                                      name: {type: string}
+                                      name: {type: string, default: ''}
                                       optional: {type: boolean}
                                   csi:
                                     type: object
@@ -2319,7 +2319,7 @@ spec:
                                       nodePublishSecretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       readOnly: {type: boolean}
                                       volumeAttributes:
                                         type: object
@@ -2475,7 +2475,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                     required: [driver]
                                   flocker:
                                     type: object
@@ -2523,7 +2523,7 @@ spec:
                                       fsType: {type: string}
                                       initiatorName: {type: string}
                                       iqn: {type: string}
-                                      iscsiInterface: {type: string}
+                                      iscsiInterface: {type: string, default: default}
                                       lun: {type: integer, format: int32}
                                       portals:
                                         type: array
@@ -2532,7 +2532,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       targetPortal: {type: string}
                                     required: [iqn, lun, targetPortal]
                                   name: {type: string}
@@ -2612,7 +2612,7 @@ spec:
                                                       path: {type: string}
                                                       user: {type: integer, format: int32}
                                                     required: [key, path]
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                             downwardAPI:
                                               type: object
@@ -2671,7 +2671,7 @@ spec:
                                                       path: {type: string}
                                                       user: {type: integer, format: int32}
                                                     required: [key, path]
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                             serviceAccountToken:
                                               type: object
@@ -2696,31 +2696,31 @@ spec:
                                     properties:
                                       fsType: {type: string}
                                       image: {type: string}
-                                      keyring: {type: string}
+                                      keyring: {type: string, default: /etc/ceph/keyring}
                                       monitors:
                                         type: array
                                         items: {type: string}
-                                      pool: {type: string}
+                                      pool: {type: string, default: rbd}
                                       readOnly: {type: boolean}
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
-                                      user: {type: string}
+                                          name: {type: string, default: ''}
+                                      user: {type: string, default: admin}
                                     required: [image, monitors]
                                   scaleIO:
                                     type: object
                                     properties:
-                                      fsType: {type: string}
+                                      fsType: {type: string, default: xfs}
                                       gateway: {type: string}
                                       protectionDomain: {type: string}
                                       readOnly: {type: boolean}
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       sslEnabled: {type: boolean}
-                                      storageMode: {type: string}
+                                      storageMode: {type: string, default: ThinProvisioned}
                                       storagePool: {type: string}
                                       system: {type: string}
                                       volumeName: {type: string}
@@ -2750,7 +2750,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       volumeName: {type: string}
                                       volumeNamespace: {type: string}
                                   vsphereVolume:

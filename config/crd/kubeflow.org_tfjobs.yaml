@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: tfjobs.kubeflow.org
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false',
-    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '1'}
+    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
 spec:
   group: kubeflow.org
   names: {kind: TFJob, listKind: TFJobList, plural: tfjobs, singular: tfjob}
@@ -611,7 +611,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -624,7 +624,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -644,7 +644,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -656,13 +656,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -775,7 +775,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -823,7 +823,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -840,7 +840,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -989,7 +989,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1112,7 +1112,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -1125,7 +1125,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -1145,7 +1145,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -1157,13 +1157,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -1276,7 +1276,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1324,7 +1324,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -1341,7 +1341,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1490,7 +1490,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1589,7 +1589,7 @@ spec:
                               items:
                                 type: object
                                 properties:
-                                  name: {type: string}
+                                  name: {type: string, default: ''}
                             initContainers:
                               type: array
                               items:
@@ -1615,7 +1615,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                             fieldRef:
@@ -1628,7 +1628,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                optional: {type: boolean}
+                                                optional: {type: boolean, default: false}
                                                 path: {type: string}
                                                 volumeName: {type: string}
                                               required: [key, path, volumeName]
@@ -1648,7 +1648,7 @@ spec:
                                               type: object
                                               properties:
                                                 key: {type: string}
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                               required: [key]
                                       required: [name]
@@ -1660,13 +1660,13 @@ spec:
                                         configMapRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                         prefix: {type: string}
                                         secretRef:
                                           type: object
                                           properties:
-                                            name: {type: string}
+                                            name: {type: string, default: ''}
                                             optional: {type: boolean}
                                   image: {type: string}
                                   imagePullPolicy: {type: string}
@@ -1779,7 +1779,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1827,7 +1827,7 @@ spec:
                                         hostIP: {type: string}
                                         hostPort: {type: integer, format: int32}
                                         name: {type: string}
-                                        protocol: {type: string}
+                                        protocol: {type: string, default: TCP}
                                       required: [containerPort]
                                   readinessProbe:
                                     type: object
@@ -1844,7 +1844,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -1993,7 +1993,7 @@ spec:
                                         properties:
                                           mode: {type: string}
                                           port: {type: integer, format: int32}
-                                          service: {type: string}
+                                          service: {type: string, default: ''}
                                         required: [port]
                                       httpGet:
                                         type: object
@@ -2255,9 +2255,9 @@ spec:
                                       cachingMode: {type: string}
                                       diskName: {type: string}
                                       diskURI: {type: string}
-                                      fsType: {type: string}
+                                      fsType: {type: string, default: ext4}
                                       kind: {type: string}
-                                      readOnly: {type: boolean}
+                                      readOnly: {type: boolean, default: false}
                                     required: [diskName, diskURI]
                                   azureFile:
                                     type: object
@@ -2278,7 +2278,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       user: {type: string}
                                     required: [monitors]
                                   cinder:
@@ -2289,7 +2289,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       volumeID: {type: string}
                                     required: [volumeID]
                                   configMap:
@@ -2307,7 +2307,7 @@ spec:
                                             path: {type: string}
                                             user: {type: integer, format: int32}
                                           required: [key, path]
-                                      name: {type: string}
+                                      name: {type: string, default: ''}
                                       optional: {type: boolean}
                                   csi:
                                     type: object
@@ -2317,7 +2317,7 @@ spec:
                                       nodePublishSecretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       readOnly: {type: boolean}
                                       volumeAttributes:
                                         type: object
@@ -2473,7 +2473,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                     required: [driver]
                                   flocker:
                                     type: object
@@ -2521,7 +2521,7 @@ spec:
                                       fsType: {type: string}
                                       initiatorName: {type: string}
                                       iqn: {type: string}
-                                      iscsiInterface: {type: string}
+                                      iscsiInterface: {type: string, default: default}
                                       lun: {type: integer, format: int32}
                                       portals:
                                         type: array
@@ -2530,7 +2530,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       targetPortal: {type: string}
                                     required: [iqn, lun, targetPortal]
                                   name: {type: string}
@@ -2610,7 +2610,7 @@ spec:
                                                       path: {type: string}
                                                       user: {type: integer, format: int32}
                                                     required: [key, path]
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                             downwardAPI:
                                               type: object
@@ -2669,7 +2669,7 @@ spec:
                                                       path: {type: string}
                                                       user: {type: integer, format: int32}
                                                     required: [key, path]
-                                                name: {type: string}
+                                                name: {type: string, default: ''}
                                                 optional: {type: boolean}
                                             serviceAccountToken:
                                               type: object
@@ -2694,31 +2694,31 @@ spec:
                                     properties:
                                       fsType: {type: string}
                                       image: {type: string}
-                                      keyring: {type: string}
+                                      keyring: {type: string, default: /etc/ceph/keyring}
                                       monitors:
                                         type: array
                                         items: {type: string}
-                                      pool: {type: string}
+                                      pool: {type: string, default: rbd}
                                       readOnly: {type: boolean}
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
-                                      user: {type: string}
+                                          name: {type: string, default: ''}
+                                      user: {type: string, default: admin}
                                     required: [image, monitors]
                                   scaleIO:
                                     type: object
                                     properties:
-                                      fsType: {type: string}
+                                      fsType: {type: string, default: xfs}
                                       gateway: {type: string}
                                       protectionDomain: {type: string}
                                       readOnly: {type: boolean}
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       sslEnabled: {type: boolean}
-                                      storageMode: {type: string}
+                                      storageMode: {type: string, default: ThinProvisioned}
                                       storagePool: {type: string}
                                       system: {type: string}
                                       volumeName: {type: string}
@@ -2748,7 +2748,7 @@ spec:
                                       secretRef:
                                         type: object
                                         properties:
-                                          name: {type: string}
+                                          name: {type: string, default: ''}
                                       volumeName: {type: string}
                                       volumeNamespace: {type: string}
                                   vsphereVolume:

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: trainingjobs.paddlepaddle.org
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false',
-    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '1'}
+    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
 spec:
   group: paddlepaddle.org
   names:
@@ -307,9 +307,9 @@ spec:
                         cachingMode: {type: string}
                         diskName: {type: string}
                         diskURI: {type: string}
-                        fsType: {type: string}
+                        fsType: {type: string, default: ext4}
                         kind: {type: string}
-                        readOnly: {type: boolean}
+                        readOnly: {type: boolean, default: false}
                       required: [diskName, diskURI]
                     azureFile:
                       type: object
@@ -330,7 +330,7 @@ spec:
                         secretRef:
                           type: object
                           properties:
-                            name: {type: string}
+                            name: {type: string, default: ''}
                         user: {type: string}
                       required: [monitors]
                     cinder:
@@ -341,7 +341,7 @@ spec:
                         secretRef:
                           type: object
                           properties:
-                            name: {type: string}
+                            name: {type: string, default: ''}
                         volumeID: {type: string}
                       required: [volumeID]
                     configMap:
@@ -359,7 +359,7 @@ spec:
                               path: {type: string}
                               user: {type: integer, format: int32}
                             required: [key, path]
-                        name: {type: string}
+                        name: {type: string, default: ''}
                         optional: {type: boolean}
                     csi:
                       type: object
@@ -369,7 +369,7 @@ spec:
                         nodePublishSecretRef:
                           type: object
                           properties:
-                            name: {type: string}
+                            name: {type: string, default: ''}
                         readOnly: {type: boolean}
                         volumeAttributes:
                           type: object
@@ -525,7 +525,7 @@ spec:
                         secretRef:
                           type: object
                           properties:
-                            name: {type: string}
+                            name: {type: string, default: ''}
                       required: [driver]
                     flocker:
                       type: object
@@ -573,7 +573,7 @@ spec:
                         fsType: {type: string}
                         initiatorName: {type: string}
                         iqn: {type: string}
-                        iscsiInterface: {type: string}
+                        iscsiInterface: {type: string, default: default}
                         lun: {type: integer, format: int32}
                         portals:
                           type: array
@@ -582,7 +582,7 @@ spec:
                         secretRef:
                           type: object
                           properties:
-                            name: {type: string}
+                            name: {type: string, default: ''}
                         targetPortal: {type: string}
                       required: [iqn, lun, targetPortal]
                     name: {type: string}
@@ -662,7 +662,7 @@ spec:
                                         path: {type: string}
                                         user: {type: integer, format: int32}
                                       required: [key, path]
-                                  name: {type: string}
+                                  name: {type: string, default: ''}
                                   optional: {type: boolean}
                               downwardAPI:
                                 type: object
@@ -721,7 +721,7 @@ spec:
                                         path: {type: string}
                                         user: {type: integer, format: int32}
                                       required: [key, path]
-                                  name: {type: string}
+                                  name: {type: string, default: ''}
                                   optional: {type: boolean}
                               serviceAccountToken:
                                 type: object
@@ -746,31 +746,31 @@ spec:
                       properties:
                         fsType: {type: string}
                         image: {type: string}
-                        keyring: {type: string}
+                        keyring: {type: string, default: /etc/ceph/keyring}
                         monitors:
                           type: array
                           items: {type: string}
-                        pool: {type: string}
+                        pool: {type: string, default: rbd}
                         readOnly: {type: boolean}
                         secretRef:
                           type: object
                           properties:
-                            name: {type: string}
-                        user: {type: string}
+                            name: {type: string, default: ''}
+                        user: {type: string, default: admin}
                       required: [image, monitors]
                     scaleIO:
                       type: object
                       properties:
-                        fsType: {type: string}
+                        fsType: {type: string, default: xfs}
                         gateway: {type: string}
                         protectionDomain: {type: string}
                         readOnly: {type: boolean}
                         secretRef:
                           type: object
                           properties:
-                            name: {type: string}
+                            name: {type: string, default: ''}
                         sslEnabled: {type: boolean}
-                        storageMode: {type: string}
+                        storageMode: {type: string, default: ThinProvisioned}
                         storagePool: {type: string}
                         system: {type: string}
                         volumeName: {type: string}
@@ -800,7 +800,7 @@ spec:
                         secretRef:
                           type: object
                           properties:
-                            name: {type: string}
+                            name: {type: string, default: ''}
                         volumeName: {type: string}
                         volumeNamespace: {type: string}
                     vsphereVolume:

@@ -6,7 +6,7 @@ from typing import Any
 import kubeloop
 from trainop_api import Job
 
-REVISION = 1
+REVISION = 2
 """Rises with every change to a schema, so that an older operator never undoes a newer one's CRD."""
 
 REVISION_ANNOTATION = "trainop/crd-revision"

@@ -43,6 +43,31 @@ _INT64 = {
 _EMBEDDED_METADATA = {"annotations", "finalizers", "labels", "name", "namespace"}
 _ATOMIC = {"V1LabelSelector"}
 
+# The `+default` markers of Kubernetes' Go types, which controller-gen puts in every CRD that embeds
+# them. Controllers that copy a pod template into a CRD of their own, as Kueue does, compare the two
+# exactly, so both CRDs must fill in the same fields.
+_LOCAL_REFERENCES = (
+    "V1ConfigMapEnvSource",
+    "V1ConfigMapKeySelector",
+    "V1ConfigMapProjection",
+    "V1ConfigMapVolumeSource",
+    "V1LocalObjectReference",
+    "V1SecretEnvSource",
+    "V1SecretKeySelector",
+    "V1SecretProjection",
+)
+_DEFAULTS: dict[str, dict[str, object]] = {
+    **{model: {"name": ""} for model in _LOCAL_REFERENCES},
+    "V1AzureDiskVolumeSource": {"fsType": "ext4", "readOnly": False},
+    "V1ContainerPort": {"protocol": "TCP"},
+    "V1FileKeySelector": {"optional": False},
+    "V1GRPCAction": {"service": ""},
+    "V1ISCSIVolumeSource": {"iscsiInterface": "default"},
+    "V1RBDVolumeSource": {"keyring": "/etc/ceph/keyring", "pool": "rbd", "user": "admin"},
+    "V1ScaleIOVolumeSource": {"fsType": "xfs", "storageMode": "ThinProvisioned"},
+    "V1ServicePort": {"protocol": "TCP"},
+}
+
 
 def builtin_schema(model: str, field: str, above: tuple[str, ...] = ()) -> Schema:
     """Return the schema of the model of that name. `field` is where it is wanted, for errors."""
@@ -62,6 +87,8 @@ def builtin_schema(model: str, field: str, above: tuple[str, ...] = ()) -> Schem
         wire: _member(cls.openapi_types[attribute], wire, f"{field}.{wire}", (*above, model))
         for wire, attribute in attributes.items()
     }
+    for wire, default in _DEFAULTS.get(model, {}).items():
+        schema["properties"][wire]["default"] = default
     if required := [wire for wire, attribute in attributes.items() if _required(cls, attribute)]:
         schema["required"] = required
     if model in _ATOMIC:

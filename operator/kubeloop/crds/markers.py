@@ -51,8 +51,8 @@ class Rule:
 class Keywords:
     """OpenAPI keywords for the API server alone, as in `Keywords(maxItems=20, default=[])`.
 
-    This is the only way to a schema default, which is stored in every object and seen by every
-    client. A default in Python stays in Python. `at` is as for `Rule`.
+    This is how a field of your own gets a schema default, which is stored in every object and seen
+    by every client. A default in Python stays in Python. `at` is as for `Rule`.
     """
 
     def __init__(
@@ -67,7 +67,8 @@ class SchemaOf:
     """Gives a plain mapping the schema of a kubernetes-asyncio model, such as `V1PodTemplateSpec`.
 
     The API server then refuses a misspelt field, and Python keeps every field that was stored.
-    The schema has no descriptions or defaults, and server-side apply replaces its lists whole.
+    A pod template has the defaults that controller-gen gives it, such as a port's `protocol`.
+    The schema has no descriptions, and server-side apply replaces its lists whole.
     """
 
     model: str

@@ -73,6 +73,14 @@ async def test_a_typo_in_a_template_is_refused_by_kubectl(control_plane, crds, n
     assert applied.returncode and "nodeSelectr" in applied.stderr
 
 
+def container_ports(value):
+    if isinstance(value, dict) and "containerPort" in value:
+        yield value
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from container_ports(member)
+
+
 @needs_upstream
 async def test_upstream_examples_are_stored_whole(control_plane, crds, client, namespace):
     examples = {path.name: yaml.safe_load(path.read_text()) for path in EXAMPLES}
@@ -92,6 +100,8 @@ async def test_upstream_examples_are_stored_whole(control_plane, crds, client, n
                 await create
             continue
         stored = json.loads(await create)["spec"]
+        for port in container_ports(example):
+            port.setdefault("protocol", "TCP")
         policy = {"suspend": False, **example["spec"].get("runPolicy", {})}
         assert stored == {**example["spec"], "runPolicy": policy}, name
 

@@ -26,6 +26,7 @@ from trainop_api import (
 
 FINGERPRINTS = {
     1: "72b50786f5d52599",
+    2: "a403c516b5d5e794",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 
@@ -63,6 +64,7 @@ def test_every_upstream_field_is_kept_as_it_was(model):
     for path, node in theirs.items():
         assert shape(ours[path]) == shape(node), path
         if ".template." in path:
+            assert ours[path].get("default") == node.get("default"), path
             assert set(ours[path].get("required", ())) <= set(node.get("required", ())), path
         else:
             added = {"default": {}} if path == ".spec.runPolicy" else {}
@@ -82,9 +84,13 @@ def test_names_subresources_and_first_columns_are_upstreams(model):
 
 
 @pytest.mark.parametrize("model", KINDS)
-def test_only_the_run_policy_and_suspend_have_stored_defaults(model):
-    schema = root_schema(definition(model))
-    defaults = {path: node["default"] for path, node in nodes(schema) if "default" in node}
+def test_outside_pod_specs_only_the_run_policy_and_suspend_have_stored_defaults(model):
+    defaults = {
+        path: node["default"]
+        for path, node in nodes(root_schema(definition(model)))
+        if "default" in node and ".template.spec." not in path
+        if not path.startswith(".spec.volumes[]")  # TrainingJob has no template
+    }
     assert defaults == {".spec.runPolicy": {}, ".spec.runPolicy.suspend": False}
 
 
