@@ -35,7 +35,7 @@ def main(command):
         command = command[1:]
     elif prefix := unshare():
         print("Fetching the control plane and Helm, unless they are cached", flush=True)
-        asyncio.run(find_binaries())
+        asyncio.run(find_binaries(controller_manager=True))
         asyncio.run(find_helm())
         command = [*prefix, sys.executable, "-m", "tests.isolated", INSIDE, *command]
     else:

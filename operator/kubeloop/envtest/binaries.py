@@ -46,6 +46,10 @@ class Binaries:
         return self.folder / "kube-scheduler"
 
     @property
+    def controller_manager(self) -> Path:
+        return self.folder / "kube-controller-manager"
+
+    @property
     def kubectl(self) -> Path:
         return self.folder / "kubectl"
 
@@ -54,10 +58,13 @@ class Binaries:
         return [name for name in _REQUIRED if not os.access(self.folder / name, os.X_OK)]
 
 
-async def find_binaries(progress: Progress = lambda _: None) -> Binaries:
+async def find_binaries(
+    progress: Progress = lambda _: None, *, controller_manager: bool = False
+) -> Binaries:
     """Return the programs in `$KUBEBUILDER_ASSETS`, or else those in the user's cache folder.
 
-    The cache is filled from conda-forge, by one process while any others wait.
+    The cache is filled from conda-forge, by one process while any others wait. Release 0.1 left
+    kube-controller-manager out of it: `controller_manager=True` downloads that if it is missing.
     """
     if assets := os.environ.get("KUBEBUILDER_ASSETS"):
         given = Binaries(Path(assets).absolute())  # noqa: ASYNC240
@@ -67,13 +74,18 @@ async def find_binaries(progress: Progress = lambda _: None) -> Binaries:
 
     cache = platformdirs.user_cache_path("kubeloop")
     binaries = Binaries(cache / f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}")
-    if not binaries.missing():
+
+    def is_complete() -> bool:
+        has_manager = binaries.controller_manager.exists()
+        return not binaries.missing() and (has_manager or not controller_manager)
+
+    if is_complete():
         return binaries
     try:
         cache.mkdir(parents=True, exist_ok=True)
         progress("Waiting for the download folder")
         async with filelock.AsyncFileLock(cache / "install.lock"):
-            if binaries.missing():
+            if not is_complete():
                 await _install(binaries, cache / "partial", progress)
     except Exception as error:  # rattler's errors share no base class
         raise EnvtestError(
@@ -85,7 +97,7 @@ async def find_binaries(progress: Progress = lambda _: None) -> Binaries:
 
 
 async def _install(binaries: Binaries, scratch: Path, progress: Progress) -> None:
-    """Install into `scratch` and move the programs in one step, so that half is never seen."""
+    """Install into `scratch`, and then move the programs into the cache."""
     import rattler
 
     await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
@@ -108,13 +120,14 @@ async def _install(binaries: Binaries, scratch: Path, progress: Progress) -> Non
 
 
 def _keep_programs(scratch: Path, binaries: Binaries) -> None:
-    # They are Go programs that need nothing else of their packages.
-    kept = scratch / "kept"
-    kept.mkdir()
-    for name in (*_REQUIRED, binaries.scheduler.name):
-        (scratch / "prefix" / "bin" / name).rename(kept / name)
-    shutil.rmtree(binaries.folder, ignore_errors=True)
-    kept.rename(binaries.folder)
+    """Move each program in one step, since other processes may be using the folder.
+
+    The required ones go last, so a new folder never looks complete too early. They are Go programs
+    that need nothing else of their packages.
+    """
+    binaries.folder.mkdir(exist_ok=True)
+    for name in (binaries.scheduler.name, binaries.controller_manager.name, *_REQUIRED):
+        (scratch / "prefix" / "bin" / name).replace(binaries.folder / name)
     shutil.rmtree(scratch)
 
 

@@ -37,8 +37,10 @@ class ControlPlane:
     No controller manager and no kubelet run: nothing collects garbage, a namespace is never
     fully deleted, and a pod's status is whatever you write. The two admission plugins that wait
     for a controller are off, so pods need no service account and new nodes get no taint.
+    `run_controllers` starts the controllers that a test needs.
 
     `scheduler=True` adds the real kube-scheduler. `api_server_flags` come after ours, and so win.
+    `binaries` takes the place of those that `find_binaries` returns.
     """
 
     binaries: Binaries
@@ -58,7 +60,9 @@ class ControlPlane:
         scheduler: bool = False,
         api_server_flags: Sequence[str] = (),
         progress: Progress = lambda _: None,
+        binaries: Binaries | None = None,
     ) -> None:
+        self._given_binaries = binaries
         self._with_scheduler = scheduler
         self._extra_flags = api_server_flags
         self._progress = progress
@@ -66,7 +70,7 @@ class ControlPlane:
         self._servers: dict[str, Process] = {}
 
     async def __aenter__(self) -> Self:
-        self.binaries = await find_binaries(self._progress)
+        self.binaries = self._given_binaries or await find_binaries(self._progress)
         self._progress("Starting etcd and kube-apiserver")
         async with contextlib.AsyncExitStack() as stack:
             folder = tempfile.TemporaryDirectory(prefix="envtest-", ignore_cleanup_errors=True)
@@ -98,6 +102,26 @@ class ControlPlane:
         """Kill the API server, and wait until a new one is ready at the same address."""
         await self._api_server.aclose()
         await self._start_api_server()
+
+    @contextlib.asynccontextmanager
+    async def run_controllers(self, *names: str, flags: Sequence[str] = ()) -> AsyncIterator[None]:
+        """Run these controllers of kube-controller-manager, as the admin, during a block.
+
+            async with control_plane.run_controllers("garbagecollector"):
+                ...
+
+        Install CRDs first: the garbage collector looks for new kinds only every 30 s.
+        """
+        if not names:
+            raise ValueError("name at least one controller, such as garbagecollector")
+        if not self._given_binaries:
+            await find_binaries(self._progress, controller_manager=True)
+        program = self.binaries.controller_manager
+        with reserved_port() as port:
+            own = _controller_manager_flags(port, self.certificates, self.kubeconfig)
+            async with self._serve(program, [*own, f"--controllers={','.join(names)}", *flags]):
+                await self._wait_for_pages(program.name, f"https://{LOOPBACK}:{port}", "/healthz")
+                yield
 
     async def install_crds(self, *crds: "Mapping[str, Any] | type[kubeloop.Resource]") -> None:
         """Install or update CRDs, given as manifests or as models, and wait until they serve."""
@@ -181,24 +205,28 @@ class ControlPlane:
     async def _start_api_server(self) -> None:
         flags = [*_api_server_flags(self._port, self.certificates), *self._extra_flags]
         await self._api_server.enter_async_context(self._serve(self.binaries.api_server, flags))
+        paths = ("/readyz", "/api/v1/namespaces/default")
+        await self._wait_for_pages("kube-apiserver", self.url, *paths, token=self.token)
+
+    async def _wait_for_pages(self, server: str, url: str, *paths: str, token: str = "") -> None:
         async with aiohttp.ClientSession(
-            self.url,
+            url,
             connector=aiohttp.TCPConnector(ssl=self.certificates.client_context()),
-            headers={"Authorization": f"Bearer {self.token}"},
+            headers={"Authorization": f"Bearer {token}"} if token else None,
             timeout=aiohttp.ClientTimeout(total=10),
             raise_for_status=True,
         ) as session:
 
             async def is_ready() -> bool:
                 try:
-                    for path in ("/readyz", "/api/v1/namespaces/default"):
+                    for path in paths:
                         async with session.get(path):
                             pass
                 except (aiohttp.ClientError, TimeoutError):
                     return False
                 return True
 
-            await self._wait_for("kube-apiserver", is_ready)
+            await self._wait_for(server, is_ready)
 
     async def _wait_for(self, server: str, is_ready: Any) -> None:
         def check() -> Any:
@@ -229,6 +257,18 @@ def _etcd_flags() -> list[str]:
         "--unsafe-no-fsync",
         "--logger=zap",
         "--log-level=warn",
+    ]
+
+
+def _controller_manager_flags(port: int, certificates: Certificates, kubeconfig: Path) -> list[str]:
+    return [
+        f"--kubeconfig={kubeconfig}",
+        "--leader-elect=false",
+        f"--bind-address={LOOPBACK}",
+        f"--secure-port={port}",
+        f"--tls-cert-file={certificates.certificate}",
+        f"--tls-private-key-file={certificates.key}",
+        "--flex-volume-plugin-dir=flex-volumes",  # It creates this, by default under /usr.
     ]
 
 

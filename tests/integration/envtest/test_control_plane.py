@@ -7,8 +7,11 @@ import pytest
 
 from kubeloop import Client, ConfigError, Forbidden
 from kubeloop.envtest import ControlPlane, EnvtestError, eventually, find_binaries
+from kubeloop.envtest.binaries import ETCD_VERSION, KUBERNETES_VERSION
+from tests.support.controllers import running_controllers
 from tests.support.processes import survivors
 
+MANAGER = "kube-controller-manager"
 POD = {"metadata": {"name": "p"}, "spec": {"containers": [{"name": "c", "image": "i"}]}}
 
 
@@ -98,6 +101,41 @@ async def test_kubebuilder_assets_are_used_and_checked(control_plane, tmp_path, 
     (tmp_path / "kube-apiserver").symlink_to(control_plane.binaries.api_server)
     (tmp_path / "kubectl").symlink_to(control_plane.binaries.kubectl)
     assert (await find_binaries()).etcd == tmp_path / "etcd"
+
+
+async def test_a_cache_without_the_controller_manager_gets_it_only_when_it_is_needed(
+    control_plane, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("KUBEBUILDER_ASSETS", raising=False)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda _: tmp_path)
+    folder = tmp_path / f"kubernetes-{KUBERNETES_VERSION}-etcd-{ETCD_VERSION}"
+    folder.mkdir()
+    for name in ("etcd", "kube-apiserver", "kubectl"):
+        (folder / name).symlink_to(control_plane.binaries.folder / name)
+    downloads = []
+
+    async def solve(*_, **__):
+        return []
+
+    async def install(_records, prefix, **_):
+        downloads.append(prefix)
+        (prefix / "bin").mkdir(parents=True)
+        for name in ("etcd", "kubectl", "kube-apiserver", "kube-scheduler", MANAGER):
+            (prefix / "bin" / name).touch(mode=0o755)
+
+    monkeypatch.setattr("rattler.solve", solve)
+    monkeypatch.setattr("rattler.install", install)
+
+    assert ((await find_binaries()).folder, downloads) == (folder, [])
+    for _ in range(2):
+        assert (await find_binaries(controller_manager=True)).controller_manager.exists()
+    assert len(downloads) == 1
+
+
+async def test_an_unknown_controller_is_reported_by_name(control_plane):
+    with pytest.raises(EnvtestError, match=rf"(?s){MANAGER} ended.*nonsense.*not in the list"):
+        async with running_controllers(control_plane, "nonsense"):
+            pass
 
 
 async def test_a_test_finds_no_cluster_by_default():
