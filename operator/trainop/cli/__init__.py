@@ -4,10 +4,13 @@ Each command is a module with `main(arguments) -> int`, imported only when it is
 the manager never loads the terminal views or the local cluster. With no command, the manager runs.
 """
 
+import contextlib
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from trainop.errors import UserError
 
@@ -25,16 +28,46 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command that `arguments` name, and return the process's exit code."""
     rest = list(sys.argv[1:] if arguments is None else arguments)
     command = rest.pop(0) if rest and rest[0] in COMMANDS else "manager"
+    _prepare_streams()
     try:
-        return int(importlib.import_module(f"trainop.cli.{command}").main(rest))
+        try:
+            return int(importlib.import_module(f"trainop.cli.{command}").main(rest))
+        finally:
+            sys.stdout.flush()
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return error.exit_code
+        return _fail(str(error), error.exit_code)
     except ModuleNotFoundError as error:  # the image leaves out what only `run` needs
-        print(f"error: {command} needs {error.name}, which is not installed here", file=sys.stderr)
-        return 1
+        return _fail(f"{command} needs {error.name}, which is not installed here")
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:  # as after `| head`: leave nothing to flush at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as after `| head`
+        _discard_unwritten()
         return 141
+    except OSError as error:  # such as a full disk
+        where = f"{error.filename}: " if error.filename else ""
+        return _fail(where + (error.strerror or repr(error)))
+
+
+def _prepare_streams() -> None:
+    """Make a closed standard stream an empty one, and escape what the locale cannot encode."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _fail(message: str, exit_code: int = 1) -> int:
+    with contextlib.suppress(OSError):
+        print(f"error: {message}", file=sys.stderr)
+    _discard_unwritten()
+    return exit_code
+
+
+def _discard_unwritten() -> None:
+    """Keep Python from failing again, with a traceback, when it flushes the streams at exit."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

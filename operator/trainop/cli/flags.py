@@ -211,13 +211,18 @@ _level = _checked(
     lambda level: level in ("debug", "info", "error"),
     "debug, info, error or a number",
 )
-_namespace = _name(_LABEL, 63, "the name of one namespace; repeat the flag for several")
+namespace_name = _name(_LABEL, 63, "the name of one namespace")
 _lease = _name(rf"{_LABEL}(\.{_LABEL})*", _LONGEST_NAME, "a name that a Lease can have")
 
 _FLAGS: tuple[tuple[str, str, Callable[[str], Any], str], ...] = (
     ("--kubeconfig", "FILE", str, "else $KUBECONFIG, in-cluster settings or ~/.kube/config"),
     ("--context", "NAME", str, "the kubeconfig's context to use"),
-    ("--namespace", "NAME", _namespace, "serve only here; repeatable; else $KUBEFLOW_NAMESPACE"),
+    (
+        "--namespace",
+        "NAME",
+        namespace_name,
+        "only this one; repeatable; else $KUBEFLOW_NAMESPACE",
+    ),
     ("--enable-scheme", "KIND", str, "serve this kind; repeatable; else all that have a CRD"),
     ("--register-crds", "[=BOOL]", _switch, "install or update the CRDs at start-up"),
     ("--leader-elect", "[=BOOL]", _switch, "act only while holding a Lease"),

@@ -49,7 +49,7 @@ def execute(command: Coroutine[Any, Any, int]) -> int:
         error = raised
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
-        if isinstance(error, BrokenPipeError):
+        if isinstance(error, OSError):
             raise error from None
         if isinstance(error, KubeError | EnvtestError | UserError):
             raise UserError("\n".join(inert_lines(str(error)))) from None

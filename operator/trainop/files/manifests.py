@@ -2,17 +2,20 @@
 
 import dataclasses
 import difflib
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+import itertools
+import json
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pydantic
 
 import kubeloop
-from kubeloop import Model, Violation
+from kubeloop import Key, Model, Violation
 from trainop.errors import UserError
-from trainop.files import yaml_text
+from trainop.files.limits import MAX_ANNOTATION_BYTES, MAX_REQUEST_BYTES, mib
+from trainop.files.reading import file_error, read_documents
 from trainop.files.shape import shape_errors
 from trainop.jobs import Kind
 from trainop.kinds import all_kinds
@@ -63,6 +66,11 @@ class Manifest:
     document: dict[str, Any]
     """What to create."""
 
+    @property
+    def size(self) -> int:
+        """The bytes of the request that creates it."""
+        return _request_size(self.document)
+
 
 @dataclasses.dataclass(frozen=True)
 class Manifests:
@@ -81,18 +89,24 @@ class _Refused(Exception):
 def load(path: str | Path, kinds: Sequence[Kind[Any]] | None = None) -> Manifests:
     """Read a file with at least one job, or standard input for `-`. Raises `UserError`."""
     kinds = all_kinds() if kinds is None else kinds
-    documents = list(_unlisted(_read(path)))
+    documents = list(_unlisted(read_documents(path)))
     found = Manifests([], [])
     problems: list[str] = []
+    taken: set[tuple[str, Key]] = set()
     for number, document in enumerate(documents, start=1):
         try:
             if kind := _kind_of(document, kinds):
-                found.jobs.append(_manifest(document, kind, found.jobs))
+                manifest = _manifest(document, kind, taken)
+                found.jobs.append(manifest)
+                taken.add((kind.name, manifest.job.key))
             else:
+                _refuse(_size_errors(document))
                 found.others.append(document)
         except _Refused as refusal:
             where = f"document {number}: " if len(documents) > 1 else ""
             problems += (f"{where}{problem}" for problem in refusal.problems)
+            if len(problems) > _MOST_PROBLEMS:
+                break
     if not problems and not found.jobs:
         problems.append(f"holds no job: the kinds are {', '.join(kind.name for kind in kinds)}")
     if problems:
@@ -102,7 +116,7 @@ def load(path: str | Path, kinds: Sequence[Kind[Any]] | None = None) -> Manifest
 
 def load_model(path: str | Path, model: type[M]) -> M:
     """Read a file of at most one document as `model`, rules included. Raises `UserError`."""
-    documents = _read(path) or [{}]
+    documents = read_documents(path) or [{}]
     if len(documents) > 1:
         raise _error(path, [f"must hold one document, not {len(documents)}"])
     try:
@@ -114,30 +128,30 @@ def load_model(path: str | Path, model: type[M]) -> M:
     return decoded
 
 
-def _read(path: str | Path) -> list[Any]:
-    try:
-        return yaml_text.parse(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes())
-    except OSError as error:
-        raise _error(path, [f"cannot read it: {error.strerror}"]) from None
-    except ValueError as error:
-        raise _error(path, [str(error)]) from None
-
-
 def _error(path: str | Path, problems: Sequence[str]) -> UserError:
-    shown = list(problems[:_MOST_PROBLEMS])
-    if len(problems) > len(shown):
-        shown.append(f"and {len(problems) - len(shown)} more")
-    lines = (f"{'standard input' if path == '-' else path}: {problem}" for problem in shown)
-    return UserError("\nerror: ".join(_printable(line) for line in lines))
-
-
-def _printable(text: str) -> str:
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    more = ["and more problems"] if len(problems) > _MOST_PROBLEMS else []
+    return file_error(path, [*problems[:_MOST_PROBLEMS], *more])
 
 
 def _refuse(problems: Iterable[Violation]) -> None:
-    if found := list(problems):
+    if found := list(itertools.islice(problems, _MOST_PROBLEMS + 1)):
         raise _Refused(found)
+
+
+def _request_size(document: dict[str, Any]) -> int:
+    return len(json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode())
+
+
+def _size_errors(document: dict[str, Any]) -> Iterator[Violation]:
+    """Yield what the API server rejects for its size, in an object of any kind."""
+    if (size := _request_size(document)) > MAX_REQUEST_BYTES:
+        limit = f"the API server's limit of {MAX_REQUEST_BYTES:,} ({mib(MAX_REQUEST_BYTES)})"
+        yield Violation("", f"the {document['kind']} is {size:,} bytes as JSON, over {limit}")
+    elif isinstance(annotations := document["metadata"].get("annotations"), dict):
+        size = sum(len(f"{key}{value}".encode()) for key, value in annotations.items())
+        if size > MAX_ANNOTATION_BYTES:
+            limit = f"the API server's limit of {MAX_ANNOTATION_BYTES:,}"
+            yield Violation("metadata.annotations", f"are {size:,} bytes in all, over {limit}")
 
 
 def _unlisted(documents: Iterable[Any]) -> Iterator[Any]:
@@ -168,14 +182,13 @@ def _kind_of(document: Any, kinds: Sequence[Kind[Any]]) -> Kind[Any] | None:
     return kind
 
 
-def _manifest(given: dict[str, Any], kind: Kind[Any], earlier: Sequence[Manifest]) -> Manifest:
+def _manifest(
+    given: dict[str, Any], kind: Kind[Any], taken: Container[tuple[str, Key]]
+) -> Manifest:
     metadata = {k: v for k, v in given["metadata"].items() if k not in _FROM_A_CLUSTER}
     document = {k: v for k, v in given.items() if k != "status"} | {"metadata": metadata}
-    schema = kubeloop.schema(kind.model)
-    del schema["properties"]["status"]
-    schema["properties"]["metadata"] = _METADATA
-    schema["required"] = ["spec"]
-    _refuse(shape_errors(document, schema))
+    _refuse(_size_errors(document))
+    _refuse(shape_errors(document, _schema(kind)))
 
     name = metadata.get("name")
     if not name and not metadata.get("generateName"):
@@ -183,9 +196,18 @@ def _manifest(given: dict[str, Any], kind: Kind[Any], earlier: Sequence[Manifest
     named = {**metadata, "name": name or f"{metadata['generateName'][:58]}xxxxx"}
     job: Job = _decode({**document, "metadata": named}, kind.model)
     _refuse(_with_role_hints(kubeloop.violations(job), job, kind))
-    if name and any(other.kind is kind and other.job.key == job.key for other in earlier):
+    if name and (kind.name, job.key) in taken:
         raise _Refused([Violation("metadata.name", f"an earlier {kind.name} is also named {name}")])
     return Manifest(kind, job, document)
+
+
+@functools.cache
+def _schema(kind: Kind[Any]) -> dict[str, Any]:
+    schema = kubeloop.schema(kind.model)
+    del schema["properties"]["status"]
+    schema["properties"]["metadata"] = _METADATA
+    schema["required"] = ["spec"]
+    return schema
 
 
 def _decode(document: Any, model: type[M]) -> M:

@@ -1,4 +1,4 @@
-"""Checks a document against a structural schema, and says how to mend what does not fit."""
+"""Checks a document against a structural schema, and says how to fix what does not fit."""
 
 import difflib
 import json

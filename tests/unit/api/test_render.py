@@ -15,6 +15,7 @@ from trainop.cli import main
 from trainop.errors import UserError
 from trainop.files import yaml_text
 from trainop.files.manifests import load, load_model
+from trainop.files.reading import read_text
 from trainop_api import GenericJob, PaddleJob, PyTorchJob, RunPolicy, TFJob
 
 JOB = job(PyTorchJob)
@@ -145,6 +146,10 @@ def test_what_admission_refuses_is_refused(file, name):
 
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for i in range(12))
+MERGE_BOMB = "a0: &a0 {x: 1}\n" + "".join(
+    f"a{i + 1}: &a{i + 1} {{<<: [*a{i}, *a{i}]}}\n" for i in range(40)
+)
+ALIAS_CHAIN = "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in range(300))
 
 
 @pytest.mark.parametrize(
@@ -163,6 +168,26 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i},' * 9}]\n" for 
         ("a: \x00", "not valid YAML"),
         ("a: &a [*a]", "an alias refers to itself"),
         (BOMB, "expands to more than"),
+        (
+            f"a: [&a {'x' * 80_000}, {'*a, ' * 20_000}]",
+            "aliases expand to more than the limit of 16",
+        ),
+        (MERGE_BOMB, "expands to more than 500,000 values"),
+        ('{"a": [' + "0," * 500_000 + "0]}", "expands to more than 500,000 values"),
+        ("a: " + "[" * 300 + "]" * 300, "nested too deeply"),
+        ('{"a": ' + "[" * 300 + "]" * 300 + "}", "nested too deeply"),
+        ('{"a": ' + "[" * 100_000, "nested too deeply"),
+        (ALIAS_CHAIN, "nested too deeply"),
+        ('a: "\\ud800"', "line 1, column 7: not valid YAML: found invalid Unicode"),
+        ('{"a": "x\\ud800"}', r"the string 'x\ud800' has half of a surrogate pair"),
+        ('{"\\udc00": 1}', "half of a surrogate pair"),
+        ("a: !!timestamp abc", "line 1, column 4: not valid YAML: a value tagged !!timestamp"),
+        ("a: !mine b", "a value tagged !mine"),
+        *((f"a: !!{tag} abc", f"'abc' is not a valid !!{tag}") for tag in ("int", "bool", "null")),
+        ('a: !!float ""', "'' is not a valid !!float"),
+        ('{"a": NaN}', "the number nan has no JSON form"),
+        ('{"a": 1, "a": 2}', "the key a is given twice"),
+        ('{"a": 1}\n{"a": }', "line 2, column 7: not valid JSON"),
         (b"a: \xe9", "not UTF-8"),
         (f"{TEXT}---\n{TEXT}", "document 2: metadata.name: an earlier PyTorchJob is also named j"),
     ],
@@ -173,6 +198,76 @@ def test_a_bad_file_gets_its_name_and_a_reason(file, render, content, reason):
     assert (code, printed) == (1, [])
     assert err.startswith("error: job.yaml: ")
     assert reason in err
+
+
+@pytest.mark.parametrize(
+    "command", [["render"], ["run"], ["--default-run-policy"]], ids=lambda command: command[0]
+)
+def test_an_endless_file_is_rejected_at_the_limit(command, capsys, monkeypatch):
+    monkeypatch.setattr("kubeloop.configure_logging", lambda *_, **__: None)
+    assert main([*command, "/dev/zero"]) == 1
+    assert capsys.readouterr().err == "error: /dev/zero: it is larger than the limit of 16 MiB\n"
+
+
+def test_text_is_read_with_the_same_limit(file):
+    assert read_text(file("\ufeff- name: é")) == "- name: é"
+    with pytest.raises(UserError, match=r"^/dev/zero: it is larger than the limit of 16 MiB$"):
+        read_text("/dev/zero")
+
+
+def job_of_size(size):
+    small = edited(job(PyTorchJob, roles={"Worker": 1}), {f"{CONTAINER}.args": [""]})
+    padding = size - len(json.dumps(small, separators=(",", ":")))
+    return edited(small, {f"{CONTAINER}.args": ["x" * padding]})
+
+
+def test_an_object_over_the_api_servers_limit_is_rejected(file, render):
+    assert load(file(job_of_size(3 << 20))).jobs
+    [line] = render(file(job_of_size((3 << 20) + 1)))[2].splitlines()
+    assert "PyTorchJob is 3,145,729 bytes as JSON, over the API server's limit of 3,145,728" in line
+
+    large = json.dumps(CONFIG_MAP | {"data": {"a": "x" * (3 << 20)}})
+    assert "document 2: the ConfigMap is 3,1" in render(file(json.dumps(JOB) + large))[2]
+    annotated = edited(JOB, {"metadata.annotations": {"a": "x" * (256 << 10)}})
+    assert "metadata.annotations: are 262,145 bytes in all" in render(file(annotated))[2]
+
+
+def test_a_job_that_only_a_tuned_etcd_stores_gets_a_warning(file, capsys):
+    assert main(["render", file(job_of_size(2 << 20))]) == 0
+    assert "it is 2 MiB, and by default etcd stores at most 1.5 MiB" in capsys.readouterr().err
+
+
+def test_errors_are_few_and_short_whatever_the_file_holds(file, render):
+    unknown = {f"{number}{'x' * 5000}": 1 for number in range(100)}
+    lines = render(file(JOB | unknown))[2].splitlines()
+    assert lines[20:] == ["error: job.yaml: and more problems"]
+    assert all(len(line) < 1100 and line.endswith("x: unknown field") for line in lines[:20])
+
+
+@pytest.mark.parametrize("between", ["", "\n", "\r\n\r\n", "\n\ufeff", "\n---\n"], ids=ascii)
+def test_several_json_documents_are_read(file, between):
+    documents = [JOB, CONFIG_MAP, job(TFJob)]
+    found = load(file(between.join(json.dumps(each, indent=2) for each in documents)))
+    assert [each.document for each in found.jobs] == [JOB, job(TFJob)]
+    assert found.others == [CONFIG_MAP]
+
+
+def test_a_json_string_keeps_every_character():
+    document = {"k" * 2000: "\U0001f600 \x85\x7f\u2028 /"}
+    for ensure_ascii in (True, False):
+        text = json.dumps(document, ensure_ascii=ensure_ascii)
+        assert yaml_text.parse(text.encode()) == [document]
+
+
+def test_a_merged_key_may_be_overridden_wherever_the_anchor_is():
+    text = b"a: &a {x: 1}\nb: {deep: &b {<<: *a, x: 2}}\nc: {<<: *b}"
+    assert yaml_text.parse(text)[0]["c"] == {"x": 2}
+
+
+def test_a_number_that_overflows_is_a_string():
+    assert yaml_text.parse(b"[123e4567, 0x_, " + b"9" * 5000 + b"]") == [
+        ["123e4567", "0x_", "9" * 5000]
+    ]
 
 
 def test_a_missing_file_is_named(render, tmp_path):
@@ -233,6 +328,11 @@ def test_strings_are_written_so_that_they_stay_strings():
         (job(TFJob, roles={"Worker": 1, "Wroker": 1}), "Wroker: TensorFlow knows only"),
         (job(PyTorchJob, runPolicy={"suspend": True}), "it is suspended"),
         (job(PyTorchJob, elasticPolicy={"nProcPerNode": 2}), "is deprecated"),
+        (job(TFJob, runPolicy={"schedulingPolicy": {"queue": "q"}}), "without --gang-scheduler"),
+        (
+            edited(JOB, {"metadata.annotations": {"trainop/autoscale": "true"}}),
+            "without --autoscale",
+        ),
     ],
 )
 def test_a_doubtful_job_is_rendered_with_a_warning(file, render, document, warning):
@@ -247,6 +347,23 @@ def test_a_reader_that_stops_early_causes_no_traceback(file):
         assert process.stdout.readline() == b"apiVersion: v1\n"
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "error"),
+    [
+        ("render job.yaml >/dev/full", 1, "error: No space left on device\n"),
+        ("rbac >/dev/full", 1, "error: No space left on device\n"),
+        ("render absent.yaml 2>/dev/full", 1, ""),
+        ("render job.yaml >&- <&-", 0, ""),
+    ],
+)
+def test_an_unwritable_stream_causes_no_traceback(file, monkeypatch, command, code, error):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    file(JOB)
+    shell = ["sh", "-c", f'"$0" -m operator {command}', sys.executable]
+    done = subprocess.run(shell, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (code, error)
 
 
 def test_a_model_is_read_with_the_same_checks(file):
