@@ -55,6 +55,14 @@ class Cache(Generic[R]):
         """
         self.store.listeners.append(listener)
 
+    def on_reconnect(self, listener: Callable[[], object]) -> None:
+        """Call `listener()` each time a watch ends, before it is opened again. It must not block.
+
+        The API server ends a kind's watches when its CRD changes, and also every few minutes.
+        """
+        for watch in self.watches.values():
+            watch.reconnect_listeners.append(listener)
+
     @property
     def synced(self) -> bool:
         """Whether the first list is complete. It stays true through later outages."""

@@ -74,6 +74,7 @@ class Watch(Generic[R]):
         """Whether a list and a watch have both succeeded, at any time."""
         self.error: KubeError | None = None
         """Why the latest attempt failed, if it did."""
+        self.reconnect_listeners: list[Callable[[], object]] = []
         self._client, self._selection, self._sink = client, selection, sink
         self._lists_wanted, self._lists_done = 1, 0
         self._check_history = False
@@ -112,7 +113,13 @@ class Watch(Generic[R]):
         """Keep the sink current until cancelled, through any failure of the server."""
         failures = 0
         while True:
-            if await self._attempt():
+            useful = await self._attempt()
+            for listener in self.reconnect_listeners:
+                try:
+                    listener()
+                except Exception:
+                    log.exception("A reconnect listener failed")
+            if useful:
                 failures = 0
                 continue
             delay = jitter(backoff(failures, first=0.8, longest=24), 0.25)

@@ -81,6 +81,19 @@ async def test_a_lost_connection_resumes_without_a_relist(
     assert (len(changes), len(full_lists(proxy))) == (2, 1)
 
 
+async def test_listeners_hear_of_each_reconnect_even_if_one_fails(manager, proxy, create):
+    cache, heard = manager.cache(ConfigMap), []
+    cache.on_reconnect(lambda: 1 / 0)
+    cache.on_reconnect(lambda: heard.append(names(cache.all())))
+    async with manager.running():
+        await create("a")
+        await holds(cache, "a")
+        await eventually(lambda: proxy.interrupt_watches(Drop()))
+        await create("b")
+        await holds(cache, "ab")
+    assert heard == [["a"]]
+
+
 @pytest.mark.parametrize("form", ["event", "status"])
 async def test_a_410_relists_and_reports_exactly_what_was_missed(
     manager, proxy, client, create, namespace, form
