@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 
-from kubeloop import Untyped
+from kubeloop import Conflict, NotFound, Untyped
 from kubeloop.envtest import FaultProxy, eventually
 from tests.support import jobs
 from tests.support.capacity import GPU
@@ -53,6 +53,10 @@ def gpu_job(
     job = jobs.pytorch_job(name, roles=roles, spec=spec, annotations=annotations, **run_policy)
     job["metadata"]["labels"] = labels or {}
     return job
+
+
+def uids(objects):
+    return [each.metadata.uid for each in objects]
 
 
 class Site:
@@ -128,6 +132,15 @@ class Site:
         containers = [jobs.container(each["name"]) for each in pod["spec"]["containers"]]
         status = jobs.running(*containers) if exit_code is None else jobs.exited(exit_code)
         await self.cluster.report(pod.metadata.name, status)
+
+    async def finish_deletions(self):
+        """Remove the pods that are terminating, as their kubelets would."""
+        for pod in await self.client.list(Pod, self.namespace):
+            if pod.terminating:
+                options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.metadata.uid}}
+                with contextlib.suppress(NotFound, Conflict):
+                    path = f"{self.cluster.core}/pods/{pod.metadata.name}"
+                    await self.cluster.call("DELETE", path, options)
 
     async def run(self, job, count):
         """Bind and start those of a job's `count` pods that are new, and wait until it knows."""

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field
 
 from kubeloop import Controller, Event, Resource, parse_quantity
-from trainop.jobs import Blueprint
+from trainop.jobs import Blueprint, Elasticity
 from trainop.scheduling.keeper import Keeper, Spec
 
 # What the API server stores in place of an empty list.
@@ -41,8 +41,8 @@ class HpaKeeper(Keeper[HorizontalPodAutoscaler]):
         target = {"apiVersion": resource.api_version, "kind": resource.kind, "name": job.name}
         return {
             "scaleTargetRef": target,
-            "minReplicas": elastic.least,
-            "maxReplicas": elastic.most,
+            "minReplicas": _without_others(elastic.least, elastic),
+            "maxReplicas": _without_others(elastic.most, elastic),
             "metrics": list(elastic.metrics) or [_DEFAULT_METRIC],
         }
 
@@ -64,6 +64,11 @@ class HpaKeeper(Keeper[HorizontalPodAutoscaler]):
                 f"set replicas on the {elastic.role} role"
             )
             yield Event("ReplicasOmitted", message, warning=True)
+
+
+def _without_others(bound: int, elastic: Elasticity) -> int:
+    """The job's bounds count a Master, but the HPA's only the role that it resizes, down to 1."""
+    return max(bound - elastic.others, min(bound, 1))
 
 
 def _meaning(value: Any, name: str = "") -> Any:

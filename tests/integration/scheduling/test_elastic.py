@@ -2,11 +2,12 @@
 
 import shlex
 
+import pytest
 import yaml
 
 from kubeloop import Untyped
 from tests.support.docs import blocks
-from tests.support.sharing import AUTOSCALED, Pod, gpu_job
+from tests.support.sharing import AUTOSCALED, Pod, gpu_job, uids
 
 
 class Hpa(
@@ -27,10 +28,6 @@ def memory_metric(amount):
 def with_metrics(name, metrics=(), **bounds):
     policy = {"minReplicas": 1, "maxReplicas": 4, "metrics": list(metrics), **bounds}
     return gpu_job(name, 2, elastic=policy)
-
-
-def uids(pods):
-    return [pod.metadata.uid for pod in pods]
 
 
 async def test_the_manuals_job_scales_up_and_down_without_touching_its_other_pods(site):
@@ -103,6 +100,14 @@ async def test_the_hpa_follows_the_job_and_is_repaired(site):
     assert await site.writes_of_a_pass("tuned") == []
     await site.patch("tuned", {"spec": {"elasticPolicy": {"metrics": None}}})
     await site.until_gone("tuned", Hpa)
+
+
+@pytest.mark.parametrize(("least", "most", "workers"), [(2, 5, (1, 4)), (1, 3, (1, 2))])
+async def test_the_hpas_bounds_count_the_master(site, least, most, workers):
+    policy = {"minReplicas": least, "maxReplicas": most, "metrics": []}
+    job = await site.create(gpu_job(f"led-{most}", 2, master=True, elastic=policy))
+    hpa = await site.until(job.metadata.name, model=Hpa)
+    assert (hpa["spec"]["minReplicas"], hpa["spec"]["maxReplicas"]) == workers
 
 
 async def test_the_hpa_goes_while_the_job_is_suspended_and_once_it_has_finished(site):
