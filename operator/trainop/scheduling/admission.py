@@ -13,7 +13,7 @@ from pydantic import Field
 
 from kubeloop import Forbidden, Manager, Model, Resource
 from trainop.jobs import Blueprint
-from trainop.scheduling.minimum import min_member
+from trainop.scheduling.minimum import min_available
 from trainop.scheduling.podspec import PodSpec, Quantities
 
 log = logging.getLogger(__name__)
@@ -77,7 +77,7 @@ class Classes:
             return {name for role in job.roles.values() if (name := role.pod_spec.get(field))}
 
         await self._runtimes.cover(named("runtimeClassName"))
-        if min_member(job) < job.size:
+        if min_available(job) < job.size:
             await self._priorities.cover(named("priorityClassName"))
 
     def admit(self, spec: PodSpec) -> PodSpec:

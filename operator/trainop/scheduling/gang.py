@@ -1,6 +1,8 @@
 """Gives each job a PodGroup, and holds its pods back until the scheduler wants them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from kubeloop import Controller, Event
@@ -9,9 +11,13 @@ from trainop.jobs.companions import Companion
 from trainop.jobs.objects import Pod
 from trainop.jobs.observed import Gate
 from trainop.scheduling.admission import Classes
+from trainop.scheduling.deadlock import DeadlockTimer
 from trainop.scheduling.keeper import Keeper, Spec
 from trainop.scheduling.marks import GANG_SCHEDULING, in_kueue, opts_out_of_gang
 from trainop.scheduling.minimum import (
+    Members,
+    gang_members,
+    min_available,
     min_member,
     min_resources,
     resource_changes,
@@ -23,10 +29,16 @@ from trainop_api import Waiting, WaitingReason
 
 class GangKeeper(Keeper[PodGroup]):
     def __init__(
-        self, controller: Controller[Any], scheduler: GangScheduler, classes: Classes
+        self,
+        controller: Controller[Any],
+        scheduler: GangScheduler,
+        classes: Classes,
+        now: Callable[[], datetime],
     ) -> None:
         super().__init__(controller, scheduler.model)
-        self._scheduler, self._classes = scheduler, classes
+        self._scheduler, self._classes, self._now = scheduler, classes, now
+        self._deadlocks = DeadlockTimer()
+        self._objects.cache.on_change(self._deadlocks.group_changed)
         self._pods = controller.owns(Pod, labels=names.ANY_JOB, when=lambda *_: False, verbs=())
 
     def gate(self, job: Blueprint[Any]) -> Gate | None:
@@ -40,7 +52,8 @@ class GangKeeper(Keeper[PodGroup]):
             return obstacle
         if queue := self._scheduler.queue_holding(group, scheduling_policy(job)):
             message = f"the PodGroup {job.name} awaits admission to the queue {queue}"
-            return _held(WaitingReason.QUEUED, message)
+            restart = self._deadlock(job, group) if group else None
+            return replace(_held(WaitingReason.QUEUED, message), restart=restart)
         if group is None or group.terminating:
             return Gate(hold=True, unplaced=True)
         return self._placement(job)
@@ -66,10 +79,10 @@ class GangKeeper(Keeper[PodGroup]):
                     f'the gang. Remove it, or annotate the job {GANG_SCHEDULING}: "false"'
                 )
                 yield Event("SetPodTemplateSchedulerName", message, warning=True)
-        if min_member(job) > job.size > 0:
+        if min_available(job) > job.size > 0:
             message = (
-                f"schedulingPolicy.minAvailable is {min_member(job)} but the job has {job.size} "
-                "pods, so it cannot start"
+                f"schedulingPolicy.minAvailable is {min_available(job)} but the job has "
+                f"{job.size} pods, so it cannot start"
             )
             yield Event("MinAvailableTooHigh", message, warning=True)
 
@@ -81,14 +94,15 @@ class GangKeeper(Keeper[PodGroup]):
     def spec(self, job: Blueprint[Any]) -> Spec | None:
         if opts_out_of_gang(job):
             return None
+        members = self._members(job)
         try:
-            resources = min_resources(job, self._classes.admit)
+            resources = min_resources(job, members, self._classes.admit)
         except ValueError:
             if self.namesake(job) is None:
                 return None  # `gate` says why.
             resources = {}
         spec = {
-            "minMember": min_member(job),
+            "minMember": min_member(job, members),
             "minResources": resources or None,
             **self._scheduler.fields(scheduling_policy(job)),
         }
@@ -115,10 +129,25 @@ class GangKeeper(Keeper[PodGroup]):
             record(job.stored, Event("JobTerminated", "Job has been terminated. Deleting PodGroup"))
         record(job.stored, Event("SuccessfulDeletePodGroup", f"Deleted PodGroup: {job.name}"))
 
+    def _members(self, job: Blueprint[Any]) -> Members:
+        """Pods that were created before the job had a gang scheduler are in no group."""
+        pods, group_of = self._pods.of(job.stored), self._scheduler.group_of
+        return gang_members(job, (p for p in pods if group_of(p) != job.name and not p.terminating))
+
+    def _deadlock(self, job: Blueprint[Any], group: PodGroup) -> str | None:
+        """Say why the job must start again, once its group has looked deadlocked for a while."""
+        left = self._deadlocks.seconds_left(group, self._pods.of(job.stored), self._now())
+        if left is None:
+            return None
+        if left > 0:
+            self._controller.enqueue(job.stored.key, after=left)
+            return None
+        return "its PodGroup is Pending again while some of its pods hold nodes"
+
     def _obstacle(self, job: Blueprint[Any]) -> Gate | None:
         """Say why the job has no PodGroup, unless it is just that none was asked for yet."""
         try:
-            min_resources(job, self._classes.admit)
+            min_resources(job, self._members(job), self._classes.admit)
         except ValueError as error:
             return _held(WaitingReason.INVALID_SPEC, f"the PodGroup's minResources: {error}")
         refusal = self.refusal(job)
@@ -126,7 +155,7 @@ class GangKeeper(Keeper[PodGroup]):
 
     def _placement(self, job: Blueprint[Any]) -> Gate | None:
         """Judge by the pods. A group's phase may wait for them to run, or have no one to set it."""
-        pods, needed = self._pods.of(job.stored), min_member(job)
+        pods, needed = self._pods.of(job.stored), min_member(job, self._members(job))
         bound = sum(1 for pod in pods if pod.spec.node_name)
         if bound >= needed or bound == len(pods) > 0:
             return None

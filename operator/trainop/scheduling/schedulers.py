@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from kubeloop import Resource, compact
+from trainop.jobs.objects import Pod
 from trainop.scheduling.podspec import Quantities
 from trainop_api import SchedulingPolicy
 
@@ -60,6 +61,9 @@ class GangScheduler(Protocol):
     def membership(self, group: str, role: str) -> Mapping[str, Mapping[str, str]]:
         """Return the `labels` and `annotations` that put a pod in a group."""
 
+    def group_of(self, pod: Pod) -> str | None:
+        """Return the name of the group that a pod is in."""
+
     def queue_holding(self, group: PodGroup | None, policy: SchedulingPolicy) -> str | None:
         """Return the queue that must admit the group before any pod is created, if one must."""
 
@@ -75,6 +79,9 @@ class Volcano:
     def membership(self, group: str, role: str) -> Mapping[str, Mapping[str, str]]:
         task = {"volcano.sh/task-spec": role, "scheduling.k8s.io/task-spec": role}
         return {"annotations": {VOLCANO_GROUP: group, **task}}
+
+    def group_of(self, pod: Pod) -> str | None:
+        return pod.metadata.annotations.get(VOLCANO_GROUP)
 
     def queue_holding(self, group: PodGroup | None, policy: SchedulingPolicy) -> str | None:
         if group is not None and group.status.phase not in ("", "Pending"):
@@ -94,6 +101,9 @@ class SchedulerPlugins:
 
     def membership(self, group: str, role: str) -> Mapping[str, Mapping[str, str]]:
         return {"labels": {PLUGINS_GROUP: group}}
+
+    def group_of(self, pod: Pod) -> str | None:
+        return pod.metadata.labels.get(PLUGINS_GROUP)
 
     def queue_holding(self, group: PodGroup | None, policy: SchedulingPolicy) -> str | None:
         return None

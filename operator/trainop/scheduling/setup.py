@@ -30,6 +30,7 @@ class Scheduling:
     ) -> None:
         if not 0 < max_load <= 1:
             raise ValueError(f"the load ceiling must be above 0 and at most 1, not {max_load}")
+        self._now = manager.now
         self._scheduler = gang_scheduler(gang_scheduler_name)
         self._classes = Classes(manager) if self._scheduler else None
         if self._scheduler:
@@ -39,7 +40,7 @@ class Scheduling:
     def attach(self, kind: Kind[Any], controller: Controller[Any]) -> Sequence[Companion]:
         """Return the companions for one kind, and declare what they own."""
         companions: list[Companion] = [
-            GangKeeper(controller, self._scheduler, self._classes)
+            GangKeeper(controller, self._scheduler, self._classes, self._now)
             if self._scheduler and self._classes
             else NoGang(),
             AutoscaleAdvice(enabled=self._autoscaler is not None),

@@ -8,7 +8,7 @@ from kubeloop.envtest import Answer, FaultProxy, eventually
 from tests.support.capacity import GPU
 from tests.support.crds import UPSTREAM, needs_upstream
 from tests.support.jobs import unschedulable
-from tests.support.sharing import gpu_job, open_site
+from tests.support.sharing import Pod, gpu_job, open_site, uids
 from trainop.scheduling import Scheduling
 
 pytestmark = needs_upstream
@@ -102,8 +102,63 @@ async def test_results_are_recorded_while_the_group_is_pending_again(volcano):
     await volcano.events("relapse", "JobTerminated")
 
 
+async def test_a_group_that_is_pending_while_pods_are_bound_starts_again_at_no_cost(volcano):
+    await volcano.create(gpu_job("stuck", 2, master=True, backoffLimit=0))
+    await set_phase(volcano, "stuck", "Inqueue")
+    master, *_ = old = await volcano.pods("stuck", 3)
+    for pod in old:
+        await volcano.bind(pod)
+    await set_phase(volcano, "stuck", "Running")
+    group = await volcano.get("stuck", VolcanoGroup)
+
+    await volcano.delete(master.metadata.name, Pod)
+    await set_phase(volcano, "stuck", "Pending")
+
+    await volcano.pods("stuck", 0)
+    await volcano.finish_deletions()
+    await volcano.until("stuck", lambda new: uids([new]) != uids([group]), VolcanoGroup)
+    await set_phase(volcano, "stuck", "Inqueue")
+    assert not set(uids(await volcano.run("stuck", 3))) & set(uids(old))
+    status = (await volcano.get("stuck")).status
+    assert (status.state, status.restarts, status.counted_restarts) == ("Running", 1, 0)
+
+
+async def test_min_member_leaves_out_a_finished_replica_until_the_gang_restarts(plugins):
+    manifest = gpu_job("uneven", 3, failurePolicy={"restartScope": "Gang"})
+    await plugins.create(manifest)
+    done, crashed, _ = await plugins.run("uneven", 3)
+
+    await plugins.report(done, exit_code=0)
+
+    group = await plugins.until("uneven", lambda g: g["spec"]["minMember"] == 2, PluginsGroup)
+    assert group["spec"]["minResources"] == {"cpu": "1", GPU: "2"}
+    await plugins.report(crashed, exit_code=1)
+    await plugins.pods("uneven", 0)
+    await plugins.finish_deletions()
+    await plugins.pods("uneven", 3)
+    assert (await plugins.get("uneven", PluginsGroup))["spec"]["minMember"] == 3
+
+
+async def test_min_member_leaves_out_pods_that_started_without_the_gang_scheduler(plugins):
+    await plugins.create(gpu_job("earlier", 3, annotations={"trainop/gang-scheduling": "false"}))
+    *lost, _ = await plugins.run("earlier", 3)
+    await plugins.patch("earlier", {"metadata": {"annotations": None}})
+    await plugins.until("earlier", lambda group: group["spec"] == {"minMember": 1}, PluginsGroup)
+
+    for pod in lost:
+        await plugins.delete(pod.metadata.name, Pod, grace_seconds=0)
+
+    await plugins.until("earlier", lambda group: group["spec"]["minMember"] == 2, PluginsGroup)
+
+
+async def test_the_group_of_an_elastic_job_asks_for_the_jobs_minimum(plugins):
+    await plugins.create(gpu_job("stretchy", 4, elastic={"minReplicas": 2, "maxReplicas": 4}))
+    group = await plugins.until("stretchy", model=PluginsGroup)
+    assert group["spec"] == {"minMember": 2, "minResources": {"cpu": "1", GPU: "2"}}
+
+
 async def test_the_group_follows_the_jobs_size_and_keeps_what_others_set(volcano):
-    await volcano.create(gpu_job("resized", 2, elastic={"minReplicas": 1, "maxReplicas": 4}))
+    await volcano.create(gpu_job("resized", 2))
     await volcano.until("resized", model=VolcanoGroup)
     theirs = {"queue": "moved", "minTaskMember": {"worker": 1}}
     respelt = {"minResources": {"cpu": "1000m", GPU: 2}}

@@ -126,6 +126,12 @@ def test_room_is_made_for_a_job_whose_queue_allows_it_no_pods_yet():
     assert decide([job, stored(gpu_job("fixed", 5), waiting="Queued")], pods_of(job)) == 3
 
 
+def test_room_is_made_for_a_queued_elastic_job_of_which_only_a_part_can_fit():
+    job = stored(elastic(8))
+    queued = stored(gpu_job("q", 12, elastic={"minReplicas": 2, "maxReplicas": 12}), None, "Queued")
+    assert decide([job, queued], pods_of(job)) == 1
+
+
 def test_a_job_does_not_shrink_below_its_gang():
     job = stored(elastic(8, schedulingPolicy={"minAvailable": 6}))
     assert decide([job], [*pods_of(job), unplaced(gpu_pod("p", 2))]) == 6

@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from trainop.jobs import Blueprint, Role, names
-from trainop.jobs.ledger import parse_indexes
 from trainop.scheduling.capacity.candidates import Bounds, bounds
 from trainop.scheduling.capacity.cluster import (
     Claim,
@@ -22,7 +21,7 @@ from trainop.scheduling.capacity.cluster import (
 )
 from trainop.scheduling.capacity.room import add
 from trainop.scheduling.capacity.watched import AnyNode, AnyPod
-from trainop.scheduling.minimum import scheduling_policy
+from trainop.scheduling.minimum import finished_indexes, min_available, scheduling_policy
 from trainop.scheduling.podspec import PodSpec, amounts
 from trainop_api import WaitingReason
 
@@ -160,7 +159,11 @@ class _JobSurvey:
 
     def _elastic(self, span: Bounds) -> ElasticJob:
         role, status = span.role, self._job.stored.status
-        pods, demand, done = self._by_role[role.label], self._demand(role), self._done(role)
+        pods, demand, done = (
+            self._by_role[role.label],
+            self._demand(role),
+            finished_indexes(self._job, role),
+        )
         seats = [
             Seat(pods[index].spec.node or None, pods[index].spec.demand.requests)
             if index in pods
@@ -198,7 +201,7 @@ class _JobSurvey:
         needed = len(essential)
         if (gang := scheduling_policy(job).min_available) is not None:
             needed = max(gang - sum(1 for pod in self._pods if pod.spec.node), 0)
-        elif self._waits_for == WaitingReason.QUEUED:
+        elif self._waits_for == WaitingReason.QUEUED and min_available(job) == job.size:
             needed += len(optional)
         meta = job.stored.metadata
         insists = self._waits_for == WaitingReason.QUEUED or any(map(_is_refused, self._pods))
@@ -211,19 +214,13 @@ class _JobSurvey:
         pods, uid = self._by_role[role.label], self._job.stored.metadata.uid
         missing: Set[int] = frozenset()
         if self._waits_for not in _NO_PODS_COMING and not role.pod_spec.get("schedulingGates"):
-            missing = set(range(size)) - pods.keys() - self._done(role)
+            missing = set(range(size)) - pods.keys() - finished_indexes(self._job, role)
         expected = self._demand(role) if missing else None
         for index in range(size):
             if index in missing and expected:
                 yield index, Claimant(f"{uid}/{role.label}/{index}", expected)
             elif index in pods and _awaits_node(pods[index]):
                 yield index, Claimant(f"{uid}/{role.label}/{index}", pods[index].spec.demand)
-
-    def _done(self, role: Role) -> set[int]:
-        """Return the indexes that will have no pod again."""
-        attempt = self._job.stored.status.attempt
-        record = (attempt.roles or {}).get(role.name) if attempt else None
-        return parse_indexes(f"{record.succeeded},{record.abandoned}") if record else set()
 
     def _demand(self, role: Role) -> Demand:
         """Return what the role's next pod will need.

@@ -1,0 +1,44 @@
+"""Notices a Volcano PodGroup that waits for the resources which its own pods hold.
+
+Volcano puts a group back to Pending if it loses a pod before any other runs. To admit it again, it
+wants all of `minResources` free, beside what the bound pods hold. Those wait for the lost one, so
+only a restart of the whole job ends that.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from trainop.jobs.objects import Pod
+from trainop.scheduling.schedulers import PodGroup
+
+PATIENCE = timedelta(seconds=5)
+"""Volcano schedules once a second. With room to spare, it admits the group again within this."""
+
+
+def looks_deadlocked(group: PodGroup, pods: Sequence[Pod]) -> bool:
+    """Tell whether a Pending group has too few of its `pods` bound, and none running."""
+    bound = [p for p in pods if p.spec.node_name and not p.terminating and not p.finished]
+    return (
+        group.status.phase == "Pending"
+        and 0 < len(bound) < group.spec.min_member
+        and all(pod.status.phase == "Pending" for pod in bound)
+    )
+
+
+class DeadlockTimer:
+    """Remembers since when each PodGroup has looked deadlocked."""
+
+    def __init__(self) -> None:
+        self._since: dict[str, datetime] = {}
+
+    def seconds_left(self, group: PodGroup, pods: Sequence[Pod], now: datetime) -> float | None:
+        """Return how long until the group counts as deadlocked, or `None` if all looks well."""
+        if not looks_deadlocked(group, pods):
+            self._since.pop(group.metadata.uid, None)
+            return None
+        return (self._since.setdefault(group.metadata.uid, now) + PATIENCE - now).total_seconds()
+
+    def group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
+        """Forget a group that has left Pending, or is gone."""
+        if old and not (new and new.status.phase == "Pending"):
+            self._since.pop(old.metadata.uid, None)
