@@ -1,6 +1,6 @@
 image:
   repository: trainop
-  tag: ""  # by default, the chart's appVersion
+  tag: ""  # by default, the chart's appVersion. Keep the quotes: without them, 1.0 is read as 1.
 imagePullSecrets: []
 
 replicas: 2
@@ -15,16 +15,17 @@ args: []
 # runPolicy fields for new jobs that leave them unset.
 defaultRunPolicy: {}
 
-# The capacity autoscaler, with its right to read all nodes and pods.
+# The capacity autoscaler, with its permission to read all nodes and pods.
 autoscale: false
 
 crds:
   # Install and upgrade the CRDs with the release. Uninstalling leaves them.
   install: true
-  # Have the operator do that at start-up, with the rights that it takes. This overrides `install`.
+  # Have the operator do that at start-up, with the permissions that it takes. This overrides `install`.
   register: false
 
-# The admin, edit and view roles that Kubeflow's own take in. Not made with `watchNamespace`.
+# The admin, edit and view roles, which aggregate into those of Kubernetes and Kubeflow.
+# Not made with `watchNamespace`.
 userRoles: true
 
 # A ServiceMonitor, alert rules and a dashboard. The first two need the Prometheus Operator.
@@ -36,6 +37,12 @@ resources:
   requests:
     cpu: 100m
     memory: 128Mi
+
+# No UID: the image names a non-root one, and OpenShift assigns its own. Set a field to null to drop it.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
 
 podAnnotations: {}
 priorityClassName: ""

@@ -15,10 +15,9 @@ spec:
     spec:
       serviceAccountName: trainop
       terminationGracePeriodSeconds: 40
+      # No UID: the image names a non-root one, and OpenShift assigns its own.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:

@@ -10,6 +10,18 @@ labels:
   {{- include "trainop.labels" . | nindent 2 }}
 {{- end }}
 
+{{/* Helm reads every number in a values file as a float64, which is exact only below 2^53. */}}
+{{- define "trainop.image" -}}
+{{- $tag := .Values.image.tag }}
+{{- if kindIs "float64" $tag }}
+{{- if or (ne $tag (floor $tag)) (lt $tag 0.0) (ge $tag 9007199254740992.0) }}
+{{- fail (printf "image.tag was read as the number %v, which may not be how you wrote it: put it in quotes" $tag) }}
+{{- end }}
+{{- $tag = int64 $tag }}
+{{- end }}
+{{- .Values.image.repository }}:{{ ternary "" (toString $tag) (kindIs "invalid" $tag) | default .Chart.AppVersion }}
+{{- end }}
+
 {{/* `watchNamespace`, which is one name or a list, as a JSON list. */}}
 {{- define "trainop.namespaces" -}}
 {{- $given := .Values.watchNamespace | default list }}

@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   {{- include "trainop.metadata" . | nindent 2 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ int .Values.replicas }}
   selector:
     matchLabels:
       {{- include "trainop.labels" . | nindent 6 }}
@@ -23,12 +23,12 @@ spec:
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
       terminationGracePeriodSeconds: 40
+      {{- /* `helm upgrade --reuse-values` leaves out a value that the installed chart lacks. */}}
+      {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+      {{- with ternary .Values.podSecurityContext $restricted (hasKey .Values "podSecurityContext") }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -43,7 +43,7 @@ spec:
       {{- end }}
       containers:
         - name: manager
-          image: {{ printf "%s:%v" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          image: {{ include "trainop.image" . | quote }}
           args:
             - --leader-elect
             {{- range include "trainop.namespaces" . | fromJsonArray }}

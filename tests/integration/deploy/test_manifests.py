@@ -1,5 +1,6 @@
 """What kustomize and Helm print."""
 
+import re
 import shlex
 import tomllib
 
@@ -23,8 +24,23 @@ def chart(options="", namespace="kubeflow"):
     return f"helm template trainop config/chart --namespace {namespace} {options}"
 
 
+@pytest.fixture
+def chart_with(tmp_path):
+    """Returns the command that renders the chart with this text as a values file."""
+
+    def command(values):
+        (tmp_path / "values.yaml").write_text(values)
+        return chart("--set crds.install=false --values values.yaml")
+
+    return command
+
+
+def pod(objects):
+    return objects["Deployment", "trainop"]["spec"]["template"]
+
+
 def container(objects):
-    [only] = objects["Deployment", "trainop"]["spec"]["template"]["spec"]["containers"]
+    [only] = pod(objects)["spec"]["containers"]
     return only
 
 
@@ -83,13 +99,87 @@ async def test_the_charts_values_stay_text(render):
     objects = await render(chart(f"--set crds.install=false {values}"))
 
     assert container(objects)["args"][-1] == odd
-    annotations = objects["Deployment", "trainop"]["spec"]["template"]["metadata"]["annotations"]
+    annotations = pod(objects)["metadata"]["annotations"]
     assert yaml.safe_load(annotations["trainop/default-run-policy"]) == {"backoffLimit": 3}
 
 
 async def test_the_chart_refuses_a_misspelt_value(shell, control_plane):
     done = await shell(control_plane, chart("--set replica=1"), check=False)
     assert done.returncode and "'replica' not allowed" in done.stderr
+
+
+async def test_the_pod_names_no_uid_and_the_image_a_numeric_one_that_is_not_root(render):
+    objects = await render("kubectl kustomize config/operator")
+    context = pod(objects)["spec"]["securityContext"] | container(objects)["securityContext"]
+    user = re.findall(r"^USER (.*)$", (ROOT / "Dockerfile").read_text(), re.MULTILINE)[-1]
+
+    assert context["runAsNonRoot"]
+    assert not context.keys() & {"runAsUser", "runAsGroup", "fsGroup", "supplementalGroups"}
+    assert all(int(number) > 0 for number in user.split(":"))
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("{runAsUser: 1000680000, seccompProfile: null}", {"runAsUser": 1000680000}),
+        ("null", {"seccompProfile": {"type": "RuntimeDefault"}}),
+    ],
+)
+async def test_the_pods_security_context_changes_a_field_at_a_time(
+    render, chart_with, given, expected
+):
+    objects = await render(chart_with(f"podSecurityContext: {given}"))
+    assert pod(objects)["spec"]["securityContext"] == {"runAsNonRoot": True, **expected}
+
+
+@pytest.mark.parametrize("tag", ["20261226", "20261226153000", "0", "2026-12-26", '"1.10"'])
+async def test_an_image_tag_is_used_as_written(render, chart_with, tag):
+    expected = "trainop:" + tag.strip('"')
+    assert container(await render(chart_with(f"image: {{tag: {tag}}}")))["image"] == expected
+    objects = await render(chart(f"--set crds.install=false,image.tag={tag}"))
+    assert container(objects)["image"] == expected
+
+
+async def test_large_numbers_in_a_values_file_keep_their_digits(shell, control_plane, chart_with):
+    values = """
+        defaultRunPolicy: {activeDeadlineSeconds: 12096000}
+        resources: {limits: {memory: 2000000000}}
+        tolerations: [{operator: Exists, tolerationSeconds: 31536000}]
+    """
+    printed = (await shell(control_plane, chart_with(values))).stdout
+    assert {"12096000", "2000000000", "31536000"} <= set(re.findall(r"\d+", printed))
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ("image: {tag: 1.10}", "put it in quotes"),
+        ("image: {tag: 20261226153000123}", "put it in quotes"),
+        ("image: {tag: on}", "'/image/tag': got boolean"),
+        ("imagePullSecrets: [{name: 123}]", "/name': got number"),
+        ("watchNamespace: 2026", "'/watchNamespace': got number"),
+        ("nodeSelector: {gpu: yes}", "'/nodeSelector/gpu': got boolean"),
+        ("podAnnotations: {port: 8080}", "'/podAnnotations/port': got number"),
+        ("monitoring: {labels: {release: 1.10}}", "/release': got number"),
+        ("tolerations: [{key: gpu, value: true}]", "/value': got boolean"),
+        ("affinity: {nodeAffinity: {any: [{values: [8]}]}}", "/values/0': got number"),
+    ],
+)
+async def test_text_that_yaml_may_have_changed_is_rejected_by_name(
+    shell, control_plane, chart_with, values, complaint
+):
+    done = await shell(control_plane, chart_with(values), check=False)
+    assert done.returncode and complaint in done.stderr
+
+
+@pytest.mark.parametrize(("tag", "warned"), [("1.0", True), ('"1.0"', False)])
+async def test_installing_warns_of_a_tag_with_no_quotes(
+    shell, control_plane, chart_with, tag, warned
+):
+    command = chart_with(f"image: {{tag: {tag}}}").replace("template", "install --dry-run=client")
+    notes = (await shell(control_plane, command)).stdout.partition("NOTES:")[2]
+    assert "The operator runs the image trainop:1" in notes
+    assert ("image.tag is not in quotes" in notes) == warned
 
 
 async def test_the_image_tag_is_the_projects_version(render):
