@@ -3,7 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: trainop-admin
-  labels: {rbac.authorization.kubeflow.org/aggregate-to-kubeflow-admin: 'true'}
+  labels: {rbac.authorization.k8s.io/aggregate-to-admin: 'true', rbac.authorization.kubeflow.org/aggregate-to-kubeflow-admin: 'true'}
 rules:
 - apiGroups: ['']
   resources: [events]
@@ -38,7 +38,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: trainop-edit
-  labels: {rbac.authorization.kubeflow.org/aggregate-to-kubeflow-edit: 'true'}
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: 'true', rbac.authorization.kubeflow.org/aggregate-to-kubeflow-edit: 'true'}
 rules:
 - apiGroups: ['']
   resources: [events]
@@ -73,7 +73,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: trainop-view
-  labels: {rbac.authorization.kubeflow.org/aggregate-to-kubeflow-view: 'true'}
+  labels: {rbac.authorization.k8s.io/aggregate-to-view: 'true', rbac.authorization.kubeflow.org/aggregate-to-kubeflow-view: 'true'}
 rules:
 - apiGroups: [kubeflow.org]
   resources: [genericjobs, jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]

@@ -24,6 +24,7 @@ metadata:
   name: {{ printf "%s-%s" $.Release.Name $level | quote }}
   labels:
     {{- include "trainop.labels" $ | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-{{ $level }}: "true"
     rbac.authorization.kubeflow.org/aggregate-to-kubeflow-{{ $level }}: "true"
 rules:
   {{- toYaml $allowed | nindent 2 }}

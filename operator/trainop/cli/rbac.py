@@ -64,17 +64,17 @@ def operator_rules(options: Options) -> list[Rule]:
 
 
 def autoscale_rules(options: Options) -> list[Rule]:
-    """Return the autoscaler's rights that only a ClusterRole can grant."""
+    """Return the autoscaler's permissions that only a ClusterRole can grant."""
     return merge_rules(_declared(options, autoscale=True, cluster_wide=True))
 
 
 def election_rules() -> list[Rule]:
-    """Return the rights on Leases, which are needed only in the operator's own namespace."""
+    """Return the permissions on Leases, which are needed only in the operator's own namespace."""
     return LeaderElection(name=NAME).rules()
 
 
 def user_roles(options: Options) -> list[dict[str, Any]]:
-    """Return the admin, edit and view roles that Kubeflow's own roles take in."""
+    """Return the admin, edit and view roles, which aggregate into Kubernetes' and Kubeflow's."""
     types = [kind.model.resource_type for kind in _kinds(options)]
     view = [_rule("kueue.x-k8s.io", "localqueues", "get", "list")]
     edit = [
@@ -89,8 +89,10 @@ def user_roles(options: Options) -> list[dict[str, Any]]:
     found = []
     for level, rules in (("admin", view + edit), ("edit", view + edit), ("view", view)):
         found.append(role(f"{NAME}-{level}", merge_rules(rules)))
-        label = f"rbac.authorization.kubeflow.org/aggregate-to-kubeflow-{level}"
-        found[-1]["metadata"]["labels"] = {label: "true"}
+        found[-1]["metadata"]["labels"] = {
+            f"rbac.authorization.k8s.io/aggregate-to-{level}": "true",
+            f"rbac.authorization.kubeflow.org/aggregate-to-kubeflow-{level}": "true",
+        }
     return found
 
 

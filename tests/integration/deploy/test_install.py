@@ -1,5 +1,6 @@
 """The commands of the manual, on a control plane of this module's own."""
 
+import functools
 import json
 
 import pytest
@@ -104,6 +105,20 @@ async def test_kustomize_installs_and_uninstalling_leaves_the_jobs(own_cluster, 
 
     await shell(own_cluster, documented("kubectl delete"))
     await assert_uninstalled(own_cluster, cluster, job)
+
+
+async def test_kubernetes_view_edit_and_admin_roles_cover_jobs(own_cluster, shell, cluster):
+    await shell(own_cluster, documented("kubectl apply"))
+    namespace = cluster.namespace
+    async with own_cluster.run_controllers("clusterrole-aggregation"):
+        for level, may_create in (("admin", True), ("edit", True), ("view", False)):
+            account = f"{namespace}:{level}"
+            binding = (level, f"--clusterrole={level}", f"--serviceaccount={account}")
+            await own_cluster.kubectl("create", "rolebinding", "-n", namespace, *binding)
+            for request in (("list", "tfjobs"), ("get", "pods", "--subresource=log")):
+                await eventually(functools.partial(can, own_cluster, account, namespace, *request))
+            assert await can(own_cluster, account, namespace, "create", "tfjobs") == may_create
+    await shell(own_cluster, documented("kubectl delete"))
 
 
 async def test_one_namespace_needs_no_right_outside_it_and_may_be_restricted(own_cluster, shell):
