@@ -17,12 +17,23 @@ class FairSlots:
     def __init__(self, size: int) -> None:
         if size < 1:
             raise ValueError("at least one request must be allowed in flight")
-        self._free = size
+        self._size = self._free = size
         self._waiting: OrderedDict[Hashable, deque[asyncio.Future[None]]] = OrderedDict()
+
+    @property
+    def has_waiters(self) -> bool:
+        """Whether some flow is waiting for a slot."""
+        return bool(self._waiting)
+
+    def resize(self, size: int) -> None:
+        """Change the number of slots. Those in use beyond it go away as they are released."""
+        self._free += size - self._size
+        self._size = size
+        self._hand_out()
 
     async def acquire(self, flow: Hashable) -> None:
         """Take a slot, once it is this flow's turn."""
-        if self._free:
+        if self._free > 0:
             self._free -= 1
             return
         turn = asyncio.get_running_loop().create_future()
@@ -36,15 +47,18 @@ class FairSlots:
 
     def release(self) -> None:
         """Hand a slot to the flow that has gone longest without one."""
-        while self._waiting:
+        self._free += 1
+        self._hand_out()
+
+    def _hand_out(self) -> None:
+        while self._waiting and self._free > 0:
             flow, turns = self._waiting.popitem(last=False)
             turn = turns.popleft()
             if turns:
                 self._waiting[flow] = turns
             if not turn.cancelled():
                 turn.set_result(None)
-                return
-        self._free += 1
+                self._free -= 1
 
 
 class TokenBucket:

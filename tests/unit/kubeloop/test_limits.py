@@ -73,3 +73,13 @@ async def test_a_cancelled_task_leaves_the_gate_at_once():
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(asyncio.gather(enter(gate, 60), enter(gate, 60)), 1)
     assert await enter(gate, 0) == 1
+
+
+@on_fake_clock
+async def test_slots_can_be_added_and_taken_away_while_in_use():
+    slots = FairSlots(1)
+    users = asyncio.gather(*(use(slots, "a") for _ in range(5)))
+    await asyncio.sleep(0.5)
+    slots.resize(3)
+    slots.resize(1)
+    assert await users == [1, 1.5, 1.5, 2.5, 3.5]
