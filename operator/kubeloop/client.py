@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from kubeloop import wire
 from kubeloop.credentials import Credentials
 from kubeloop.errors import ConfigError, NotFound, NotServed
-from kubeloop.limits import FairSlots, TokenBucket
+from kubeloop.limits import TokenBucket
 from kubeloop.listing import list_all
 from kubeloop.paths import collection_path, group_path, object_path
 from kubeloop.resource import Key, Resource, ResourceType, Untyped
@@ -65,13 +65,14 @@ class Client:
         """Use `kubeconfig`, else `$KUBECONFIG`, in-cluster settings or `~/.kube/config`.
 
         At most `max_in_flight` requests run at once, shared fairly among reconciles, and each try
-        gets `timeout` seconds. There is no rate limit unless `qps` is given; `burst` defaults to
-        one and a half times that. Watches and the Lease are outside both limits. No request is
-        made here, so a cluster that is down shows only on first use.
+        gets `timeout` seconds. Fewer writes are sent at once while the server is slow to answer.
+        There is no rate limit unless `qps` is given; `burst` defaults to one and a half times
+        that. Watches and the Lease are outside these limits. No request is made here, so a cluster
+        that is down shows only on first use.
         """
         transport = Transport(
             await Credentials.find(kubeconfig, context),
-            slots=FairSlots(max_in_flight),
+            max_in_flight=max_in_flight,
             rate=TokenBucket(qps, burst or max(1, round(1.5 * qps))) if qps else None,
             timeout=timeout,
             user_agent=user_agent,
@@ -101,7 +102,7 @@ class Client:
     @property
     def server(self) -> str:
         """The API server's URL."""
-        return self.transport.credentials.access.server
+        return self.transport.credentials.access.endpoint.server
 
     @property
     def namespace(self) -> str:
@@ -144,7 +145,7 @@ class Client:
         path = collection_path(model.resource_type, key.namespace)
         request = Request("POST", path, body=wire.encode(manifest))
         if dry_run:
-            request.params = {"dryRun": "All"}
+            request.params, request.resource = {"dryRun": "All"}, model.resource_type.plural
             return wire.decode(model, await self.transport.send(request))
         return await self._write(model, model.resource_type, key, request)
 
@@ -235,10 +236,10 @@ class Client:
             "propagationPolicy": propagation,
         }
         request = Request("DELETE", object_path(resource, key), body=wire.encode(options))
-        with _tracked(resource, key, request) as writes:
+        with self._writing(resource, key, request) as writes:
             reply = await self.transport.send(request)
             if writes:
-                writes.deleted(resource, key, wire.decode_deletion(reply), reply)
+                writes.deleted(self, resource, key, wire.decode_deletion(reply), reply)
 
     async def request(
         self,
@@ -322,26 +323,28 @@ class Client:
         return manifest, self._key(model, name, namespace)
 
     async def _write(self, model: type[R], resource: ResourceType, key: Key, request: Request) -> R:
-        with _tracked(resource, key, request) as writes:
+        with self._writing(resource, key, request) as writes:
             reply = await self.transport.send(request)
             obj = wire.decode(model, reply)
             if writes:
-                writes.written(resource, key, obj.metadata, reply)
+                writes.written(self, resource, key, obj.metadata, reply)
         return obj
 
-
-@contextmanager
-def _tracked(resource: ResourceType, key: Key, request: Request) -> Iterator["WriteLog | None"]:
-    """Yield the running reconcile's log, which hears of the write's start and of its failure."""
-    if (scope := current_scope.get()) is None:
-        yield None
-        return
-    scope.writes.begin()
-    try:
-        yield scope.writes
-    except BaseException as error:
-        if request.sent:
-            scope.writes.failed(resource, key, error)
-        raise
-    finally:
-        scope.writes.end()
+    @contextmanager
+    def _writing(
+        self, resource: ResourceType, key: Key, request: Request
+    ) -> Iterator["WriteLog | None"]:
+        """Yield the running reconcile's log, which hears of the write's start and its failure."""
+        request.resource = resource.plural
+        if (scope := current_scope.get()) is None:
+            yield None
+            return
+        scope.writes.begin()
+        try:
+            yield scope.writes
+        except BaseException as error:
+            if request.sent:
+                scope.writes.failed(self, resource, key, error)
+            raise
+        finally:
+            scope.writes.end()

@@ -1,165 +1,191 @@
 """Where the API server is and who we are, kept fresh.
 
-kubernetes-asyncio reads kubeconfig files, in-cluster settings and exec plugins, but only once.
-Running its loader again picks up every kind of rotation: tokens, certificates and the CA.
+Loading everything again picks up every kind of rotation: tokens, certificates and the CA.
 """
 
 import asyncio
+import base64
+import contextvars
 import logging
 import math
 import os
 import ssl
 import time
-import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
-from urllib.parse import urlsplit
+from typing import NamedTuple, Self
 
+from yarl import URL
+
+from kubeloop import login
 from kubeloop.errors import ConfigError
-from kubeloop.loaders import Configuration, KubeConfigLoader, KubeConfigMerger, incluster_config
+from kubeloop.exec_plugin import run_plugin
+from kubeloop.kubeconfig import Cluster, Profile, User
+from kubeloop.proxies import Proxy, choose_proxy
+from kubeloop.sources import Source
+from kubeloop.tls import TlsSettings
 
 log = logging.getLogger(__name__)
 
 _RELOAD_SECONDS = 60.0
-_PLUGIN_SECONDS = 60.0
+
+
+class Endpoint(NamedTuple):
+    """The way to one API server. Clusters behind a gateway can differ in the last two alone."""
+
+    server: str
+    tls_name: str | None
+    proxy: Proxy | None
 
 
 @dataclass(frozen=True, slots=True)
 class Access:
     """What one request needs to reach the server and be let in."""
 
-    server: str
+    endpoint: Endpoint
     namespace: str
-    authorization: str = field(repr=False)
+    headers: tuple[tuple[str, str], ...] = field(repr=False)
     tls: ssl.SSLContext
-    tls_name: str | None
-    proxy: str | None
+    authorities: frozenset[bytes] = field(repr=False)
+    """The cluster's own CA certificates. There are none if the system's are used."""
 
 
 class Credentials:
-    """The current `Access`, loaded anew every minute and after the server refuses it."""
+    """The current `Access`, loaded anew every minute and after the server rejects it.
+
+    An exec plugin runs again only when its credentials are about to expire, or are rejected.
+    """
 
     access: Access
 
-    def __init__(self, kubeconfig: str | None, context: str | None) -> None:
-        self._kubeconfig = kubeconfig
-        self._context = context
+    def __init__(self, source: Source, profile: Profile) -> None:
+        self._source, self._profile = source, profile
         self._reload_at = 0.0
-        self._lock = asyncio.Lock()
-        self._tls: tuple[object, ssl.SSLContext] | None = None
+        self._expires_at = math.inf  # By the wall clock, which runs on while a laptop sleeps.
+        self._reloading: asyncio.Task[None] | None = None
+        self._tls: tuple[TlsSettings, ssl.SSLContext] | None = None
 
     @classmethod
     async def find(cls, kubeconfig: str | os.PathLike[str] | None, context: str | None) -> Self:
         """Use `kubeconfig`, `$KUBECONFIG`, in-cluster settings or `~/.kube/config`, in order."""
-        credentials = cls(_locate(kubeconfig, context), context)
-        credentials.access = await credentials._load()
+        with _as_config_error(kubeconfig or "the environment"):
+            source = await asyncio.to_thread(Source.locate, kubeconfig, context)
+        with _as_config_error(source):
+            credentials = cls(source, await asyncio.to_thread(source.read, context))
+            await credentials._log_in(_endpoint(credentials._profile.cluster))
         return credentials
 
     async def current(self, *, refused: Access | None = None) -> Access:
-        """Return credentials to use now. Pass those that got a 401, to have them replaced."""
-        due = time.monotonic() >= self._reload_at and not self._lock.locked()
-        if due or refused is not None:
-            await self._replace(refused or self.access)
+        """Return credentials to use now. Pass those that got a 401, to have them replaced.
+
+        The reload has a task of its own, so a request that times out does not interrupt a login.
+        """
+        unusable = refused is self.access or time.time() >= self._expires_at
+        if unusable or time.monotonic() >= self._reload_at:
+            if self._reloading is None or self._reloading.done():
+                self._reloading = asyncio.create_task(self._reload(), context=contextvars.Context())
+            if unusable or not self._may_be_slow():
+                await asyncio.shield(self._reloading)
         return self.access
 
-    async def _replace(self, stale: Access) -> None:
-        async with self._lock:
-            if self.access is not stale:
-                return
-            self._reload_at = time.monotonic() + _RELOAD_SECONDS
-            try:
-                fresh = await self._load()
-            except ConfigError as error:
-                log.warning("Keeping the old credentials: %s", error)
-                return
-            if fresh.server == stale.server:  # Never show one cluster's token to another.
-                self.access = fresh
+    async def close(self) -> None:
+        """Stop a reload that is under way, and its plugin."""
+        if self._reloading:
+            self._reloading.cancel()
+            await asyncio.wait([self._reloading])
 
-    async def _load(self) -> Access:
-        settings = Configuration()
+    def _may_be_slow(self) -> bool:
+        return bool(self._profile.user.exec or self._profile.user.auth_provider)
+
+    async def _reload(self) -> None:
+        self._reload_at = time.monotonic() + _RELOAD_SECONDS
         try:
-            if self._kubeconfig is None:
-                namespace = await asyncio.to_thread(_load_in_cluster, settings)
-                lifetime = _RELOAD_SECONDS
-            else:
-                namespace, lifetime = await self._load_kubeconfig(self._kubeconfig, settings)
-            tls = await asyncio.to_thread(self._tls_context, settings)
-        except Exception as error:  # The loader lets anything through for a malformed file.
-            # Its messages can end in a whole kubeconfig entry, token included.
-            problem = " ".join(str(error).partition("/{")[0].split()) or type(error).__name__
-            source = self._kubeconfig or "the pod's service account"
-            raise ConfigError(f"cannot load credentials from {source}: {problem}") from None
-        self._reload_at = time.monotonic() + lifetime
-        token = settings.api_key.get("BearerToken", "").strip()
-        server = str(settings.host)
-        proxy = settings.proxy or _ambient_proxy(server)
-        return Access(server, namespace, token, tls, settings.tls_server_name, proxy)
+            with _as_config_error(self._source):
+                profile = await asyncio.to_thread(self._source.read_again, self._profile)
+                if _endpoint(profile.cluster).server != self.access.endpoint.server:
+                    raise ValueError("the context names another server now")
+                self._profile = profile
+        except ConfigError as error:  # The token file or the plugin may still have news.
+            log.warning("Keeping the old settings: %s", error)
+        try:
+            with _as_config_error(self._source):
+                await self._log_in(self.access.endpoint)
+        except ConfigError as error:
+            log.warning("Keeping the old credentials: %s", error)
+            self._expires_at = math.inf  # Let the server say whether they still work.
 
-    async def _load_kubeconfig(self, paths: str, settings: Configuration) -> tuple[str, float]:
-        files = await asyncio.to_thread(KubeConfigMerger, paths)
-        loader = KubeConfigLoader(
-            files.config,
-            self._context,
-            config_base_path=None,
-            config_persister=lambda _: files.save_changes(),  # An OIDC refresh token works once.
-        )
-        if "as" in (loader._user or ()):  # Ignoring it would act with the wrong user's rights.
-            raise ValueError("impersonation (`as`) is not supported")
-        async with asyncio.timeout(_PLUGIN_SECONDS):
-            await loader.load_and_set(settings)
-        if not hasattr(loader, "host"):
-            raise ValueError("its cluster has no server")
-        context = loader.current_context or {}
-        self._context = context["name"]  # A later `kubectl config use-context` is not for us.
-        return context["context"].get("namespace") or "default", _lifetime(loader)
-
-    def _tls_context(self, settings: Configuration) -> ssl.SSLContext:
-        """Keep the context while its files are unchanged, since a new one means new connections."""
-        files = (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
-        content = [settings.verify_ssl, *(name and Path(name).read_bytes() for name in files)]
-        if self._tls is None or self._tls[0] != content:
-            tls = ssl.create_default_context(cafile=settings.ssl_ca_cert)
-            tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Many clusters' CAs would fail it.
-            if settings.cert_file:
-                tls.load_cert_chain(settings.cert_file, settings.key_file)
-            if not settings.verify_ssl:
-                tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-            self._tls = content, tls
-        return self._tls[1]
+    async def _log_in(self, endpoint: Endpoint) -> None:
+        profile = self._profile
+        cluster, user = profile.cluster, profile.user
+        settings, authorization = TlsSettings(), _from_url(cluster)
+        lifetime, expires_at = _RELOAD_SECONDS, math.inf
+        if endpoint.server.startswith("https:"):  # client-go keeps a user's secrets off plain HTTP.
+            settings = await asyncio.to_thread(_read_tls_files, cluster, user)
+            authorization = authorization or await login.authorization(profile)
+            if user.exec and not (authorization or user.has_certificate):
+                issued = await run_plugin(user.exec, cluster, settings.authority)
+                authorization = issued.token and f"Bearer {issued.token}"
+                pair = issued.client_certificate_data.encode(), issued.client_key_data.encode()
+                settings = TlsSettings(settings.authority, *pair, settings.insecure)
+                if issued.expiration_timestamp:
+                    expires_at = issued.expiration_timestamp.timestamp()
+                lifetime = max(1.0, 0.9 * (expires_at - time.time()))
+        headers = [("Authorization", authorization.strip())] if authorization else []
+        headers += login.impersonation(user)
+        for name, value in headers:
+            if not value.isprintable():
+                raise ValueError(f"the {name} header would contain a control character")
+        if self._tls is None or self._tls[0] != settings:  # A new context means new connections.
+            self._tls = settings, await asyncio.to_thread(settings.context)
+        tls = self._tls[1]
+        authorities = frozenset(tls.get_ca_certs(binary_form=True) if settings.authority else ())
+        self.access = Access(endpoint, profile.namespace, tuple(headers), tls, authorities)
+        self._reload_at, self._expires_at = time.monotonic() + lifetime, expires_at
 
 
-def _locate(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> str | None:
-    """Return the kubeconfig's paths, or `None` for in-cluster settings."""
-    if paths := os.fspath(kubeconfig or os.environ.get("KUBECONFIG", "")):
-        if not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
-            raise ConfigError(f"the kubeconfig {paths} is not a file: name one that is")
-        return paths
-    if context is None and os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME):
-        return None
-    if (default := Path.home() / ".kube" / "config").is_file():
-        return str(default)
-    raise ConfigError("no cluster is configured: set $KUBECONFIG, or run inside a pod")
+@contextmanager
+def _as_config_error(source: object) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError:
+        raise
+    except Exception as error:  # kubernetes-asyncio's loaders can raise anything.
+        problem = " ".join(str(error).split()) or type(error).__name__
+        raise ConfigError(f"cannot load credentials from {source}: {problem}") from None
 
 
-def _load_in_cluster(settings: Configuration) -> str:
-    token = incluster_config.SERVICE_TOKEN_FILENAME
-    incluster_config.load_incluster_config(settings, try_refresh_token=False)
-    namespace = Path(token).with_name("namespace")
-    return namespace.read_text().strip() if namespace.exists() else "default"
+def _server_url(cluster: Cluster) -> URL:
+    with suppress(ValueError):
+        url = URL(cluster.server if "://" in cluster.server else f"http://{cluster.server}")
+        if url.host and url.scheme in ("http", "https"):
+            return url
+    raise ValueError("the cluster's server must be an https:// or http:// URL")
 
 
-def _lifetime(loader: KubeConfigLoader) -> float:
-    """Run an exec plugin again only when its token is about to expire, or has been refused."""
-    if expiry := getattr(loader, "exec_plugin_expiry", None):
-        return max(1.0, 0.9 * (float(expiry.timestamp()) - time.time()))
-    return math.inf if "exec" in (loader._user or ()) else _RELOAD_SECONDS
+def _endpoint(cluster: Cluster) -> Endpoint:
+    url = _server_url(cluster)
+    proxy = choose_proxy(url, cluster.proxy_url, os.environ)
+    address = url.raw_authority.rpartition("@")[2] if url.explicit_port else url.host_subcomponent
+    server = f"{url.scheme}://{address}{url.raw_path.rstrip('/')}"
+    return Endpoint(server, cluster.tls_server_name or None, proxy)
 
 
-def _ambient_proxy(server: str) -> str | None:
-    """Read the proxy variables once. aiohttp would do so on a thread, for every request."""
-    url = urlsplit(server)
-    host = url.hostname or ""
-    if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):
-        return None
-    return urllib.request.getproxies().get(url.scheme)
+def _from_url(cluster: Cluster) -> str:
+    """Return the `Authorization` header for a server written as `https://user:password@host`."""
+    url = _server_url(cluster)
+    pair = f"{url.user}:{url.password or ''}".encode()
+    return f"Basic {base64.b64encode(pair).decode()}" if url.user else ""
+
+
+def _read_tls_files(cluster: Cluster, user: User) -> TlsSettings:
+    def content(data: bytes, path: str) -> bytes:
+        return Path(path).read_bytes() if path else data
+
+    return TlsSettings(
+        content(cluster.certificate_authority_data, cluster.certificate_authority),
+        content(user.client_certificate_data, user.client_certificate),
+        content(user.client_key_data, user.client_key) if user.has_certificate else b"",
+        cluster.insecure_skip_tls_verify,
+    )

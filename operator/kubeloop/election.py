@@ -125,9 +125,20 @@ class Elector:
             raise NotLeader(f"lost the Lease {self._key}: it was not renewed in time, or was taken")
 
     async def _keep_renewing(self) -> None:
-        delay, unsure = self._election.retry, False
+        retry, term = self._election.retry, self._election.renew_deadline
         while True:
-            await asyncio.sleep(min(delay, self._deadline - time.monotonic()))
+            last_sent = self._deadline - term
+            await asyncio.sleep(last_sent + retry - time.monotonic())
+            # Abandoning our other requests is the last resort, and losing the Lease would end them.
+            patience = max(retry, last_sent + 0.6 * term - time.monotonic())
+            right_of_way = self._client.transport.right_of_way
+            with right_of_way.claim(hold_after=retry / 2, abandon_after=patience):
+                await self._renew()
+
+    async def _renew(self) -> None:
+        """Try until a renewal succeeds, or raise `NotLeader`."""
+        unsure = False
+        while True:
             self._check()
             try:
                 async with asyncio.timeout(self._deadline - time.monotonic()):
@@ -135,10 +146,12 @@ class Elector:
                         await self._claim()
                     elif not await self._try_to_hold():
                         self._deadline = 0.0
-                delay, unsure = self._election.retry, False
+                        continue
+                return
             except (KubeError, TimeoutError) as error:
                 log.warning("Cannot renew the Lease %s: %s", self._key, str(error) or "timed out")
-                delay, unsure = self._election.retry / 4, True
+            unsure = True
+            await asyncio.sleep(min(self._election.retry / 4, self._deadline - time.monotonic()))
 
     async def _try_to_hold(self) -> bool:
         try:

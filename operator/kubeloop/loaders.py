@@ -1,4 +1,4 @@
-"""kubernetes-asyncio's readers of kubeconfig and in-cluster settings, without the rest of it.
+"""kubernetes-asyncio's readers of in-cluster settings and credentials, without the rest of it.
 
 Importing any part of that library imports its whole generated API, which is over a third of a
 controller's memory and which the readers never use. So they are imported under empty stand-ins
@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-__all__ = ["Configuration", "KubeConfigLoader", "KubeConfigMerger", "incluster_config"]
+__all__ = ["Configuration", "KubeConfigLoader", "OpenIDRequestor", "incluster_config"]
 
 _LIBRARY = "kubernetes_asyncio"
 
@@ -38,4 +38,5 @@ def _without_generated_api() -> Iterator[None]:
 with _without_generated_api():
     from kubernetes_asyncio.client import Configuration
     from kubernetes_asyncio.config import incluster_config
-    from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+    from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+    from kubernetes_asyncio.config.openid import OpenIDRequestor

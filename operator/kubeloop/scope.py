@@ -24,3 +24,9 @@ current_scope: ContextVar[Scope | None] = ContextVar("kubeloop.scope", default=N
 
 write_fence: ContextVar[Callable[[], None] | None] = ContextVar("kubeloop.fence", default=None)
 """Set for a leader's tasks. It is called just before each write, and raises to prevent it."""
+
+
+def check_fence(method: str) -> None:
+    """Raise if a request with this HTTP method is a write that the running task may not make."""
+    if method != "GET" and (fence := write_fence.get()):
+        fence()

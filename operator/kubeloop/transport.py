@@ -7,22 +7,22 @@ requests, and requests starve the Lease. There are three.
 import asyncio
 import functools
 import logging
-import socket
+import re
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import urlencode
 
 import aiohttp
-from aiohttp.connector import Connection
 from yarl import URL
 
+from kubeloop.connections import CONNECT_SECONDS, new_pool
 from kubeloop.credentials import Access, Credentials
-from kubeloop.errors import NotLeader, Unreachable, from_reply
-from kubeloop.limits import FairSlots, Gate, TokenBucket, backoff
-from kubeloop.scope import current_scope, write_fence
+from kubeloop.errors import Unreachable, from_reply
+from kubeloop.flow_control import RightOfWay, Window, Windows
+from kubeloop.limits import FairSlots, TokenBucket, backoff
+from kubeloop.scope import check_fence, current_scope
 from kubeloop.wire import JSON
 
 log = logging.getLogger(__name__)
@@ -34,9 +34,12 @@ _MAX_RETRIES = 10
 _MAX_RETRY_AFTER = 60
 _READ_RETRIES = 3
 _NO_ANSWER = (aiohttp.ClientError, OSError)  # `TimeoutError` is an `OSError`.
-_NOT_CONNECTED = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError)
-_CONNECT_SECONDS = 10
-_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+_NOT_CONNECTED = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+)
+_WARNING = re.compile(r'\b299 \S+ "((?:[^"\\]|\\.)*)"')
 
 
 @dataclass(slots=True)
@@ -50,6 +53,8 @@ class Request:
     content_type: str = JSON
     accept: str = JSON
     sent: bool = False
+    resource: str = ""
+    """What a write is to, such as `pods`. Writes of one method and resource slow down together."""
 
 
 class Transport:
@@ -59,7 +64,7 @@ class Transport:
         self,
         credentials: Credentials,
         *,
-        slots: FairSlots,
+        max_in_flight: int,
         rate: TokenBucket | None,
         timeout: float,
         user_agent: str,
@@ -67,8 +72,12 @@ class Transport:
         self.credentials = credentials
         self.replies: Counter[tuple[str, int]] = Counter()
         """How many replies came, by method and status. Status 0 counts those that did not."""
-        self._slots, self._rate, self._timeout = slots, rate, timeout
-        self._requests, self._streams, self._urgent = (_pool(user_agent) for _ in range(3))
+        self.right_of_way = RightOfWay()
+        self._slots, self._windows = FairSlots(max_in_flight), Windows(max_in_flight)
+        self._rate, self._timeout = rate, timeout
+        proxy = credentials.access.endpoint.proxy
+        pools = (new_pool(user_agent, proxy, IDLE_SECONDS) for _ in range(3))
+        self._requests, self._streams, self._urgent = pools
 
     @property
     def has_answered(self) -> bool:
@@ -79,13 +88,23 @@ class Transport:
         """Close every connection."""
         for pool in (self._requests, self._streams, self._urgent):
             await pool.close()
+        await self.credentials.close()
 
     async def send(self, request: Request) -> bytes:
         """Return the reply's body, after any retries that are safe."""
+        if request.method == "GET":
+            return await self._send_with_retries(request, None)
+        window = await self._windows.enter((request.method, request.resource), current_scope.get())
+        try:
+            return await self._send_with_retries(request, window)
+        finally:
+            self._windows.leave(window, id(request))
+
+    async def _send_with_retries(self, request: Request, window: Window | None) -> bytes:
         retries = 0
         while True:
             try:
-                response, body = await self._send_in_turn(request)
+                response, body = await self._send_in_turn(request, window)
             except Unreachable:
                 if request.method != "GET" or not request.sent or retries >= _READ_RETRIES:
                     raise
@@ -102,7 +121,11 @@ class Transport:
 
     async def send_urgently(self, request: Request, timeout: float) -> bytes:
         """Send once, outside every limit and on connections that nothing else uses."""
-        response, body = await self._exchange(self._urgent, request, timeout)
+        try:
+            async with asyncio.timeout(timeout):
+                response, body = await self._exchange(self._urgent, request)
+        except _NO_ANSWER as error:
+            raise self._unreachable(error) from error
         if response.status >= 300:
             raise from_reply(response.status, body)
         return body
@@ -112,7 +135,7 @@ class Transport:
         self, request: Request, *, silence: float | None = None
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """Yield a reply's chunks. Raise `Unreachable` if nothing comes for `silence` seconds."""
-        limits = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence)
+        limits = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silence)
         try:
             async with asyncio.timeout(self._timeout):
                 response = await self._open(self._streams, request, limits)
@@ -125,24 +148,43 @@ class Transport:
         except _NO_ANSWER as error:
             raise self._unreachable(error) from error
 
-    async def _send_in_turn(self, request: Request) -> tuple[aiohttp.ClientResponse, bytes]:
+    async def _send_in_turn(
+        self, request: Request, window: Window | None
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
         await self._slots.acquire(current_scope.get())
         try:
             if self._rate:
                 await self._rate.take()
-            return await self._exchange(self._requests, request, self._timeout)
+            await self.right_of_way.clear.wait()
+            sent = self._windows.sending(window, id(request))
+            response, body = await self._exchange_in_time(request)
+            if response.status != 429:
+                self._windows.answered(window, sent)
+            return response, body
         finally:
             self._slots.release()
 
-    async def _exchange(
-        self, pool: aiohttp.ClientSession, request: Request, timeout: float
-    ) -> tuple[aiohttp.ClientResponse, bytes]:
+    async def _exchange_in_time(self, request: Request) -> tuple[aiohttp.ClientResponse, bytes]:
+        in_flight, limit = self.right_of_way.in_flight, asyncio.timeout(self._timeout)
         try:
-            async with asyncio.timeout(timeout):
-                response = await self._open(pool, request, pool.timeout)
-                return response, await response.read()
+            async with limit:
+                in_flight.add(limit)
+                return await self._exchange(self._requests, request)
         except _NO_ANSWER as error:
+            if limit not in in_flight:
+                raise Unreachable(
+                    "gave up waiting for the API server, so that the Lease could be renewed: "
+                    "look for a slow admission webhook, or give the Lease a FlowSchema"
+                ) from error
             raise self._unreachable(error) from error
+        finally:
+            in_flight.discard(limit)
+
+    async def _exchange(
+        self, pool: aiohttp.ClientSession, request: Request
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
+        response = await self._open(pool, request, pool.timeout)
+        return response, await response.read()
 
     async def _open(
         self, pool: aiohttp.ClientSession, request: Request, limits: aiohttp.ClientTimeout
@@ -154,8 +196,9 @@ class Transport:
             fresh = await self.credentials.current(refused=access)
             if fresh != access:
                 response = await self._open_as(fresh, pool, request, limits)
-        if warning := response.headers.get("Warning"):
-            _warn_once(warning)
+        for header in response.headers.getall("Warning", ()):
+            for warning in _WARNING.findall(header):  # A proxy may join several into one header.
+                _warn_once(warning)
         return response
 
     async def _open_as(
@@ -165,23 +208,20 @@ class Transport:
         request: Request,
         limits: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        _check_fence(request.method)
-        headers = {"Accept": request.accept}
+        check_fence(request.method)
+        headers = [("Accept", request.accept), *access.headers]
         if request.body is not None:
-            headers["Content-Type"] = request.content_type
-        if access.authorization:
-            headers["Authorization"] = access.authorization
+            headers.append(("Content-Type", request.content_type))
         query = f"?{urlencode(request.params)}" if request.params else ""
         sent_before, request.sent, status = request.sent, True, 0
         try:
             response = await pool.request(
                 request.method,
-                URL(access.server + request.path + query, encoded=True),
+                URL(access.endpoint.server + request.path + query, encoded=True),
                 data=request.body,
                 headers=headers,
                 ssl=access.tls,
-                server_hostname=access.tls_name,
-                proxy=access.proxy,
+                server_hostname=access.endpoint.tls_name,
                 timeout=limits,
                 allow_redirects=False,
             )
@@ -196,61 +236,19 @@ class Transport:
     def _unreachable(self, error: Exception) -> Unreachable:
         if isinstance(error, TimeoutError):
             problem = "timed out"
+        elif isinstance(error, aiohttp.ClientResponseError):  # Its text has the proxy's password.
+            problem = " ".join(f"HTTP {error.status} {error.message}".split())
         elif isinstance(error, aiohttp.ClientConnectorError):
             problem = str(error.os_error)
         else:
             problem = " ".join(str(error).split()) or type(error).__name__
-        return Unreachable(
-            f"cannot reach the API server at {self.credentials.access.server} ({problem}): "
-            "check that the cluster is up and that the kubeconfig names it"
-        )
-
-
-class _Connector(aiohttp.TCPConnector):
-    """Opens a few connections at a time, and checks the fence once more with one in hand.
-
-    A TLS handshake takes milliseconds of the loop, so a burst that began with 64 would stall it.
-    Connecting takes time, and aiohttp by itself repeats a PUT or DELETE that was cut off.
-    """
-
-    def __init__(self) -> None:
-        super().__init__(limit=0, keepalive_timeout=IDLE_SECONDS, socket_factory=_probing_socket)
-        self._handshakes = Gate(width=8, seconds=0.25)
-
-    async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
-        async with self._handshakes.passage():
-            connection = await super().connect(req, *args, **kwargs)
-        try:
-            _check_fence(req.method)
-        except NotLeader:
-            connection.release()
-            raise
-        return connection
-
-
-def _check_fence(method: str) -> None:
-    if method != "GET" and (fence := write_fence.get()):
-        fence()
-
-
-def _pool(user_agent: str) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=_Connector(),
-        headers={"User-Agent": user_agent, "Accept-Encoding": "identity"},
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
-    )
-
-
-def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """Return a socket that notices within 45 s that its peer has vanished."""
-    family, kind, protocol, *_ = address
-    sock = socket.socket(family, kind, protocol)
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for name, value in _KEEPALIVE.items():
-        if hasattr(socket, name):
-            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
-    return sock
+        server, _, proxy = self.credentials.access.endpoint
+        route, advice = "", "check that the cluster is up and that the kubeconfig names it"
+        if proxy:
+            route, advice = f" through {proxy}", "check the proxy, or connect without it"
+            if proxy.setting != "proxy-url":
+                advice += f" by adding {URL(server).host} to $NO_PROXY"
+        return Unreachable(f"cannot reach the API server at {server}{route} ({problem}): {advice}")
 
 
 def _retry_after(response: aiohttp.ClientResponse) -> float | None:
@@ -261,5 +259,5 @@ def _retry_after(response: aiohttp.ClientResponse) -> float | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _warn_once(header: str) -> None:
-    log.warning("The API server warns: %s", header.removeprefix("299 - "))
+def _warn_once(quoted: str) -> None:
+    log.warning("The API server warns: %s", re.sub(r"\\(.)", r"\1", quoted))

@@ -3,6 +3,8 @@
 The client notes here what each write should make the caches show, and the controller holds the
 key until they do. When that is in doubt (a lost reply, a conflict, a watch that is late) the
 server is asked what is true. The hold has no time limit, since a stale read is never safe.
+
+A write concerns only the caches of the cluster that it went to.
 """
 
 import asyncio
@@ -15,6 +17,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from kubeloop.cache import Cache
+from kubeloop.client import Client
+from kubeloop.credentials import Access
 from kubeloop.errors import ApiError, KubeError, NotFound
 from kubeloop.limits import backoff
 from kubeloop.resource import Key, ObjectMeta, ResourceType
@@ -89,16 +93,18 @@ class WriteLog:
         if self._landed and not self._in_flight:
             self._landed.set()
 
-    def written(self, resource: ResourceType, key: Key, meta: ObjectMeta, reply: bytes) -> None:
+    def written(
+        self, writer: Client, resource: ResourceType, key: Key, meta: ObjectMeta, reply: bytes
+    ) -> None:
         """Note a write that the server answered with an object."""
         if (
             meta.deletion_timestamp
             and not meta.finalizers
             and not meta.deletion_grace_period_seconds
         ):
-            self._gone(resource, key, meta.uid)
+            self._gone(writer, resource, key, meta.uid)
             return
-        for expectation in self._each_cache(resource, key):
+        for expectation in self._each_cache(writer, resource, key):
             selection = expectation.cache.selection
             expectation.version = meta.resource_version
             # A `Scale` has none of its object's labels or fields to go by.
@@ -109,19 +115,23 @@ class WriteLog:
                 expectation.shown = meta.resource_version
             self._expect(expectation)
 
-    def deleted(self, resource: ResourceType, key: Key, meta: ObjectMeta, reply: bytes) -> None:
+    def deleted(
+        self, writer: Client, resource: ResourceType, key: Key, meta: ObjectMeta, reply: bytes
+    ) -> None:
         """Note a delete, which may only have marked the object."""
         if meta.deletion_timestamp:
-            self.written(resource, key, meta, reply)
+            self.written(writer, resource, key, meta, reply)
         else:
-            self._gone(resource, key, meta.uid)
+            self._gone(writer, resource, key, meta.uid)
 
-    def failed(self, resource: ResourceType, key: Key, error: BaseException) -> None:
+    def failed(
+        self, writer: Client, resource: ResourceType, key: Key, error: BaseException
+    ) -> None:
         """Note a write that may have happened, or whose refusal shows that a cache is behind."""
         if isinstance(error, NotFound):
-            self._gone(resource, key, "")
+            self._gone(writer, resource, key, "")
         elif not isinstance(error, ApiError) or error.code == 409 or error.code >= 500:
-            for expectation in self._each_cache(resource, key):
+            for expectation in self._each_cache(writer, resource, key):
                 self._in_doubt[expectation.cache, key] = expectation
 
     def visible(self) -> bool:
@@ -142,8 +152,8 @@ class WriteLog:
                 await expectation.verify()
                 self._expected.append(expectation)
 
-    def _gone(self, resource: ResourceType, key: Key, uid: str) -> None:
-        for expectation in self._each_cache(resource, key):
+    def _gone(self, writer: Client, resource: ResourceType, key: Key, uid: str) -> None:
+        for expectation in self._each_cache(writer, resource, key):
             expectation.deleted_uid = uid
             self._expect(expectation)
 
@@ -158,7 +168,24 @@ class WriteLog:
         while self._expected and self._expected[0].met():
             self._expected.popleft()
 
-    def _each_cache(self, resource: ResourceType, key: Key) -> Iterator[_Expectation]:
+    def _each_cache(
+        self, writer: Client, resource: ResourceType, key: Key
+    ) -> Iterator[_Expectation]:
+        """Yield an expectation for each cache that is sure to be of the writer's cluster.
+
+        Another address may lead to the same cluster, unless its CA is another too. Resource
+        versions of two clusters cannot be compared, so then the cache's own server is asked.
+        """
         for cache in self._caches_of(resource) if key.name else ():
             if watch := cache.watch_of(key):
-                yield _Expectation(cache, watch, key)
+                ours = cache._client.transport.credentials.access
+                theirs = writer.transport.credentials.access
+                if ours.endpoint == theirs.endpoint:
+                    yield _Expectation(cache, watch, key)
+                elif not _have_different_authorities(ours, theirs):
+                    self._in_doubt[cache, key] = _Expectation(cache, watch, key)
+
+
+def _have_different_authorities(one: Access, other: Access) -> bool:
+    both_known = bool(one.authorities and other.authorities)
+    return both_known and one.authorities.isdisjoint(other.authorities)

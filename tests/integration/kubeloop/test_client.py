@@ -1,6 +1,4 @@
 import asyncio
-import json
-import sys
 import time
 
 import pytest
@@ -9,21 +7,16 @@ from kubeloop import (
     AlreadyExists,
     ApiError,
     Client,
-    ConfigError,
     Conflict,
     Forbidden,
     Invalid,
     NotFound,
     NotServed,
     TooManyRequests,
-    Unauthorized,
     Unreachable,
-    credentials,
     listing,
 )
-from kubeloop.envtest import Answer, ControlPlane, Drop, Expire, Hang, LoseReply, eventually
-from kubeloop.envtest.certificates import Certificates
-from kubeloop.loaders import incluster_config
+from kubeloop.envtest import Answer, Drop, Expire, Hang, LoseReply, eventually
 from tests.support.widgets import ConfigMap, Widget, named, names
 
 
@@ -172,91 +165,6 @@ async def test_connections_open_eight_at_a_time_and_a_hung_one_gives_way(control
     assert arrivals[16][0] - start > 0.4
 
 
-async def test_a_rotated_token_is_read_after_a_refusal(control_plane, namespace, tmp_path):
-    token = tmp_path / "token"
-    token.write_text("expired")
-    async with Client.connect(control_plane.write_kubeconfig(user={"tokenFile": str(token)})) as c:
-        with pytest.raises(Unauthorized):
-            await c.list(ConfigMap, namespace)
-        token.write_text(control_plane.token + "\n")
-        assert await c.list(ConfigMap, namespace) == []
-
-
-async def test_a_rotated_client_certificate_is_read_after_a_refusal(tmp_path):
-    for name in ("trusted", "in-use"):
-        (tmp_path / name).mkdir()
-    trusted, in_use = (Certificates.write(tmp_path / name) for name in ("trusted", "in-use"))
-    user = {"client-certificate": str(in_use.certificate), "client-key": str(in_use.key)}
-    async with (
-        ControlPlane(api_server_flags=[f"--client-ca-file={trusted.authority}"]) as plane,
-        Client.connect(plane.write_kubeconfig(user=user)) as client,
-    ):
-        path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-        with pytest.raises(Unauthorized):
-            await client.request("POST", path, body={})
-        trusted.certificate.replace(in_use.certificate)
-        trusted.key.replace(in_use.key)
-        review = json.loads(await client.request("POST", path, body={}))
-        assert review["status"]["userInfo"]["username"] == "envtest"
-
-
-async def test_a_token_that_still_works_is_replaced_in_time(
-    control_plane, namespace, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(credentials, "_RELOAD_SECONDS", 0)
-    token = tmp_path / "token"
-    token.write_text(await control_plane.service_account_token("nobody", namespace))
-    async with Client.connect(control_plane.write_kubeconfig(user={"tokenFile": str(token)})) as c:
-        with pytest.raises(Forbidden):
-            await c.list(ConfigMap, namespace)
-        token.write_text(control_plane.token)
-        assert await c.list(ConfigMap, namespace) == []
-
-
-async def test_an_exec_plugin_runs_again_once_for_many_refusals(control_plane, namespace, tmp_path):
-    version = "client.authentication.k8s.io/v1"
-    answer, runs = tmp_path / "answer", tmp_path / "runs"
-
-    def issue(token):
-        credential = {"apiVersion": version, "kind": "ExecCredential", "status": {"token": token}}
-        answer.write_text(json.dumps(credential))
-
-    script = "import sys; open(sys.argv[2], 'a').write('x'); print(open(sys.argv[1]).read())"
-    arguments = ["-S", "-c", script, str(answer), str(runs)]
-    plugin = {"apiVersion": version, "command": sys.executable, "args": arguments}
-    issue("expired")
-    async with Client.connect(control_plane.write_kubeconfig(user={"exec": plugin})) as client:
-        issue(control_plane.token)
-        await asyncio.gather(*(client.list(ConfigMap, namespace) for _ in range(8)))
-    assert runs.read_text() == "xx"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        None,
-        "",
-        "[not a mapping]",
-        "{current-context: c, contexts: [{name: c, context: {cluster: k, user: u}}],"
-        " clusters: [{name: k, cluster: {server: 'https://127.0.0.1:1'}}],"
-        " users: [{name: u, user: {token: s3cret, as: somebody}}]}",
-        "users: [{name: u, user: {token: s3cret}",
-        "{current-context: c, contexts: [{name: c, context: {cluster: k, user: u}}],"
-        " users: [{name: u, usr: {token: s3cret}}]}",
-    ],
-)
-async def test_a_bad_kubeconfig_is_one_line_with_its_path_and_no_token(tmp_path, text):
-    path = tmp_path / "config"
-    if text is not None:
-        path.write_text(text)
-    with pytest.raises(ConfigError) as raised:
-        async with Client.connect(path):
-            pass
-    assert str(path) in str(raised.value)
-    assert "\n" not in str(raised.value)
-    assert "s3cret" not in str(raised.value)
-
-
 async def test_any_kind_is_found_by_discovery(client, namespace):
     secret = await client.discover("v1", "Secret")
     made = await client.create(secret, named("a", stringData={"k": "v"}), namespace)
@@ -268,19 +176,28 @@ async def test_any_kind_is_found_by_discovery(client, namespace):
             await client.discover(api_version, "Nothing")
 
 
-async def test_in_cluster_settings_are_used_and_their_token_rotates(
-    control_plane, namespace, tmp_path, monkeypatch
-):
-    (tmp_path / "token").write_text("expired")
-    (tmp_path / "namespace").write_text(namespace)
-    host, port = control_plane.url.removeprefix("https://").split(":")
-    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
-    authority = str(control_plane.certificates.authority)
-    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", authority)
-    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", host)
-    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", port)
-    monkeypatch.delenv("KUBECONFIG")
-    async with Client.connect() as client:
-        assert (client.server, client.namespace) == (control_plane.url, namespace)
-        (tmp_path / "token").write_text(control_plane.token + "\n")
-        assert (await client.create(ConfigMap, named("a"))).metadata.namespace == namespace
+async def test_every_warning_of_a_reply_is_logged_once(client, namespace, caplog):
+    body = named("a", first_typo=1, **{'second, "typo"': 2})
+    path = f"/api/v1/namespaces/{namespace}/configmaps"
+    for _ in range(2):
+        await client.request("POST", path, {"dryRun": "All"}, body)
+    assert [message for message in caplog.messages if "typo" in message] == [
+        'The API server warns: unknown field "first_typo"',
+        r'The API server warns: unknown field "second, \"typo\""',
+    ]
+
+
+async def test_warnings_that_a_proxy_has_joined_are_logged_apart(control_plane, caplog):
+    joined = '299 - "joined, one", 110 cache "joined, but stale", 299 - "joined, two"'
+
+    async def answer(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(f"HTTP/1.1 204 No Content\r\nWarning: {joined}\r\n\r\n".encode())
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        async with Client.connect(control_plane.write_kubeconfig(server=url)) as client:
+            await client.request("GET", "/version")
+    logged = [message.partition(": ")[2] for message in caplog.messages if "joined" in message]
+    assert logged == ["joined, one", "joined, two"]

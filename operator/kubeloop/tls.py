@@ -1,0 +1,54 @@
+"""TLS settings from PEM data, with no need for a writable directory."""
+
+import os
+import ssl
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from tempfile import NamedTemporaryFile
+
+
+@dataclass(frozen=True, slots=True)
+class TlsSettings:
+    """Whom to trust, and which certificate to present. No `authority` means the system's CAs."""
+
+    authority: bytes = b""
+    certificate: bytes = b""
+    key: bytes = field(default=b"", repr=False)
+    insecure: bool = False
+
+    def context(self) -> ssl.SSLContext:
+        """Build the context. This blocks, and raises `ValueError` for unusable data."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # An intermediate CA is an anchor.
+        if self.insecure:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        elif self.authority:
+            with _as_file(self.authority, "the certificate authority") as path:
+                context.load_verify_locations(path)
+        else:
+            context.load_default_certs()
+        if self.certificate:
+            pair = self.certificate + b"\n" + self.key
+            with _as_file(pair, "the client certificate or its key") as path:
+                context.load_cert_chain(path, password=_reject_encrypted_key)
+        return context
+
+
+def _reject_encrypted_key() -> str:
+    """Without this, OpenSSL would ask for the passphrase on the terminal."""
+    raise ValueError("the client key is encrypted, which is not supported")
+
+
+@contextmanager
+def _as_file(pem: bytes, what: str) -> Iterator[str]:
+    """Yield a path for `ssl`, which reads keys only from files. On Linux the file is in memory."""
+    linux = sys.platform == "linux"
+    with os.fdopen(os.memfd_create("pem"), "wb") if linux else NamedTemporaryFile() as file:
+        file.write(pem)
+        file.flush()
+        try:
+            yield f"/proc/self/fd/{file.fileno()}" if linux else file.name
+        except ssl.SSLError as error:
+            raise ValueError(f"{what} is not usable PEM data ({error.reason or error})") from None
