@@ -5,29 +5,60 @@ parsed. That is what keeps a cache small, and why a cached object is never sent 
 """
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, ClassVar, NamedTuple, TypeVar, cast, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, cast, dataclass_transform
 
 import pydantic
-from pydantic import BaseModel, ConfigDict
+from pydantic import AliasGenerator, BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
+
+from kubeloop.field_names import check_keywords, json_names, unknown_field
 
 T = TypeVar("T")
 
 _WIRE_NAMES = ConfigDict(
-    alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True, defer_build=True
+    alias_generator=AliasGenerator(alias=to_camel, validation_alias=json_names),
+    validate_by_name=True,
+    serialize_by_alias=True,
+    defer_build=True,
 )
+_TYPE_META = ("apiVersion", "api_version", "kind")
 
 
 class Model(BaseModel):
     """A frozen part of an object: snake_case in Python, camelCase on the wire.
 
     The docstring under a field becomes its description in the CRD. Fields that the model does
-    not declare are dropped on reading.
+    not declare are dropped on reading, but an unknown keyword to the constructor is a `TypeError`.
+    A field such as `pod_ip` is read from `podIp` or `podIP`, and written as `podIp` unless it has
+    a `Field(alias=...)`.
     """
 
     model_config = ConfigDict(**_WIRE_NAMES, frozen=True, use_attribute_docstrings=True)
+
+    if not TYPE_CHECKING:  # Type checkers derive better signatures from the fields.
+
+        def __init__(self, /, **data: Any) -> None:
+            cls = type(self)
+            # A subclass's own `__init__` is also called for decoding, with every key of the JSON.
+            if not cls.__pydantic_custom_init__ and "extra" not in cls.model_config:
+                implied = _TYPE_META if issubclass(cls, Resource) else ()
+                check_keywords(cls, data.keys() - implied)
+            super().__init__(**data)
+
+        # Without this mark pydantic would decode through `__init__`, in Python.
+        __init__.__pydantic_base_init__ = True
+
+        def model_copy(self, *, update=None, deep=False):
+            """Return a copy with the fields of `update`, by their Python names, replaced."""
+            cls = type(self)
+            for name in update or ():
+                known = name in cls.__pydantic_fields__ or hasattr(cls, name)
+                if not known and "extra" not in cls.model_config:
+                    raise unknown_field(cls, name, cls.__pydantic_fields__)
+            return super().model_copy(update=update, deep=deep)
 
     def to_wire(self) -> dict[str, Any]:
         """Return the JSON form, without the fields that are `None`."""
@@ -46,7 +77,20 @@ def compact(cls: type[T]) -> type[T]:
     decorate = pydantic.dataclasses.dataclass(
         config=_WIRE_NAMES, frozen=True, slots=True, kw_only=True
     )
-    return cast("type[T]", decorate(cls))
+    decorated: Any = decorate(cls)
+    validate = decorated.__init__
+
+    @functools.wraps(validate)
+    def checked_init(self: T, /, *arguments: Any, **keywords: Any) -> None:
+        check_keywords(decorated, keywords)
+        try:
+            validate(self, *arguments, **keywords)
+        finally:
+            if decorated.__init__ is not checked_init:  # pydantic's deferred build replaced it.
+                decorated.__init__ = checked_init
+
+    decorated.__init__ = checked_init
+    return cast("type[T]", decorated)
 
 
 class Key(NamedTuple):
@@ -120,28 +164,36 @@ class Resource(Model):
             status: DeploymentStatus = DeploymentStatus()
 
     `kind` defaults to the class's name and `namespaced` to true. A subclass that names no
-    `plural` keeps its parent's type, or is abstract if the parent has none.
+    `plural` keeps its parent's type except for what it does name, as in
+    `class V2(Widget, version="v2")`. If the parent has no type either, the class is abstract, and
+    what it names is the default for its subclasses.
     """
 
     resource_type: ClassVar[ResourceType]
+    _type_defaults: ClassVar[Mapping[str, Any]] = {"group": "", "version": "v1"}
 
     metadata: ObjectMeta = ObjectMeta()
 
     def __init_subclass__(
         cls,
         *,
-        group: str = "",
-        version: str = "v1",
+        group: str | None = None,
+        version: str | None = None,
         plural: str | None = None,
         kind: str | None = None,
-        namespaced: bool = True,
+        namespaced: bool | None = None,
         **options: Any,
     ) -> None:
         super().__init_subclass__(**options)
+        keywords = {"group": group, "version": version, "kind": kind, "namespaced": namespaced}
+        given: dict[str, Any] = {key: value for key, value in keywords.items() if value is not None}
         if plural is not None:
-            cls.resource_type = ResourceType(
-                group, version, kind or cls.__name__, plural, namespaced
-            )
+            parts = {"kind": cls.__name__, **cls._type_defaults, **given}
+            cls.resource_type = ResourceType(plural=plural, **parts)
+        elif not hasattr(cls, "resource_type"):
+            cls._type_defaults = {**cls._type_defaults, **given}
+        elif given:
+            cls.resource_type = dataclasses.replace(cls.resource_type, **given)
 
     @property
     def key(self) -> Key:

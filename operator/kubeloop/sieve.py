@@ -75,9 +75,13 @@ def _fields(schema: Schema) -> dict[str, Schema] | None:
     found: dict[str, Schema] = {}
     for name, field in named:
         alias = field.get("validation_alias", name)
-        if not isinstance(alias, str) or _ESCAPED.search(alias) or {name, alias} & found.keys():
+        choices = [[alias]] if isinstance(alias, str) else alias
+        if not all(isinstance(path, list) and len(path) == 1 for path in choices):
             return None
-        found[name] = found[alias] = field["schema"]
+        keys = [name, *(key for [key] in choices)]
+        if any(_ESCAPED.search(key) or key in found for key in keys):
+            return None
+        found |= dict.fromkeys(keys, field["schema"])
     return found
 
 
