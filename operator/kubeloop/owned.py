@@ -11,12 +11,15 @@ from kubeloop.client import Client
 from kubeloop.errors import AlreadyExists, Conflict, Invalid, NotFound
 from kubeloop.patches import contains
 from kubeloop.resource import Key, ObjectMeta, Resource, ResourceType
-from kubeloop.wire import Body
+from kubeloop.wire import Body, Undecodable
 
 C = TypeVar("C", bound=Resource)
 
 APPLIED = "kubeloop/applied"
 """The annotation that holds a digest of the body last applied."""
+
+_NO_OBJECTS_VERSION = "1"
+"""The revision of an empty etcd. An apply that names it can create, but never update."""
 
 
 def _by_owner(child: Resource) -> tuple[Hashable, ...]:
@@ -62,22 +65,30 @@ class Owned(Generic[C]):
         """Create or update a child by server-side apply, with no request if nothing differs.
 
         If the model lacks fields that the body sets, each child costs one idle request after a
-        restart. A cached object of that name which is not the owner's raises `AlreadyExists`.
+        restart. An object of that name which is not the owner's is left alone, whether or not it
+        is cached, and `AlreadyExists` is raised.
         """
         manifest = wire.plain(self._manifest(body, owner))
         metadata = manifest["metadata"]
         digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:20]
         metadata.setdefault("annotations", {})[APPLIED] = digest
-        child = self.cache.get(Key(metadata.get("namespace", ""), metadata.get("name", "")))
-        if child is not None:
-            if not owner.controls(child):
-                message = f"{manifest['kind']} {child.key} exists and belongs to something else"
-                raise AlreadyExists(message)
+        namespace = metadata.get("namespace", self._client.namespace)
+        namespaced = self.cache.model.resource_type.namespaced
+        key = Key(namespace if namespaced else "", metadata.get("name", ""))
+        if (child := self.cache.get(key)) is not None:
+            self._check_owner(child.metadata, owner)
             if child.metadata.annotations.get(APPLIED) == digest and self._intact(child, manifest):
                 return child
-        child = await self._client.apply(
-            self.cache.model, manifest, field_manager=self._field_manager
-        )
+        expected = None if child is None else child.metadata
+        try:
+            child = await self._apply_over(expected, manifest)
+        except (Conflict, Invalid) as error:
+            if isinstance(error, Invalid) and not _blames_uid(error):
+                raise
+            # The cache is behind, or its selector hides the object that has the name.
+            if stored := await self._read_metadata(key):
+                self._check_owner(stored, owner)
+            child = await self._apply_over(stored, manifest)
         self._applied[child.key] = _revision(child.metadata)
         return child
 
@@ -88,7 +99,7 @@ class Owned(Generic[C]):
         try:
             return await self._client.patch(self.cache.model, meta.name, guarded, meta.namespace)
         except Invalid as error:
-            if any(cause.field == "metadata.uid" for cause in error.causes):
+            if _blames_uid(error):
                 raise Conflict(f"{child.key} was replaced") from None
             raise
 
@@ -107,6 +118,31 @@ class Owned(Generic[C]):
         except (NotFound, Conflict):
             return False
         return True
+
+    async def _apply_over(self, expected: ObjectMeta | None, manifest: Mapping[str, Any]) -> C:
+        """Apply to the expected object and no other, or with `None`, only if the name is free."""
+        guard = {"uid": expected.uid} if expected else {"resourceVersion": _NO_OBJECTS_VERSION}
+        guarded = {**manifest, "metadata": {**manifest["metadata"], **guard}}
+        return await self._client.apply(
+            self.cache.model, guarded, field_manager=self._field_manager
+        )
+
+    async def _read_metadata(self, key: Key) -> ObjectMeta | None:
+        try:
+            return (await self._client.get(self.cache.model, key.name, key.namespace)).metadata
+        except Undecodable as error:
+            return error.metadata
+        except NotFound:
+            return None
+
+    def _check_owner(self, child: ObjectMeta, owner: Resource) -> None:
+        other = child.controller
+        if other is None or other.uid != owner.metadata.uid:
+            whose = f"the owner {other.kind} {other.name}" if other else "no controller"
+            raise AlreadyExists(
+                f"{self.cache.model.resource_type.kind} {Key(child.namespace, child.name)} exists "
+                f"and belongs to something else (it has {whose}): delete it, or use another name"
+            )
 
     def _manifest(self, body: Body, owner: Resource) -> dict[str, Any]:
         resource = self.cache.model.resource_type
@@ -134,6 +170,10 @@ class Owned(Generic[C]):
     def _forget_deleted(self, old: C | None, new: C | None) -> None:
         if new is None and old is not None:
             self._applied.pop(old.key, None)
+
+
+def _blames_uid(error: Invalid) -> bool:
+    return any(cause.field == "metadata.uid" for cause in error.causes)
 
 
 def _revision(meta: ObjectMeta) -> Hashable:

@@ -197,3 +197,51 @@ async def test_apply_does_not_take_over_a_foreign_object(client, widget, namespa
             await parts.apply(named("part", data={"k": "v"}), owner=widget)
         assert names(parts.cache.all()) == ["part"]
     assert await client.list(ConfigMap, namespace) == [foreign]
+
+
+@pytest.mark.parametrize("owners", [0, 1])
+async def test_apply_leaves_alone_a_stranger_that_the_selector_hides(
+    manager, client, widget, namespace, owners
+):
+    other = await client.create(Widget, named("other"), namespace)
+    metadata = {"name": "part", "ownerReferences": [other.owner_reference()] * owners}
+    stranger = await client.create(ConfigMap, {"metadata": metadata, "data": {"k": "a"}}, namespace)
+    parts = manager.controller(Widget).owns(ConfigMap, labels=PART)
+    with pytest.raises(AlreadyExists, match=f"ConfigMap {namespace}/part exists and belongs to"):
+        await parts.apply(named("part", PART, data={"k": "b"}), owner=widget)
+    assert await client.list(ConfigMap, namespace) == [stranger]
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+async def test_apply_is_safe_when_the_cache_still_shows_a_deleted_child(
+    proxied, proxy, client, widget, namespace, replaced
+):
+    manager, parts = applying(proxied, namespace, ConfigMap)
+    await parts.apply(named("part"), owner=widget)
+    changed = named("part", data={"k": "v"})
+    with proxy.holding_watches():
+        async with manager.running():
+            await client.delete(ConfigMap, "part", namespace)
+            if replaced:
+                expected = await client.create(ConfigMap, named("part"), namespace)
+                with pytest.raises(AlreadyExists):
+                    await parts.apply(changed, owner=widget)
+            else:
+                expected = await parts.apply(changed, owner=widget)
+    assert await client.list(ConfigMap, namespace) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [("v1/Service", {"spec": {"ports": [{"port": 80}]}}), ("test.example.com/v1/Widget", {})],
+)
+async def test_apply_creates_in_one_request_and_restores_the_labels_of_its_own_child(
+    manager, proxy, client, widget, namespace, kind, fields
+):
+    model = await client.discover(*kind.rsplit("/", 1))
+    parts = manager.controller(Widget).owns(model, labels=PART)
+    part = await parts.apply(named("part", PART, **fields), owner=widget)
+    assert len(proxy.requests) == 1
+    await client.patch(model, "part", {"metadata": {"labels": None}}, namespace)
+    again = await parts.apply(named("part", PART, **fields), owner=widget)
+    assert (again.metadata.uid, again.metadata.labels) == (part.metadata.uid, PART)
