@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from kubeloop import wire
+from kubeloop.callbacks import resolve
 from kubeloop.patches import json_patch
 from kubeloop.resource import Resource
 
@@ -25,7 +26,7 @@ class Review(Generic[R]):
     object: R
     """The object as it would be stored; in a deletion, as it is stored."""
     old: R | None
-    """What an update replaces. It is `None` if that does not decode, so that it can be mended."""
+    """What an update replaces. It is `None` if that does not decode, so that it can be fixed."""
     user: str
     groups: tuple[str, ...]
     dry_run: bool
@@ -58,9 +59,12 @@ class Hook(Generic[R]):
         warnings: list[str] = []
         response: dict[str, Any] = {"uid": request["uid"], "allowed": True, "warnings": warnings}
         try:
-            patch = await self.function(self._review(request, warnings))
+            patch: object = await resolve(self.function(self._review(request, warnings)))
         except Denied as denial:
             return response | {"allowed": False, "status": {"code": 403, "message": str(denial)}}
+        if isinstance(patch, Exception) or (patch is False and not self.mutating):
+            # It was meant to reject the write, which would otherwise be allowed in silence.
+            raise TypeError(f"a webhook returned {patch!r}: raise Denied to reject a write")
         if self.mutating and patch:
             operations = wire.encode(json_patch(request["object"], wire.plain(patch)))
             response |= {"patchType": "JSONPatch", "patch": base64.b64encode(operations).decode()}

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
 
+from kubeloop.callbacks import require_plain_function
 from kubeloop.client import Client
 from kubeloop.errors import Forbidden, KubeError, NotFound, NotServed, Unauthorized, is_outage
 from kubeloop.listing import list_all
@@ -45,6 +46,7 @@ class Cache(Generic[R]):
 
     def index(self, values_of: Callable[[R], Iterable[Hashable]]) -> Index[R]:
         """Keep the objects grouped by each value that `values_of`, a pure function, returns."""
+        require_plain_function(values_of, "an index function")
         return self.store.add_index(values_of)
 
     def on_change(self, listener: Listener[R]) -> None:
@@ -53,6 +55,7 @@ class Cache(Generic[R]):
         `old` is `None` for a new object and `new` for one that is gone; a new UID under an old
         name is one of each. The first list arrives as new objects, while `synced` is false.
         """
+        require_plain_function(listener, "an on_change listener")
         self.store.listeners.append(listener)
 
     def on_reconnect(self, listener: Callable[[], object]) -> None:
@@ -76,10 +79,14 @@ class Cache(Generic[R]):
             for watch in self.watches.values():
                 tasks.create_task(watch.run(), name=f"watch {watch}")
 
-    async def sync(self, *, patient: bool = True) -> None:
-        """Wait until `synced`. Unless `patient`, raise an error that waiting would not mend."""
+    async def sync(self, *, patient: bool = True, optional: bool = False) -> None:
+        """Wait until `synced`. Unless `patient`, raise an error that waiting would not fix.
+
+        With `optional`, also return once the server answers that the kind's API is down.
+        """
         for watch in self.watches.values():
-            await self._establish(watch, patient)
+            if not (watch.established and watch.caught_up):
+                await self._establish(watch, patient, optional)
 
     def watch_of(self, key: Key) -> Watch[R] | None:
         """Return the watch that covers a key's namespace."""
@@ -92,9 +99,12 @@ class Cache(Generic[R]):
         )
         return (found[0].metadata if found else None), version
 
-    async def _establish(self, watch: Watch[R], patient: bool) -> None:
-        await watch.until(lambda: watch.established or (not patient and self._obstacle(watch)))
-        if not watch.established and (obstacle := self._obstacle(watch)):
+    async def _establish(self, watch: Watch[R], patient: bool, optional: bool) -> None:
+        def finished() -> bool:
+            return (watch.established and watch.caught_up) or (optional and watch.unavailable)
+
+        await watch.until(lambda: finished() or (not patient and self._obstacle(watch)))
+        if not finished() and (obstacle := self._obstacle(watch)):
             raise obstacle
 
     def _obstacle(self, watch: Watch[R]) -> KubeError | None:

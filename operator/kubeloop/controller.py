@@ -3,10 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from kubeloop import wire
 from kubeloop.cache import Cache
+from kubeloop.callbacks import call_logged, require_plain_function, resolve, to_seconds
 from kubeloop.events import Event
 from kubeloop.limits import jitter
 from kubeloop.metrics import ControllerMetrics
@@ -41,6 +43,11 @@ _RESYNC_SECONDS = 10 * 3600
 def generation_changed(old: Resource | None, new: Resource | None) -> bool:
     """A predicate that ignores changes of status, and also of labels and annotations."""
     return old is None or new is None or old.metadata.generation != new.metadata.generation
+
+
+def _passes(when: Predicate[R] | None, old: R | None, new: R | None) -> bool:
+    """Evaluate a predicate. One that raises is logged, and filters the change out."""
+    return when is None or bool(call_logged("A when= predicate", lambda: bool(when(old, new))))
 
 
 class Controller(Generic[R]):
@@ -108,27 +115,38 @@ class Controller(Generic[R]):
         when: Predicate[C] | None = None,
     ) -> Cache[C]:
         """Wake the keys that `to` returns for the old and the new state of a changed object."""
+        require_plain_function(to, "a to= mapper")
+        if when is not None:
+            require_plain_function(when, "a when= predicate")
         cache = self._manager.cache(model, labels=labels, fields=fields)
 
+        def wake_keys_of(obj: C) -> None:
+            keys = to(obj)
+            for key in [keys] if isinstance(keys, Key) else keys:
+                if not isinstance(key, tuple):
+                    raise TypeError(f"a to= mapper must return Keys, not {type(key).__name__}")
+                self._wake(key, NORMAL if cache.synced else BACKLOG)
+
         def changed(old: C | None, new: C | None) -> None:
-            if self._started and (when is None or when(old, new)):
+            if self._started and _passes(when, old, new):
                 for obj in (old, new):
-                    for key in () if obj is None else to(obj):
-                        self._wake(key, NORMAL if cache.synced else BACKLOG)
+                    if obj is not None:
+                        call_logged("A to= mapper", wake_keys_of, obj)
 
         cache.on_change(changed)
         self._sources.append(cache)
         return cache
 
-    def enqueue(self, key: Key, after: float = 0.0, *, urgent: bool = True) -> None:
+    def enqueue(self, key: Key, after: float | timedelta = 0.0, *, urgent: bool = True) -> None:
         """Reconcile an object in `after` seconds, or sooner. Call this on the event loop only.
 
         It does nothing on a standby, or for a key that the cache lacks: every object is
         reconciled anyway when it appears and when this process comes to lead. Work that is not
         `urgent` waits for as long as any other is due.
         """
+        seconds = to_seconds(after, "after")
         if self._started and self.cache.get(key) is not None:
-            self.queue.add(key, after=after, priority=NORMAL if urgent else BACKLOG)
+            self.queue.add(key, after=seconds, priority=NORMAL if urgent else BACKLOG)
 
     @property
     def backlog(self) -> int:
@@ -150,8 +168,9 @@ class Controller(Generic[R]):
     def reconciler(self, reconcile: Reconciler[R]) -> Reconciler[R]:
         """Decorate the function that makes the world match one object.
 
-        It gets the cached object, never the change. An exception retries it with back-off. It is
-        not called for an object that is gone or being deleted.
+        It gets the cached object, never the change. It returns `None` or a `Requeue`; any other
+        result, like an exception, is logged and retried with back-off. It is not called for an
+        object that is gone or being deleted.
         """
         if self._reconciler is not None:
             raise ValueError(f"{self.name} has a reconciler already")
@@ -164,6 +183,10 @@ class Controller(Generic[R]):
         `name`, such as `example.com/dns`, is put on each object before its first reconcile and
         removed when the function returns `None`. While the controller is down, deletions wait.
         """
+        if not isinstance(name, str):
+            raise TypeError(
+                'a finalizer needs a name: write @controller.finalizer("example.com/x")'
+            )
 
         def register(clean_up: Reconciler[R]) -> Reconciler[R]:
             self._finalizers[name] = clean_up
@@ -196,18 +219,21 @@ class Controller(Generic[R]):
 
     async def run(self) -> None:
         """Reconcile until the queue is closed. The manager calls this, on the leader."""
-        if self._reconciler is None:
-            raise ValueError(f"{self.name} has no reconciler")
+        self._check_complete()
         self._started = True
         async with Stage(self._resync).running():
             await self._workers.run()
+
+    def _check_complete(self) -> None:
+        if self._reconciler is None:
+            raise ValueError(f"{self.name} has no reconciler")
 
     async def _resync(self) -> None:
         """Look over every object at the start, and rarely again as insurance against bugs."""
         while True:
             for count, key in enumerate([*self.cache.store.objects, *self.cache.store.broken], 1):
                 obj = self.cache.get(key)
-                if obj is None or self._when is None or self._when(None, obj) or obj.terminating:
+                if obj is None or _passes(self._when, None, obj) or obj.terminating:
                     self._wake(key, BACKLOG)
                 if count % 1000 == 0:
                     await asyncio.sleep(0)
@@ -215,7 +241,7 @@ class Controller(Generic[R]):
 
     def _changed(self, old: R | None, new: R | None) -> None:
         if new is not None:
-            if self._when is None or self._when(old, new) or new.terminating:
+            if _passes(self._when, old, new) or new.terminating:
                 self._wake(new.key)
         elif old is not None:
             self.queue.discard(old.key)
@@ -244,24 +270,23 @@ class Controller(Generic[R]):
 
     async def _handle(self, key: Key) -> Requeue | None:
         for source in self._sources:
-            if not source.synced:  # It was declared after the start.
-                await source.sync()
+            await source.sync()  # It may have been declared late, or its API may have been down.
         obj = self.cache.get(key)
         if obj is None:
             if broken := self.cache.store.broken.get(key):
-                await self._on_undecodable(broken.metadata, broken)
+                await resolve(self._on_undecodable(broken.metadata, broken))
             return None
         if obj.terminating:
             return await self._finalize(obj)
         if missing := [name for name in self._finalizers if name not in obj.metadata.finalizers]:
             obj = await self._set_finalizers(obj, [*obj.metadata.finalizers, *missing])
         assert self._reconciler is not None
-        return await self._reconciler(obj)
+        return await resolve(self._reconciler(obj))
 
     async def _finalize(self, obj: R) -> Requeue | None:
         for name, clean_up in self._finalizers.items():
             if name in obj.metadata.finalizers:
-                if requeue := await clean_up(obj):
+                if (requeue := await resolve(clean_up(obj))) is not None:
                     return requeue
                 rest = [other for other in obj.metadata.finalizers if other != name]
                 obj = await self._set_finalizers(obj, rest)

@@ -10,24 +10,26 @@ import functools
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Self, TypeVar
 
 from aiohttp import web
 
 from kubeloop import servers
 from kubeloop.cache import Cache
+from kubeloop.callbacks import call_logged, require_plain_function, resolve, to_seconds
 from kubeloop.client import Client
 from kubeloop.controller import Controller, Predicate
 from kubeloop.election import Elector, LeaderElection
-from kubeloop.errors import KubeError, Unreachable, is_outage, sole_cause
+from kubeloop.errors import ConfigError, Unreachable, sole_cause
 from kubeloop.metrics import Metrics
 from kubeloop.queue import MAX_RETRY_SECONDS
 from kubeloop.rbac import Rights
 from kubeloop.recorder import CoreEvent, Recorder
 from kubeloop.resource import Resource, ResourceType, Untyped
 from kubeloop.selectors import Fields, Selection, Selector
-from kubeloop.tasks import Job, Stage, apart, unless
+from kubeloop.setups import Declarations, OptionalKinds
+from kubeloop.tasks import Job, Stage, repeat, unless
 from kubeloop.watch import Watch
 from kubeloop.webhooks import Webhooks
 
@@ -57,7 +59,7 @@ class Manager:
         election: LeaderElection | None = None,
         metrics_address: str | None = None,
         health_address: str | None = None,
-        drain_seconds: float = 20.0,
+        drain_seconds: float | timedelta = 20.0,
     ) -> None:
         if isinstance(namespaces, str):
             raise TypeError(f"namespaces must be a list of names, such as [{namespaces!r}]")
@@ -72,18 +74,22 @@ class Manager:
         self.metrics = Metrics(client)
         self.registry = self.metrics.registry
         """The Prometheus registry behind `/metrics`. Register your own series with it."""
-        self.webhooks = Webhooks(self.metrics, self.namespaces, self.ready)
+        self.webhooks = Webhooks(
+            self.metrics, self.namespaces, self.ready, self._webhook_declared, self._declare_offline
+        )
         self.recorder = Recorder(client)
-        self._election, self._drain_seconds = election, drain_seconds
+        self._election, self._drain_seconds = election, to_seconds(drain_seconds, "drain_seconds")
         self._addresses = {"metrics": metrics_address, "health": health_address}
         self._rights = Rights()
         self._caches: dict[tuple[type[Resource], Selection, tuple[str, ...]], Cache[Any]] = {}
         self._by_kind: dict[tuple[str, str], list[Cache[Any]]] = {}
-        self._declared_together: set[Cache[Any]] = set()
+        self._required = self._declaring = Declarations()
         self._controllers: dict[str, Controller[Any]] = {}
-        self._unserved: list[tuple[type[Resource], Callable[[], object]]] = []
+        self._optional = OptionalKinds(client, self._run_setup)
+        self._start_up_problems: list[str] = []
+        self._has_webhooks = asyncio.Event()
         self._watching, self._reconciling = Stage(), Stage()
-        self._everywhere, self._leading = Stage(self._await_kinds), Stage()
+        self._everywhere, self._leading = Stage(self._serve_late_webhooks), Stage()
         self._used = False
 
     def now(self) -> datetime:
@@ -103,7 +109,7 @@ class Manager:
         It covers the manager's namespaces, unless `all_namespaces`. A model that declares only
         `metadata` is sent nothing else. A cache made after the start is empty until `synced`.
         """
-        resource = model.resource_type
+        resource = _resource_type(model)
         namespaces = self.namespaces if resource.namespaced and not all_namespaces else ()
         identity = model, Selection.of(labels, fields), namespaces
         self._rights.add(resource, "get", "list", "watch", all_namespaces=all_namespaces)
@@ -111,7 +117,7 @@ class Manager:
             cache = self._caches[identity] = Cache(self.client, *identity)
             self._by_kind.setdefault((resource.group, resource.plural), []).append(cache)
             self._watching.add(cache.run)
-        self._declared_together.add(self._caches[identity])
+        self._declaring.caches.add(self._caches[identity])
         return self._caches[identity]
 
     def controller(
@@ -122,8 +128,8 @@ class Manager:
         workers: int = 16,
         labels: Selector | None = None,
         when: Predicate[R] | None = None,
-        timeout: float | None = None,
-        max_retry_seconds: float = MAX_RETRY_SECONDS,
+        timeout: float | timedelta | None = None,
+        max_retry_seconds: float | timedelta = MAX_RETRY_SECONDS,
     ) -> Controller[R]:
         """Declare a controller for the objects of a kind that have `labels`.
 
@@ -133,12 +139,14 @@ class Manager:
         after `timeout` seconds; by default, never. A failed reconcile is retried after 5 ms,
         doubled for each failure in a row, up to `max_retry_seconds`.
         """
-        name = name or f"{model.resource_type.kind.lower()}-controller"
+        name = name or f"{_resource_type(model).kind.lower()}-controller"
         if name in self._controllers:
             raise ValueError(f"there is a controller named {name} already: pass another name")
         if workers < 1:
             raise ValueError(f"{name} needs at least one worker")
-        if not max_retry_seconds > 0:
+        if when is not None:
+            require_plain_function(when, "a when= predicate")
+        if (max_retry_seconds := to_seconds(max_retry_seconds, "max_retry_seconds")) <= 0:
             raise ValueError(f"max_retry_seconds must be more than 0, not {max_retry_seconds}")
         controller = Controller(
             self,
@@ -146,7 +154,7 @@ class Manager:
             name=name,
             workers=workers,
             when=when,
-            timeout=timeout,
+            timeout=None if timeout is None else to_seconds(timeout, "timeout"),
             max_retry_seconds=max_retry_seconds,
         )
         self._controllers[name] = controller
@@ -160,14 +168,19 @@ class Manager:
         """Call `setup` at the start if the cluster serves a kind, or within 10 s of when it does.
 
         Declare in it the controllers and caches that need a CRD which may not be installed.
+        Set-ups are independent: while one's API is down, the others run and the manager is ready.
+        If one raises, that is logged, and its controllers, tasks and webhooks do not run. If
+        that happens at the start, `/readyz` fails too, which halts a rollout.
         """
-        self._unserved.append((model, setup))
+        require_plain_function(setup, "a when_served set-up")
+        self._optional.add(model, setup)
+        self._everywhere.add(functools.partial(self._optional.poll, model, DISCOVERY_SECONDS))
 
     def task(
         self,
         work: Callable[[], Awaitable[object]],
         *,
-        every: float | None = None,
+        every: float | timedelta | None = None,
         leader_only: bool = True,
     ) -> None:
         """Run `work` once the caches are synced, on the leader unless told otherwise.
@@ -175,8 +188,11 @@ class Manager:
         With `every`, it runs again that many seconds after each run, and errors are logged.
         Without, an error stops the manager. Either way it is cancelled on a stop.
         """
-        job = work if every is None else functools.partial(_repeat, work, every)
-        (self._leading if leader_only else self._everywhere).add(self._once_synced(job))
+        if not callable(work):
+            raise TypeError(f"a task must be a function, not {type(work).__name__}")
+        if every is not None:
+            work = functools.partial(repeat, work, to_seconds(every, "every"))
+        (self._leading if leader_only else self._everywhere).add(self._once_synced(work))
 
     def needs(self, model: type[Resource], *verbs: str, subresource: str | None = None) -> None:
         """Declare rights for `rules` that your code uses through `client`."""
@@ -188,8 +204,7 @@ class Manager:
         `cluster_wide` picks those that only a ClusterRole can grant, or the others. Pending
         `when_served` set-ups are called, so ask a manager built on `Client.offline()`.
         """
-        while self._unserved:
-            self._unserved.pop(0)[1]()
+        self._declare_pending()
         return self._rights.rules(cluster_wide)
 
     def caches_of(self, resource: ResourceType) -> Sequence[Cache[Any]]:
@@ -239,14 +254,45 @@ class Manager:
 
     def _once_synced(self, work: Callable[[], Awaitable[object]]) -> Job:
         """Wait for the caches of one set-up only, so that a late kind cannot hold up the rest."""
-        caches = self._declared_together
+        declarations = self._declaring
 
         async def job() -> None:
-            for cache in list(caches):
-                await cache.sync()
-            await work()
+            if await declarations.usable(caught_up=True):
+                await resolve(work())
 
         return job
+
+    def _run_setup(self, setup: Callable[[], object]) -> None:
+        outer, known = self._declaring, len(self._controllers)
+        self._declaring = declarations = Declarations(failed=True)
+
+        def declare() -> None:
+            setup()
+            for controller in list(self._controllers.values())[known:]:
+                controller._check_complete()
+            declarations.failed = False
+
+        call_logged("A when_served set-up", declare)
+        self._declaring = outer
+        if declarations.failed and not self.ready.is_set():
+            self._start_up_problems.append("a when_served set-up failed: see the log")
+
+    def _declare_pending(self) -> None:
+        while self._optional.pending:
+            self._optional.pending.pop(0)[1]()
+
+    def _declare_offline(self) -> None:
+        if not self.client.is_online:
+            self._declare_pending()
+
+    def _webhook_declared(self) -> Declarations:
+        self._has_webhooks.set()
+        return self._declaring
+
+    def _is_optional(self, cache: Cache[Any]) -> bool:
+        """Tell whether only set-ups use a cache, and its API is one that `when_served` names."""
+        api = cache.model.resource_type.api_version
+        return api in self._optional.apis and cache not in self._required.caches
 
     async def _run(self, stop: asyncio.Event) -> None:
         self._set_leading(False)
@@ -255,8 +301,9 @@ class Manager:
             await stack.enter_async_context(self._watching.running())
             if not await unless(stop, self._start_up):
                 return
+            await self._serve_webhooks(stack)  # Those that the set-ups have just declared.
             self.ready.set()
-            self._declared_together = set()
+            self._declaring = Declarations()
             await stack.enter_async_context(Stage(self.recorder.run).running())
             await stack.enter_async_context(self._everywhere.running())
             if self._election:
@@ -280,55 +327,49 @@ class Manager:
             if address:
                 server = servers.serve(address, routes[name])
                 self.ports[name] = await stack.enter_async_context(server)
-        if self.webhooks.hooks:
-            self.ports["webhooks"] = await stack.enter_async_context(self.webhooks.serving())
+        await self._serve_webhooks(stack)
         if "metrics" in self.ports:
             self._watching.add(self.metrics.measure_lag)
+
+    async def _serve_webhooks(self, stack: AsyncExitStack) -> None:
+        if self.webhooks.hooks and "webhooks" not in self.ports:
+            self.ports["webhooks"] = await stack.enter_async_context(self.webhooks.serving())
+
+    async def _serve_late_webhooks(self) -> None:
+        """Start the webhook server if the first webhook is declared after the start."""
+        await self._has_webhooks.wait()
+        while "webhooks" not in self.ports:
+            try:
+                async with self.webhooks.serving() as self.ports["webhooks"]:
+                    await asyncio.Future()
+            except ConfigError as error:
+                log.error("The webhooks are not served yet: %s", error)
+                await asyncio.sleep(DISCOVERY_SECONDS)
 
     async def _start_up(self) -> None:
         try:
             async with asyncio.timeout(_SYNC_SECONDS):
-                while not await self._discover():  # noqa: ASYNC110 - it polls the server.
-                    await asyncio.sleep(1)
+                await self._optional.discover_at_start()
                 async with asyncio.TaskGroup() as group:
                     for cache in self._caches.values():
-                        group.create_task(cache.sync(patient=False))
+                        optional = self._is_optional(cache)
+                        group.create_task(cache.sync(patient=False, optional=optional))
         except TimeoutError:
             problems = "; ".join(self._cold())
             raise Unreachable(f"not ready after {_SYNC_SECONDS} s: {problems}") from None
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from None  # One clear line is more use than several.
 
-    async def _discover(self) -> bool:
-        """Call the set-ups whose kinds are served now. Return false if the server was down."""
-        checked = 0
-        while checked < len(self._unserved):
-            model, setup = self._unserved[checked]
-            try:
-                served = await self.client.serves(model)
-            except KubeError as error:
-                if self.ready.is_set() or (is_outage(error) and self.client.transport.has_answered):
-                    return False
-                raise
-            if served:
-                del self._unserved[checked]
-                self._declared_together = set()
-                setup()
-            else:
-                checked += 1
-        return True
-
-    async def _await_kinds(self) -> None:
-        while True:
-            await asyncio.sleep(DISCOVERY_SECONDS)
-            await self._discover()
-
     async def _catch_up(self) -> None:
-        """List anew, since one of a standby's watches may not show the old leader's writes yet."""
-        async with asyncio.TaskGroup() as group:
-            for watch in self._watches():
-                if watch.established:
-                    group.create_task(watch.relist())
+        """List anew, since one of a standby's watches may not show the old leader's writes yet.
+
+        An optional API that is down delays only its own set-up, which waits for the new list.
+        """
+        for watch in self._watches():
+            watch.request_list()
+        for cache in list(self._caches.values()):
+            if cache.synced:
+                await cache.sync(optional=self._is_optional(cache))
 
     async def _lead(self, stop: asyncio.Event) -> None:
         self._set_leading(True)
@@ -358,20 +399,19 @@ class Manager:
         return [f"the watch of {watch} is stuck: {watch.error or 'no progress'}" for watch in stuck]
 
     def _cold(self) -> list[str]:
-        cold = (watch for watch in self._watches() if not watch.established)
+        cold = (
+            watch
+            for cache in self._caches.values()
+            for watch in cache.watches.values()
+            if not watch.established and not (watch.unavailable and self._is_optional(cache))
+        )
         problems = [f"{watch} are not synced: {watch.error or 'listing'}" for watch in cold]
+        problems += self._start_up_problems
         return problems or ([] if self.ready.is_set() else ["starting"])
 
 
-async def _repeat(work: Callable[[], Awaitable[object]], seconds: float) -> None:
-    async def once() -> None:
-        try:
-            await work()
-        except KubeError as error:
-            log.error("A periodic task failed: %s", error)
-        except Exception:
-            log.exception("A periodic task failed")
-
-    while True:
-        await apart(once)
-        await asyncio.sleep(seconds)
+def _resource_type(model: type[Resource]) -> ResourceType:
+    if not hasattr(model, "resource_type"):
+        example = f'class {model.__name__}(Resource, group="apps", plural="deployments")'
+        raise TypeError(f"{model.__name__} names no plural: declare it like {example}")
+    return model.resource_type

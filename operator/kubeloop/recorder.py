@@ -128,7 +128,9 @@ class Recorder:
                 if is_outage(error):
                     await asyncio.sleep(backoff(failures, first=0.5, longest=10))
                     continue
-                log.info("The event %s was refused: %s", notice.event.reason, error)
+                log.info("The event %s was rejected: %s", notice.event.reason, error)
+            except Exception:
+                log.exception("The event %r cannot be sent", notice.event.reason)
             return
 
     async def _send(self, notice: _Notice) -> None:

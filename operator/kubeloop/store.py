@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Generic, TypeAlias, TypeVar
 
+from kubeloop.callbacks import call_logged
 from kubeloop.pauses import exempt_key
 from kubeloop.resource import Key, ObjectMeta, Resource
 from kubeloop.wire import Undecodable
@@ -39,12 +40,13 @@ class Index(Generic[R]):
             for value in values:
                 self._groups.setdefault(value, {})[key] = new
 
-    def _values(self, obj: R | None) -> tuple[Hashable, ...]:
-        try:
-            return () if obj is None else tuple(self._values_of(obj))
-        except Exception:
-            log.exception("An index function failed, so its index leaves that object out")
-            return ()
+    def _values(self, obj: R | None) -> Collection[Hashable]:
+        """Return no values if the function fails, which leaves the object out of the index."""
+        return () if obj is None else call_logged("An index function", self._evaluate, obj) or ()
+
+    def _evaluate(self, obj: R) -> set[Hashable]:
+        values = self._values_of(obj)
+        return {values} if isinstance(values, str) else set(values)
 
 
 class Store(Generic[R]):
@@ -150,7 +152,4 @@ class Store(Generic[R]):
 
     def _call(self, old: R | None, new: R | None) -> None:
         for listener in self.listeners:
-            try:
-                listener(old, new)
-            except Exception:  # One odd object must not blind every controller to all the others.
-                log.exception("A change handler failed")
+            call_logged("A change handler", listener, old, new)

@@ -2,9 +2,15 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterator, Callable, Coroutine
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any, TypeAlias
+
+from kubeloop.callbacks import is_interruption, resolve
+from kubeloop.errors import KubeError
+
+log = logging.getLogger("kubeloop.manager")
 
 Job: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
 
@@ -52,10 +58,30 @@ async def unless(stop: asyncio.Event, job: Job) -> bool:
     return not stop.is_set()
 
 
-async def apart(job: Job) -> None:
+async def apart(job: Job) -> bool:
     """Run a job that handles its own errors in a task of its own, so that a cancellation sticks.
 
     Code can lose one. Before Python 3.13, any task group does if a child fails at that moment.
+    Return false if the job's task was cancelled though this one was not.
     """
     async with asyncio.TaskGroup() as group:
-        group.create_task(job())
+        task = group.create_task(job())
+    return not task.cancelled()
+
+
+async def repeat(work: Callable[[], Awaitable[object]], seconds: float) -> None:
+    """Run `work` until cancelled, with a pause after each run. Its errors are logged."""
+
+    async def once() -> None:
+        try:
+            await resolve(work())
+        except KubeError as error:
+            log.error("A periodic task failed: %s", error)
+        except BaseException as error:
+            if is_interruption(error):
+                raise
+            log.exception("A periodic task failed")
+
+    while True:
+        await apart(once)
+        await asyncio.sleep(seconds)

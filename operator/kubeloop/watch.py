@@ -77,6 +77,7 @@ class Watch(Generic[R]):
         self.reconnect_listeners: list[Callable[[], object]] = []
         self._client, self._selection, self._sink = client, selection, sink
         self._lists_wanted, self._lists_done = 1, 0
+        self._lists_required = 0
         self._check_history = False
         self._heard = self._sound = time.monotonic()
         self._interrupt: asyncio.Timeout | None = None
@@ -92,16 +93,25 @@ class Watch(Generic[R]):
         """Whether it has got nowhere for minutes, for a reason other than an outage."""
         return time.monotonic() - self._sound > STUCK_SECONDS
 
+    @property
+    def unavailable(self) -> bool:
+        """Whether the server's latest answer was that this API is down or overloaded."""
+        return isinstance(self.error, ApiError) and is_outage(self.error)
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether the sink is at least as new as the server was at the last `request_list`."""
+        return self._lists_done >= self._lists_required or isinstance(self.error, NotFound)
+
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait for a condition, which is checked whenever the watch advances or fails."""
         while not condition():
             await self._progress.wait()
 
-    async def relist(self) -> None:
-        """Return once the sink is at least as new as the server was at this call."""
-        self._lists_wanted = wanted = self._lists_wanted + 1
+    def request_list(self) -> None:
+        """Start a new list, without waiting for it."""
+        self._lists_wanted = self._lists_required = self._lists_wanted + 1
         self._wake()
-        await self.until(lambda: self._lists_done >= wanted or isinstance(self.error, NotFound))
 
     def reconnect_if_quiet(self, seconds: float) -> None:
         """Give up on a stream that has been quiet this long though it is known to be behind."""

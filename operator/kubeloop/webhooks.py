@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import functools
 import logging
 import re
 import ssl
@@ -16,9 +15,11 @@ from pydantic_core import from_json
 
 from kubeloop import servers, wire
 from kubeloop.admission import Hook, Mutator, Operation, Validator
+from kubeloop.callbacks import is_interruption
 from kubeloop.errors import ConfigError
 from kubeloop.metrics import Metrics
 from kubeloop.resource import Key, Resource
+from kubeloop.setups import Declarations
 from kubeloop.tasks import Stage
 
 log = logging.getLogger(__name__)
@@ -32,8 +33,8 @@ _API_VERSION = "admissionregistration.k8s.io/v1"
 class Webhooks:
     """A manager's admission webhooks, as `manager.webhooks`. Standbys serve them too.
 
-    Declare them before the manager runs. While no replica answers, the writes that they cover
-    are refused, so prefer a `Rule` in the CRD for whatever CEL can check.
+    They can be declared at any time, also in `when_served`. While no replica answers, the writes
+    that they cover are rejected, so prefer a `Rule` in the CRD for whatever CEL can check.
     """
 
     address = ":9443"
@@ -42,9 +43,18 @@ class Webhooks:
     certificates = Path("/tmp/k8s-webhook-server/serving-certs")
     """The folder with `tls.crt` and `tls.key`. New files are in use within 10 s."""
 
-    def __init__(self, metrics: Metrics, namespaces: Sequence[str], ready: asyncio.Event) -> None:
+    def __init__(
+        self,
+        metrics: Metrics,
+        namespaces: Sequence[str],
+        ready: asyncio.Event,
+        on_declared: Callable[[], Declarations] = Declarations,
+        declare_pending: Callable[[], None] = lambda: None,
+    ) -> None:
         self.hooks: dict[str, Hook[Any]] = {}
         self._metrics, self._namespaces, self._ready = metrics, namespaces, ready
+        self._on_declared, self._declare_pending = on_declared, declare_pending
+        self._declared_in: dict[str, Declarations] = {}
 
     def validate(
         self,
@@ -89,8 +99,10 @@ class Webhooks:
         """Return the webhook configurations to install, for the manager's namespaces.
 
         `at` is a Service whose port 443 leads here, or a base URL. Without `ca_bundle`, in PEM,
-        something such as cert-manager must inject it.
+        something such as cert-manager must inject it. A manager built on `Client.offline()` calls
+        its pending `when_served` set-ups first, so their webhooks are included.
         """
+        self._declare_pending()
         entries: dict[str, list[Any]] = {}
         for hook in self.hooks.values():
             kind = "Mutating" if hook.mutating else "Validating"
@@ -109,10 +121,7 @@ class Webhooks:
     async def serving(self) -> AsyncIterator[int]:
         """Listen for the length of a block, and yield the port. The manager calls this."""
         certificate = await asyncio.to_thread(_Certificate, Path(self.certificates))
-        routes = [
-            web.post(hook.path, functools.partial(self._measure, hook))
-            for hook in self.hooks.values()
-        ]
+        routes = [web.post("/{name}", self._handle)]
         async with (
             servers.serve(self.address, routes, certificate.listening_context()) as port,
             Stage(certificate.keep_fresh).running(),
@@ -123,6 +132,7 @@ class Webhooks:
         if hook.name in self.hooks:
             raise ValueError(f"there is a webhook named {hook.name} already: rename the function")
         self.hooks[hook.name] = hook
+        self._declared_in[hook.name] = self._on_declared()
 
     def _entry(self, hook: Hook[Any], at: Key | str, ca_bundle: bytes) -> dict[str, Any]:
         resource = hook.model.resource_type
@@ -153,7 +163,9 @@ class Webhooks:
             entry["namespaceSelector"] = {"matchExpressions": [only]}
         return entry
 
-    async def _measure(self, hook: Hook[Any], request: web.Request) -> web.Response:
+    async def _handle(self, request: web.Request) -> web.Response:
+        if (hook := self.hooks.get(request.match_info["name"])) is None:
+            raise web.HTTPNotFound
         with (
             self._metrics.reviewing.labels(hook.path).track_inprogress(),
             self._metrics.review_seconds.labels(hook.path).time(),
@@ -168,15 +180,17 @@ class Webhooks:
         except (ValueError, TypeError, KeyError):
             return web.Response(status=400, text="the body is not an AdmissionReview")
         await self._ready.wait()  # The function may read caches.
+        if not await self._declared_in[hook.name].usable():
+            return web.Response(status=500, text="the webhook's set-up failed: see the log")
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
         try:
-            response = await hook.answer(request)
-        except Exception:
+            body = wire.encode(review | {"response": await hook.answer(request)})
+        except BaseException as error:
+            if is_interruption(error):
+                raise
             log.exception("The webhook %s failed", hook.name)
             return web.Response(status=500, text="the webhook failed: see the controller's log")
-        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
-        return web.Response(
-            body=wire.encode(review | {"response": response}), content_type=wire.JSON
-        )
+        return web.Response(body=body, content_type=wire.JSON)
 
 
 def _name(function: Callable[..., object], model: type[Resource]) -> str:

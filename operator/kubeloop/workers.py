@@ -2,11 +2,14 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 
+from kubeloop.callbacks import is_interruption, to_seconds
 from kubeloop.errors import Conflict, KubeError, NotLeader, sole_cause
 from kubeloop.metrics import ControllerMetrics
 from kubeloop.queue import Work, WorkQueue
@@ -20,12 +23,13 @@ log = logging.getLogger("kubeloop.controller")
 
 @dataclass(frozen=True, slots=True)
 class Requeue:
-    """Return this from a reconciler to run again in `after` seconds.
+    """Return this from a reconciler to run again after some seconds, or a `timedelta`.
 
+    With no delay, or a negative one, it runs again with the back-off of a failed reconcile.
     A change that comes first replaces the timer, so every run must ask for its deadline anew.
     """
 
-    after: float = 0.0
+    after: float | timedelta = 0.0
 
 
 class Terminal(Exception):
@@ -41,7 +45,7 @@ class Workers:
     timeout: float | None
     queue: WorkQueue
     metrics: ControllerMetrics
-    handle: Callable[[Key], Awaitable[Requeue | None]]
+    handle: Callable[[Key], Awaitable[object]]
     new_log: Callable[[], WriteLog]
     released: Callable[[Key], None]
 
@@ -63,7 +67,9 @@ class Workers:
             writes = self.new_log()
             token = current_scope.set(Scope(self.name, work.key, writes))
             try:
-                await apart(partial(self._measure, work))
+                if not await apart(partial(self._measure, work)):
+                    error = RuntimeError("the reconcile's task was cancelled")
+                    self.metrics.results[self._failed(work, error, False)].inc()
             finally:
                 current_scope.reset(token)
             if self._must_hold(writes):
@@ -96,17 +102,19 @@ class Workers:
     async def _reconcile(self, work: Work) -> str:
         try:
             async with asyncio.timeout(self.timeout) as limit:
-                requeue = await self.handle(work.key)
-        except Exception as error:
-            return self._failed(work, sole_cause(error), limit.expired())
-        except asyncio.CancelledError as error:
-            if (task := asyncio.current_task()) and task.cancelling():
+                delay = _requested_delay(await self.handle(work.key))
+        except BaseException as error:
+            if is_interruption(error):
                 raise
-            return self._failed(work, error, False)  # It awaited something that was cancelled.
+            return self._failed(work, sole_cause(error), limit.expired())
+        if delay is not None and delay <= 0:
+            self.queue.retry(work.key, priority=work.priority)
+            return "requeue"
         self.queue.forget(work.key)
-        if requeue is None:
+        if delay is None:
             return "success"
-        self.queue.add(work.key, after=requeue.after, priority=work.priority)
+        if delay < math.inf:
+            self.queue.add(work.key, after=delay, priority=work.priority)
         return "requeue_after"
 
     def _failed(self, work: Work, error: BaseException, timed_out: bool) -> str:
@@ -130,3 +138,13 @@ class Workers:
             log.error("Reconcile failed", exc_info=error)
             self.metrics.panics.inc()
         return "error"
+
+
+def _requested_delay(result: object) -> float | None:
+    """Return the seconds after which a result asks to run again, or `None` if it does not."""
+    if result is None:
+        return None
+    if not isinstance(result, Requeue):
+        returned = type(result).__name__
+        raise TypeError(f"a reconciler or finalizer must return None or a Requeue, not {returned}")
+    return to_seconds(result.after, "Requeue's after")

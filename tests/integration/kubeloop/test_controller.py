@@ -227,7 +227,7 @@ async def test_the_back_off_stops_growing_at_max_retry_seconds(manager, create, 
 
 @pytest.mark.parametrize("seconds", [0, -1, float("nan")])
 async def test_a_cap_that_would_retry_in_a_hot_loop_is_rejected(manager, seconds):
-    with pytest.raises(ValueError, match="max_retry_seconds must be more than 0"):
+    with pytest.raises(ValueError, match="max_retry_seconds must be"):
         manager.controller(Widget, max_retry_seconds=seconds)
 
 

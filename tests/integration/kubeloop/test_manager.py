@@ -3,6 +3,7 @@ import contextlib
 import http.client
 import signal
 import sys
+import weakref
 
 import aiohttp
 import pytest
@@ -196,6 +197,27 @@ async def test_a_kind_is_picked_up_when_its_crd_arrives(
         await control_plane.install_crds(Latecomer)
         await client.create(Latecomer, named("a"), namespace)
         await eventually(lambda: seen == ["a"])
+
+
+async def test_a_standby_keeps_nothing_of_deleted_objects(client, namespace):
+    def candidate():
+        election = LeaderElection(name="lock", namespace=namespace)
+        return Manager(client, namespaces=[namespace], election=election)
+
+    standby, decoded = candidate(), []
+    widgets = standby.controller(Widget)
+    parts = widgets.owns(ConfigMap)
+    widgets.reconciler(lambda _: asyncio.sleep(0))
+    for cache in (widgets.cache, parts.cache):
+        cache.on_change(lambda *states: decoded.extend(map(weakref.ref, filter(None, states))))
+    async with candidate().running() as leader:
+        await eventually(lambda: leader.is_leader)
+        async with standby.running():
+            await parts.apply(named("a"), owner=await client.create(Widget, named("a"), namespace))
+            for model in (ConfigMap, Widget):
+                await client.delete(model, "a", namespace)
+            await eventually(lambda: len(decoded) == 4 and not any(each() for each in decoded))
+            assert not (widgets.queue.remembered() or widgets._deleted or parts._applied)
 
 
 async def test_readiness_follows_the_caches(proxied, proxy, namespace):
