@@ -54,3 +54,18 @@ async def test_a_bug_leaves_nothing_running():
 
     assert raised.group_contains(TypeError)
     assert requests.under_way == 0
+
+
+@pytest.mark.parametrize("count", [1, 2, 40])
+@pytest.mark.parametrize("error", [KeyError, SystemExit, asyncio.CancelledError])
+@on_fake_clock
+async def test_an_exception_comes_in_a_group_for_any_number_of_items(count, error):
+    async def act(number):
+        if number == 0:
+            raise error
+        await asyncio.Future()
+
+    with pytest.raises(BaseExceptionGroup) as raised:
+        await for_each(range(count), act)
+
+    assert list(map(type, raised.value.exceptions)) == [error]
