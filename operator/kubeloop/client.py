@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from kubeloop import wire
 from kubeloop.credentials import Credentials
 from kubeloop.errors import ConfigError, NotFound, NotServed
-from kubeloop.limits import TokenBucket
+from kubeloop.limits import FairSlots, TokenBucket
 from kubeloop.listing import list_all
 from kubeloop.paths import collection_path, group_path, object_path
 from kubeloop.resource import Key, Resource, ResourceType, Untyped
@@ -72,7 +72,7 @@ class Client:
         """
         transport = Transport(
             await Credentials.find(kubeconfig, context),
-            max_in_flight=max_in_flight,
+            slots=FairSlots(max_in_flight),
             rate=TokenBucket(qps, burst or max(1, round(1.5 * qps))) if qps else None,
             timeout=timeout,
             user_agent=user_agent,
@@ -102,7 +102,7 @@ class Client:
     @property
     def server(self) -> str:
         """The API server's URL."""
-        return self.transport.credentials.access.endpoint.server
+        return self.transport.credentials.access.server
 
     @property
     def namespace(self) -> str:
@@ -239,7 +239,7 @@ class Client:
         with self._writing(resource, key, request) as writes:
             reply = await self.transport.send(request)
             if writes:
-                writes.deleted(self, resource, key, wire.decode_deletion(reply), reply)
+                writes.deleted(resource, key, wire.decode_deletion(reply), reply, self)
 
     async def request(
         self,
@@ -327,7 +327,7 @@ class Client:
             reply = await self.transport.send(request)
             obj = wire.decode(model, reply)
             if writes:
-                writes.written(self, resource, key, obj.metadata, reply)
+                writes.written(resource, key, obj.metadata, reply, self)
         return obj
 
     @contextmanager
@@ -344,7 +344,7 @@ class Client:
             yield scope.writes
         except BaseException as error:
             if request.sent:
-                scope.writes.failed(self, resource, key, error)
+                scope.writes.failed(resource, key, error, self)
             raise
         finally:
             scope.writes.end()

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 from yarl import URL
 
@@ -32,23 +32,19 @@ log = logging.getLogger(__name__)
 _RELOAD_SECONDS = 60.0
 
 
-class Endpoint(NamedTuple):
-    """The way to one API server. Clusters behind a gateway can differ in the last two alone."""
-
-    server: str
-    tls_name: str | None
-    proxy: Proxy | None
-
-
 @dataclass(frozen=True, slots=True)
 class Access:
     """What one request needs to reach the server and be let in."""
 
-    endpoint: Endpoint
+    server: str
     namespace: str
-    headers: tuple[tuple[str, str], ...] = field(repr=False)
+    authorization: str = field(repr=False)
     tls: ssl.SSLContext
-    authorities: frozenset[bytes] = field(repr=False)
+    tls_name: str | None
+    proxy: str | None = field(repr=False)
+    impersonation: tuple[tuple[str, str], ...] = ()
+    """The `Impersonate-` headers."""
+    authorities: frozenset[bytes] = field(default=frozenset(), repr=False)
     """The cluster's own CA certificates. There are none if the system's are used."""
 
 
@@ -59,9 +55,13 @@ class Credentials:
     """
 
     access: Access
+    proxy: Proxy | None
+    """The proxy is chosen once, and no reload changes it or the server."""
+    _source: Source
+    _profile: Profile
 
-    def __init__(self, source: Source, profile: Profile) -> None:
-        self._source, self._profile = source, profile
+    def __init__(self, kubeconfig: str | os.PathLike[str] | None, context: str | None) -> None:
+        self._kubeconfig, self._context = kubeconfig, context
         self._reload_at = 0.0
         self._expires_at = math.inf  # By the wall clock, which runs on while a laptop sleeps.
         self._reloading: asyncio.Task[None] | None = None
@@ -70,11 +70,8 @@ class Credentials:
     @classmethod
     async def find(cls, kubeconfig: str | os.PathLike[str] | None, context: str | None) -> Self:
         """Use `kubeconfig`, `$KUBECONFIG`, in-cluster settings or `~/.kube/config`, in order."""
-        with _as_config_error(kubeconfig or "the environment"):
-            source = await asyncio.to_thread(Source.locate, kubeconfig, context)
-        with _as_config_error(source):
-            credentials = cls(source, await asyncio.to_thread(source.read, context))
-            await credentials._log_in(_endpoint(credentials._profile.cluster))
+        credentials = cls(kubeconfig, context)
+        await credentials._load()
         return credentials
 
     async def current(self, *, refused: Access | None = None) -> Access:
@@ -99,29 +96,41 @@ class Credentials:
     def _may_be_slow(self) -> bool:
         return bool(self._profile.user.exec or self._profile.user.auth_provider)
 
+    async def _load(self) -> None:
+        with _as_config_error(self._kubeconfig or "the environment"):
+            self._source = await asyncio.to_thread(Source.locate, self._kubeconfig, self._context)
+        with _as_config_error(self._source):
+            self._profile = await asyncio.to_thread(self._source.read, self._context)
+            cluster, url = self._profile.cluster, _server_url(self._profile.cluster)
+            self.proxy = choose_proxy(url, cluster.proxy_url, os.environ)
+            await self._log_in()
+        if url.scheme == "http" and self._profile.user.has_credentials:
+            log.warning("%s is not HTTPS, so no credentials are sent to it", self.access.server)
+
     async def _reload(self) -> None:
         self._reload_at = time.monotonic() + _RELOAD_SECONDS
         try:
             with _as_config_error(self._source):
                 profile = await asyncio.to_thread(self._source.read_again, self._profile)
-                if _endpoint(profile.cluster).server != self.access.endpoint.server:
-                    raise ValueError("the context names another server now")
+                if _route(profile.cluster) != _route(self._profile.cluster):
+                    raise ValueError("the context names another server or proxy now")
                 self._profile = profile
         except ConfigError as error:  # The token file or the plugin may still have news.
             log.warning("Keeping the old settings: %s", error)
         try:
             with _as_config_error(self._source):
-                await self._log_in(self.access.endpoint)
+                await self._log_in()
         except ConfigError as error:
             log.warning("Keeping the old credentials: %s", error)
             self._expires_at = math.inf  # Let the server say whether they still work.
 
-    async def _log_in(self, endpoint: Endpoint) -> None:
+    async def _log_in(self) -> None:
         profile = self._profile
         cluster, user = profile.cluster, profile.user
         settings, authorization = TlsSettings(), _from_url(cluster)
         lifetime, expires_at = _RELOAD_SECONDS, math.inf
-        if endpoint.server.startswith("https:"):  # client-go keeps a user's secrets off plain HTTP.
+        server = _base_url(cluster)
+        if server.startswith("https:"):  # client-go keeps a user's secrets off plain HTTP.
             settings = await asyncio.to_thread(_read_tls_files, cluster, user)
             authorization = authorization or await login.authorization(profile)
             if user.exec and not (authorization or user.has_certificate):
@@ -132,16 +141,24 @@ class Credentials:
                 if issued.expiration_timestamp:
                     expires_at = issued.expiration_timestamp.timestamp()
                 lifetime = max(1.0, 0.9 * (expires_at - time.time()))
-        headers = [("Authorization", authorization.strip())] if authorization else []
-        headers += login.impersonation(user)
-        for name, value in headers:
+        authorization, impersonation = authorization.strip(), login.impersonation(user)
+        for name, value in [("Authorization", authorization), *impersonation]:
             if not value.isprintable():
                 raise ValueError(f"the {name} header would contain a control character")
         if self._tls is None or self._tls[0] != settings:  # A new context means new connections.
             self._tls = settings, await asyncio.to_thread(settings.context)
         tls = self._tls[1]
         authorities = frozenset(tls.get_ca_certs(binary_form=True) if settings.authority else ())
-        self.access = Access(endpoint, profile.namespace, tuple(headers), tls, authorities)
+        self.access = Access(
+            server=server,
+            namespace=profile.namespace,
+            authorization=authorization,
+            tls=tls,
+            tls_name=cluster.tls_server_name or None,
+            proxy=str(self.proxy.url) if self.proxy else None,
+            impersonation=tuple(impersonation),
+            authorities=authorities,
+        )
         self._reload_at, self._expires_at = time.monotonic() + lifetime, expires_at
 
 
@@ -164,12 +181,17 @@ def _server_url(cluster: Cluster) -> URL:
     raise ValueError("the cluster's server must be an https:// or http:// URL")
 
 
-def _endpoint(cluster: Cluster) -> Endpoint:
+def _base_url(cluster: Cluster) -> str:
+    """Return the server's URL with no login, query or trailing slash."""
     url = _server_url(cluster)
-    proxy = choose_proxy(url, cluster.proxy_url, os.environ)
     address = url.raw_authority.rpartition("@")[2] if url.explicit_port else url.host_subcomponent
-    server = f"{url.scheme}://{address}{url.raw_path.rstrip('/')}"
-    return Endpoint(server, cluster.tls_server_name or None, proxy)
+    return f"{url.scheme}://{address}{url.raw_path.rstrip('/')}"
+
+
+def _route(cluster: Cluster) -> tuple[str, str, str]:
+    """Return what tells clusters apart, so that one's token is never shown to another."""
+    proxy = str(URL(cluster.proxy_url).with_user(None)) if cluster.proxy_url else ""
+    return _base_url(cluster), cluster.tls_server_name, proxy
 
 
 def _from_url(cluster: Cluster) -> str:

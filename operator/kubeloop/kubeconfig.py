@@ -101,6 +101,11 @@ class User(Section):
     def has_certificate(self) -> bool:
         return bool(self.client_certificate or self.client_certificate_data)
 
+    @property
+    def has_credentials(self) -> bool:
+        others = (self.token, self.token_file, self.username, self.auth_provider, self.exec)
+        return self.has_certificate or any(others)
+
 
 class Context(Section):
     cluster: str = ""

@@ -21,6 +21,11 @@ class FairSlots:
         self._waiting: OrderedDict[Hashable, deque[asyncio.Future[None]]] = OrderedDict()
 
     @property
+    def size(self) -> int:
+        """How many slots there are."""
+        return self._size
+
+    @property
     def has_waiters(self) -> bool:
         """Whether some flow is waiting for a slot."""
         return bool(self._waiting)

@@ -12,7 +12,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-__all__ = ["Configuration", "KubeConfigLoader", "OpenIDRequestor", "incluster_config"]
+__all__ = [
+    "Configuration",
+    "KubeConfigLoader",
+    "KubeConfigMerger",
+    "OpenIDRequestor",
+    "incluster_config",
+]
 
 _LIBRARY = "kubernetes_asyncio"
 
@@ -38,5 +44,5 @@ def _without_generated_api() -> Iterator[None]:
 with _without_generated_api():
     from kubernetes_asyncio.client import Configuration
     from kubernetes_asyncio.config import incluster_config
-    from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+    from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
     from kubernetes_asyncio.config.openid import OpenIDRequestor

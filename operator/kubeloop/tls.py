@@ -25,13 +25,13 @@ class TlsSettings:
         if self.insecure:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         elif self.authority:
-            with _as_file(self.authority, "the certificate authority") as path:
-                context.load_verify_locations(path)
+            with _reading("the certificate authority"):  # Only its comments can be non-ASCII.
+                context.load_verify_locations(cadata=self.authority.decode("ascii", "ignore"))
         else:
             context.load_default_certs()
         if self.certificate:
             pair = self.certificate + b"\n" + self.key
-            with _as_file(pair, "the client certificate or its key") as path:
+            with _reading("the client certificate or its key"), _as_file(pair) as path:
                 context.load_cert_chain(path, password=_reject_encrypted_key)
         return context
 
@@ -42,13 +42,18 @@ def _reject_encrypted_key() -> str:
 
 
 @contextmanager
-def _as_file(pem: bytes, what: str) -> Iterator[str]:
+def _reading(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ssl.SSLError as error:
+        raise ValueError(f"{what} is not usable PEM data ({error.reason or error})") from None
+
+
+@contextmanager
+def _as_file(pem: bytes) -> Iterator[str]:
     """Yield a path for `ssl`, which reads keys only from files. On Linux the file is in memory."""
     linux = sys.platform == "linux"
     with os.fdopen(os.memfd_create("pem"), "wb") if linux else NamedTemporaryFile() as file:
         file.write(pem)
         file.flush()
-        try:
-            yield f"/proc/self/fd/{file.fileno()}" if linux else file.name
-        except ssl.SSLError as error:
-            raise ValueError(f"{what} is not usable PEM data ({error.reason or error})") from None
+        yield f"/proc/self/fd/{file.fileno()}" if linux else file.name

@@ -64,7 +64,7 @@ class Transport:
         self,
         credentials: Credentials,
         *,
-        max_in_flight: int,
+        slots: FairSlots,
         rate: TokenBucket | None,
         timeout: float,
         user_agent: str,
@@ -73,10 +73,9 @@ class Transport:
         self.replies: Counter[tuple[str, int]] = Counter()
         """How many replies came, by method and status. Status 0 counts those that did not."""
         self.right_of_way = RightOfWay()
-        self._slots, self._windows = FairSlots(max_in_flight), Windows(max_in_flight)
+        self._slots, self._windows = slots, Windows(slots.size)
         self._rate, self._timeout = rate, timeout
-        proxy = credentials.access.endpoint.proxy
-        pools = (new_pool(user_agent, proxy, IDLE_SECONDS) for _ in range(3))
+        pools = (new_pool(user_agent, credentials.proxy, IDLE_SECONDS) for _ in range(3))
         self._requests, self._streams, self._urgent = pools
 
     @property
@@ -209,7 +208,9 @@ class Transport:
         limits: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
         check_fence(request.method)
-        headers = [("Accept", request.accept), *access.headers]
+        headers = [("Accept", request.accept), *access.impersonation]
+        if access.authorization:
+            headers.append(("Authorization", access.authorization))
         if request.body is not None:
             headers.append(("Content-Type", request.content_type))
         query = f"?{urlencode(request.params)}" if request.params else ""
@@ -217,11 +218,11 @@ class Transport:
         try:
             response = await pool.request(
                 request.method,
-                URL(access.endpoint.server + request.path + query, encoded=True),
+                URL(access.server + request.path + query, encoded=True),
                 data=request.body,
                 headers=headers,
                 ssl=access.tls,
-                server_hostname=access.endpoint.tls_name,
+                server_hostname=access.tls_name,
                 timeout=limits,
                 allow_redirects=False,
             )
@@ -242,7 +243,7 @@ class Transport:
             problem = str(error.os_error)
         else:
             problem = " ".join(str(error).split()) or type(error).__name__
-        server, _, proxy = self.credentials.access.endpoint
+        server, proxy = self.credentials.access.server, self.credentials.proxy
         route, advice = "", "check that the cluster is up and that the kubeconfig names it"
         if proxy:
             route, advice = f" through {proxy}", "check the proxy, or connect without it"

@@ -74,7 +74,10 @@ class _Expectation:
 
 
 class WriteLog:
-    """The writes of one reconcile that some cache does not show yet."""
+    """The writes of one reconcile that some cache does not show yet.
+
+    `writer` is the client that made a write. By default it is the caches' own.
+    """
 
     def __init__(self, caches_of: Callable[[ResourceType], Sequence[Cache[Any]]]) -> None:
         self._caches_of = caches_of
@@ -94,7 +97,12 @@ class WriteLog:
             self._landed.set()
 
     def written(
-        self, writer: Client, resource: ResourceType, key: Key, meta: ObjectMeta, reply: bytes
+        self,
+        resource: ResourceType,
+        key: Key,
+        meta: ObjectMeta,
+        reply: bytes,
+        writer: Client | None = None,
     ) -> None:
         """Note a write that the server answered with an object."""
         if (
@@ -116,16 +124,21 @@ class WriteLog:
             self._expect(expectation)
 
     def deleted(
-        self, writer: Client, resource: ResourceType, key: Key, meta: ObjectMeta, reply: bytes
+        self,
+        resource: ResourceType,
+        key: Key,
+        meta: ObjectMeta,
+        reply: bytes,
+        writer: Client | None = None,
     ) -> None:
         """Note a delete, which may only have marked the object."""
         if meta.deletion_timestamp:
-            self.written(writer, resource, key, meta, reply)
+            self.written(resource, key, meta, reply, writer)
         else:
             self._gone(writer, resource, key, meta.uid)
 
     def failed(
-        self, writer: Client, resource: ResourceType, key: Key, error: BaseException
+        self, resource: ResourceType, key: Key, error: BaseException, writer: Client | None = None
     ) -> None:
         """Note a write that may have happened, or whose refusal shows that a cache is behind."""
         if isinstance(error, NotFound):
@@ -152,7 +165,7 @@ class WriteLog:
                 await expectation.verify()
                 self._expected.append(expectation)
 
-    def _gone(self, writer: Client, resource: ResourceType, key: Key, uid: str) -> None:
+    def _gone(self, writer: Client | None, resource: ResourceType, key: Key, uid: str) -> None:
         for expectation in self._each_cache(writer, resource, key):
             expectation.deleted_uid = uid
             self._expect(expectation)
@@ -169,7 +182,7 @@ class WriteLog:
             self._expected.popleft()
 
     def _each_cache(
-        self, writer: Client, resource: ResourceType, key: Key
+        self, writer: Client | None, resource: ResourceType, key: Key
     ) -> Iterator[_Expectation]:
         """Yield an expectation for each cache that is sure to be of the writer's cluster.
 
@@ -179,11 +192,16 @@ class WriteLog:
         for cache in self._caches_of(resource) if key.name else ():
             if watch := cache.watch_of(key):
                 ours = cache._client.transport.credentials.access
-                theirs = writer.transport.credentials.access
-                if ours.endpoint == theirs.endpoint:
+                theirs = writer.transport.credentials.access if writer else ours
+                if ours is theirs or _route(ours) == _route(theirs):
                     yield _Expectation(cache, watch, key)
                 elif not _have_different_authorities(ours, theirs):
                     self._in_doubt[cache, key] = _Expectation(cache, watch, key)
+
+
+def _route(access: Access) -> tuple[str, str | None, str | None]:
+    """Clusters behind a gateway can share an address, and differ in TLS name or proxy alone."""
+    return access.server, access.tls_name, access.proxy
 
 
 def _have_different_authorities(one: Access, other: Access) -> bool:

@@ -31,13 +31,13 @@ async def servers(tmp_path):
 def write_config(servers, tmp_path):
     """Writes a kubeconfig for one of `servers`."""
 
-    def write(user, server="dev", path=tmp_path / "config"):
+    def write(user, server="dev", path=tmp_path / "config", **more):
         address, authority = servers.values[server], servers.values["ca-data"]
         cluster = {"server": f"https://{address}", "certificate-authority-data": authority}
         config = {
             "current-context": "c",
             "contexts": [{"name": "c", "context": {"cluster": "k", "user": "u"}}],
-            "clusters": [{"name": "k", "cluster": cluster}],
+            "clusters": [{"name": "k", "cluster": cluster | more}],
             "users": [{"name": "u", "user": user}],
         }
         path.write_text(json.dumps(config))
@@ -289,6 +289,31 @@ async def test_a_reload_never_shows_another_clusters_token(write_config, seen, m
         assert await seen(client, "server") == "dev"
 
 
+async def test_a_reload_never_shows_the_token_of_a_cluster_behind_another_proxy(
+    servers, write_config, seen, monkeypatch
+):
+    monkeypatch.setattr(credentials, "_RELOAD_SECONDS", 0)
+
+    def write(proxy):
+        return write_config({"token": proxy}, **{"proxy-url": f"http://{servers.values[proxy]}"})
+
+    async with Client.connect(write("proxy")) as client:
+        write("other-proxy")
+        assert await seen(client, "authorization") == "Bearer proxy"
+        assert await seen(client, "proxy") == "proxy"
+
+
+@pytest.mark.parametrize("token", ["", "withheld"])
+async def test_credentials_that_are_kept_off_plain_http_get_a_warning(
+    servers, control_plane, seen, caplog, token
+):
+    url = f"http://{servers.values['plain']}"
+    path = control_plane.write_kubeconfig(server=url, user={"token": token})
+    async with Client.connect(path) as client:
+        assert await seen(client, "authorization") is None
+    assert ("no credentials are sent" in caplog.text) == bool(token)
+
+
 async def test_a_token_file_rotates_after_its_kubeconfig_is_gone(
     write_config, seen, tmp_path, monkeypatch
 ):
@@ -369,7 +394,7 @@ async def test_a_login_outlasts_the_request_that_began_it(write_config, plugin):
         await eventually(lambda: len(plugin.pids()) == 2)
         plugin.issue(token="logged-in")
         access = await client.transport.credentials.current()
-    assert access.headers == (("Authorization", "Bearer logged-in"),)
+    assert access.authorization == "Bearer logged-in"
     assert len(plugin.pids()) == 2
 
 
