@@ -145,7 +145,8 @@ class Client:
         path = collection_path(model.resource_type, key.namespace)
         request = Request("POST", path, body=wire.encode(manifest))
         if dry_run:
-            request.params, request.resource = {"dryRun": "All"}, model.resource_type.plural
+            request.params = {"dryRun": "All"}
+            request.resource, request.namespace = model.resource_type.plural, key.namespace
             return wire.decode(model, await self.transport.send(request))
         return await self._write(model, model.resource_type, key, request)
 
@@ -335,7 +336,7 @@ class Client:
         self, resource: ResourceType, key: Key, request: Request
     ) -> Iterator["WriteLog | None"]:
         """Yield the running reconcile's log, which hears of the write's start and its failure."""
-        request.resource = resource.plural
+        request.resource, request.namespace = resource.plural, key.namespace
         if (scope := current_scope.get()) is None:
             yield None
             return

@@ -26,6 +26,11 @@ class FairSlots:
         return self._size
 
     @property
+    def in_use(self) -> int:
+        """How many are taken. After a `resize`, that can be more than there are."""
+        return self._size - self._free
+
+    @property
     def has_waiters(self) -> bool:
         """Whether some flow is waiting for a slot."""
         return bool(self._waiting)

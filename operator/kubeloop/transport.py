@@ -20,7 +20,7 @@ from yarl import URL
 from kubeloop.connections import CONNECT_SECONDS, new_pool
 from kubeloop.credentials import Access, Credentials
 from kubeloop.errors import Unreachable, from_reply
-from kubeloop.flow_control import RightOfWay, Window, Windows
+from kubeloop.flow_control import Place, RightOfWay, Windows
 from kubeloop.limits import FairSlots, TokenBucket, backoff
 from kubeloop.scope import check_fence, current_scope
 from kubeloop.wire import JSON
@@ -55,6 +55,8 @@ class Request:
     sent: bool = False
     resource: str = ""
     """What a write is to, such as `pods`. Writes of one method and resource slow down together."""
+    namespace: str = ""
+    """Where a write goes. A webhook may be slow in one namespace alone."""
 
 
 class Transport:
@@ -91,19 +93,20 @@ class Transport:
 
     async def send(self, request: Request) -> bytes:
         """Return the reply's body, after any retries that are safe."""
-        if request.method == "GET":
-            return await self._send_with_retries(request, None)
-        window = await self._windows.enter((request.method, request.resource), current_scope.get())
+        place = Place()
         try:
-            return await self._send_with_retries(request, window)
+            if request.method != "GET":
+                kind = request.method, request.resource
+                await self._windows.enter(place, kind, request.namespace, current_scope.get())
+            return await self._send_with_retries(request, place)
         finally:
-            self._windows.leave(window, id(request))
+            self._windows.leave(place)
 
-    async def _send_with_retries(self, request: Request, window: Window | None) -> bytes:
+    async def _send_with_retries(self, request: Request, place: Place) -> bytes:
         retries = 0
         while True:
             try:
-                response, body = await self._send_in_turn(request, window)
+                response, body = await self._send_in_turn(request, place)
             except Unreachable:
                 if request.method != "GET" or not request.sent or retries >= _READ_RETRIES:
                     raise
@@ -148,17 +151,17 @@ class Transport:
             raise self._unreachable(error) from error
 
     async def _send_in_turn(
-        self, request: Request, window: Window | None
+        self, request: Request, place: Place
     ) -> tuple[aiohttp.ClientResponse, bytes]:
         await self._slots.acquire(current_scope.get())
         try:
             if self._rate:
                 await self._rate.take()
             await self.right_of_way.clear.wait()
-            sent = self._windows.sending(window, id(request))
+            sent = self._windows.sending(place)
             response, body = await self._exchange_in_time(request)
             if response.status != 429:
-                self._windows.answered(window, sent)
+                self._windows.answered(place, sent)
             return response, body
         finally:
             self._slots.release()

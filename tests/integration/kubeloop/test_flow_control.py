@@ -57,23 +57,24 @@ class Pod(Resource, plural="pods"):
 
 
 class Rig:
-    """The cluster, and its pod webhook, which answers after `delay` and while `open` is set."""
+    """The cluster, and its pod webhook, which takes `delay`, and in `HOME` waits for `open`."""
 
     def __init__(self, plane):
         self.plane, self.open = plane, asyncio.Event()
         self.delay = self.reviewing = self.most_reviewing = 0
 
     async def review(self, request):
-        uid = (await request.json())["request"]["uid"]
+        asked = (await request.json())["request"]
         self.reviewing += 1
         self.most_reviewing = max(self.most_reviewing, self.reviewing)
         try:
             await asyncio.sleep(self.delay)
-            await self.open.wait()
+            if asked["namespace"] == HOME:
+                await self.open.wait()
         finally:
             self.reviewing -= 1
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
-        return web.json_response(review | {"response": {"uid": uid, "allowed": True}})
+        return web.json_response(review | {"response": {"uid": asked["uid"], "allowed": True}})
 
     async def await_schema(self, name, resource="apis/coordination.k8s.io/v1", plural="leases"):
         """Wait until the API server says that the FlowSchema `name` matches a read."""
@@ -115,9 +116,9 @@ class Rig:
         await eventually(changed)
 
 
-def create_pod(client):
+def create_pod(client, namespace=HOME):
     spec = {"containers": [{"name": "main", "image": "none"}]}
-    return client.create(Pod, {"metadata": {"generateName": "pod-"}, "spec": spec}, HOME)
+    return client.create(Pod, {"metadata": {"generateName": "pod-"}, "spec": spec}, namespace)
 
 
 def create_pods(client, count):
@@ -186,6 +187,17 @@ async def test_a_webhook_that_hangs_in_mid_burst_costs_requests_but_not_the_leas
         await rig.renewal("hung")
     assert {type(pod) for pod in pods} == {Unreachable}
     assert "so that the Lease could be renewed" in str(pods[0])
+
+
+async def test_a_webhook_that_hangs_in_one_namespace_does_not_hold_up_another(rig):
+    async with Client.connect(rig.plane.kubeconfig) as client:
+        rig.open.clear()
+        hung = create_pods(client, 40)
+        await eventually(lambda: rig.reviewing >= 4)
+        await asyncio.gather(*(create_pod(client, "default") for _ in range(8)))
+        assert rig.reviewing >= 4 and not hung.done()
+        rig.open.set()
+        assert {type(pod) for pod in await hung} == {Pod}
 
 
 async def test_the_shipped_flow_schema_takes_renewals_out_of_the_queue(rig):

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from kubeloop.flow_control import RightOfWay, Windows
+from kubeloop.flow_control import Place, RightOfWay, Windows
 from tests.support.fake_clock import now, on_fake_clock
 
 
@@ -12,18 +12,19 @@ class Server:
         self.windows, self.seats, self.waits = Windows(64), asyncio.Semaphore(seats), []
         self.pool = asyncio.Semaphore(64)
 
-    async def write(self, kind, seconds):
-        window, ticket = await self.windows.enter(kind, None), object()
+    async def write(self, kind, seconds, namespace="a"):
+        place = Place()
+        await self.windows.enter(place, kind, namespace, None)
         async with self.pool:
-            sent = self.windows.sending(window, ticket)
+            sent = self.windows.sending(place)
             async with self.seats:
                 self.waits.append(now() - sent)
                 await asyncio.sleep(seconds)
-        self.windows.answered(window, sent)
-        self.windows.leave(window, ticket)
+        self.windows.answered(place, sent)
+        self.windows.leave(place)
 
-    def burst(self, kind, count, seconds):
-        return asyncio.gather(*(self.write(kind, seconds) for _ in range(count)))
+    def burst(self, kind, count, seconds, namespace="a"):
+        return asyncio.gather(*(self.write(kind, seconds, namespace) for _ in range(count)))
 
 
 @on_fake_clock
@@ -70,6 +71,36 @@ async def test_hung_writes_hold_back_others_only_until_a_reply_overtakes_them():
     await server.write("services", 0.01)
     await healthy
     assert now() < 3
+    await hung
+
+
+@on_fake_clock
+async def test_many_namespaces_share_one_short_queue():
+    server = Server(seats=5)
+    await asyncio.gather(*(server.burst("pods", 8, 1, str(number)) for number in range(40)))
+    assert max(server.waits) < 3.1
+    assert now() < 65
+
+
+@on_fake_clock
+async def test_a_namespace_whose_writes_hang_leaves_room_for_another():
+    server = Server(seats=1000)
+    hung = server.burst("pods", 40, 30, "hung")
+    await asyncio.sleep(1)
+    await server.burst("pods", 8, 0.01, "healthy")
+    assert now() < 1.1
+    await hung
+
+
+@on_fake_clock
+async def test_the_windows_of_idle_namespaces_are_dropped():
+    server = Server(seats=1000)
+    hung = server.burst("pods", 1, 300, "hung")
+    for number in range(100):
+        await server.write("pods", 1, str(number))
+    kept = {namespace for _, namespace in server.windows._windows}
+    assert {None, "hung", "99"} <= kept
+    assert len(kept) < 10
     await hung
 
 
