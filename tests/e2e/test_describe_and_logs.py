@@ -1,15 +1,18 @@
 """`describe` and `logs` against jobs that really run."""
 
+import contextlib
 import json
 import os
 import re
 import shlex
+import sys
 import sysconfig
 
 import pytest
 
+from kubeloop import ApiError
 from kubeloop.envtest import Drop, FaultProxy, eventually
-from tests.support.docs import blocks
+from tests.support.docs import ROOT, blocks
 from tests.support.local import by_rank, command, create, output_of, pod_specs, shell_job, trainop
 from trainop_api import PyTorchJob
 
@@ -77,19 +80,56 @@ async def test_the_documented_commands_work_as_a_kubectl_plugin_and_as_a_script(
     assert list(by_rank(logs)) == [2]
 
 
-async def test_a_user_who_may_not_read_events_or_other_kinds_still_gets_an_answer(cluster, failed):
-    plane = cluster.control_plane
-    resources = "--resource=pytorchjobs.kubeflow.org,pods"
-    await plane.kubectl("create", "role", "viewer", "--verb=get,list", resources)
-    account = "--serviceaccount=default:viewer"
-    await plane.kubectl("create", "rolebinding", "viewer", "--role=viewer", account)
-    viewer = ("--kubeconfig", await plane.service_account_kubeconfig("viewer", "default"))
+async def user_of(plane, name, role):
+    """Return the options of a user who has this role, such as `--role=x`, in `default`."""
+    await plane.kubectl("create", "rolebinding", name, role, f"--serviceaccount=default:{name}")
+    may = ("auth", "can-i", "get", "pytorchjobs", f"--as=system:serviceaccount:default:{name}")
 
-    output = await output_of("describe", "mnist", *viewer)
+    async def is_bound():
+        return (await plane.kubectl(*may, check=False)).stdout == "yes\n"
+
+    await eventually(is_bound)
+    return "--kubeconfig", await plane.service_account_kubeconfig(name, "default")
+
+
+@pytest.mark.parametrize(("level", "hidden"), [("view", ["pods", "events"]), ("edit", ["pods"])])
+async def test_a_user_with_only_our_role_sees_the_job_and_what_permission_is_missing(
+    control_plane, failed, level, hidden
+):
+    await control_plane.kubectl("apply", "-f", str(ROOT / "config/rbac/user_roles.yaml"))
+    user = await user_of(control_plane, level, f"--clusterrole=trainop-{level}")
+
+    output = await output_of("describe", "mnist", *user, env=failed)
+    assert "First failure  rank 2 (mnist-worker-1) on local: Error, exit code 3" in output
+    assert "NoPod" not in output
+    assert ("SuccessfulCreatePod" in output) == ("events" not in hidden)
+    assert f"no permission to list {' or to list '.join(hidden)} in namespace default" in output
+
+    report = json.loads(await output_of("describe", "mnist", "--watch", "-o=json", *user))
+    assert (report["state"], report["ranks"]) == ("Failed", [])
+    assert report["missingPermissions"] == [f"list and watch {each}" for each in hidden]
+
+    [line] = (await output_of("logs", "mnist", *user, code=1)).splitlines()
+    assert "needs permission to list pods and get pods/log in the namespace default" in line
+
+
+async def test_a_user_who_may_read_one_kind_and_its_pods_is_told_the_rest(control_plane, failed):
+    resources = "--resource=pytorchjobs.kubeflow.org,pods"
+    await control_plane.kubectl("create", "role", "viewer", "--verb=get,list", resources)
+    viewer = await user_of(control_plane, "viewer", "--role=viewer")
+
+    output = await output_of("describe", "mnist", *viewer, env=failed)
     assert "PyTorchJobFailed" in output
     assert "SuccessfulCreatePod" not in output
-    [line] = (await output_of("logs", "mnist", *viewer, code=1)).splitlines()
-    assert 'cannot get resource "pods/log"' in line
+    assert "mnist-worker-0" in output
+    assert "no permission to list events in" in output
+    for arguments, complaint in (
+        (["logs", "mnist"], 'cannot get resource "pods/log"'),
+        (["describe", "mnist", "--watch"], 'cannot watch resource "pytorchjobs"'),
+        (["describe", "absent"], "unless among the tfjobs"),
+    ):
+        [line] = (await output_of(*arguments, *viewer, code=1)).splitlines()
+        assert complaint in line
 
 
 async def test_logs_are_interleaved_in_time_and_only_ever_text(failed):
@@ -101,6 +141,28 @@ async def test_logs_are_interleaved_in_time_and_only_ever_text(failed):
 async def test_following_a_failed_job_exits_1_and_ranks_can_be_chosen(failed):
     output = await output_of("logs", "mnist", "-f", "--rank=1", "--tail=1", env=failed, code=1)
     assert by_rank(output) == {1: ["turn 4"]}
+
+
+@pytest.mark.parametrize("name", ["logs", "describe"])
+async def test_a_full_disk_gets_one_line(failed, name):
+    script = f'"$0" -m operator {name} mnist > /dev/full'
+    async with command("sh", "-c", script, sys.executable, env=failed) as started:
+        assert await started.exits(1) == "error: No space left on device\n"
+
+
+async def test_a_reader_that_stops_early_ends_a_long_log_quietly(client, namespace, where):
+    await create(client, namespace, shell_job("seq 100000; exec sleep 300", workers=0))
+
+    async def is_written():
+        with contextlib.suppress(ApiError):
+            chunks = client.logs("job-master-0", namespace, tail_lines=1)
+            return b"".join([chunk async for chunk in chunks]) == b"100000\n"
+
+    await eventually(is_written, 60)
+    script = '"$0" -m operator logs job "$@" | head -1; exit $PIPESTATUS'
+    async with command("bash", "-c", script, sys.executable, *where) as started:
+        assert await started.exits(141) == "[rank 0] 1\n"
+    await client.delete(PyTorchJob, "job", namespace)
 
 
 @pytest.mark.parametrize(

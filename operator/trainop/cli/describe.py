@@ -12,9 +12,9 @@ from rich.live import Live
 
 from trainop.cli.session import execute, job_parser, open_job
 from trainop.views import screen
-from trainop.views.report import Report, report
+from trainop.views.report import Report
 from trainop.views.terminal import Terminal
-from trainop.views.tracker import Tracker, list_events, list_pods
+from trainop.views.tracker import Tracker, snapshot
 
 _REFRESH_SECONDS = 0.5
 _SETTLE_SECONDS = 5
@@ -32,11 +32,10 @@ async def _describe(options: argparse.Namespace) -> int:
     terminal = Terminal()
     async with open_job(options) as (client, job):
         if options.watch:
-            async with Tracker.watch(client, job, events=True) as tracker:
+            async with Tracker.watch(client, job, all_readable=True) as tracker:
                 await _watch(tracker, options, terminal)
         else:
-            pods, events = await list_pods(client, job), await list_events(client, job)
-            _print(report(job, pods.values(), events or ()), options, terminal)
+            _print(await snapshot(client, job), options, terminal)
     return 0
 
 

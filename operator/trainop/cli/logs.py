@@ -3,8 +3,7 @@
 import argparse
 import asyncio
 import contextlib
-import heapq
-import itertools
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,19 +12,18 @@ from trainop.cli.session import execute, job_parser, open_job
 from trainop.errors import UserError
 from trainop.jobs import Blueprint
 from trainop.jobs.objects import Pod
+from trainop.views.log_merge import Lines, merged
 from trainop.views.narration import job_news
 from trainop.views.rank_log import Line, RankLog
-from trainop.views.ranks import main_container, rank_of
+from trainop.views.ranks import main_container, pods_of, rank_of
 from trainop.views.report import Report
-from trainop.views.terminal import Terminal, log_line
+from trainop.views.terminal import Terminal
 from trainop.views.text import inert_line
 from trainop.views.tracker import Tracker, list_pods
 
 MOST_FOLLOWED = 200
 """Each followed rank holds a connection to the API server."""
 
-_READS_AT_ONCE = 16
-_LINES_A_WRITE = 500
 _POLL_SECONDS = 0.1
 _SETTLE_SECONDS = 5
 
@@ -47,14 +45,20 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    if not text.isdecimal() or int(text) > sys.maxsize:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number that fits in 64 bits")
     return int(text)
 
 
 async def _logs(options: argparse.Namespace) -> int:
     async with open_job(options) as (client, job):
-        pods = await list_pods(client, job)
+        if (listed := await list_pods(client, job)) is None:
+            raise UserError(
+                "logs needs permission to list pods and get pods/log in the namespace "
+                f"{job.namespace}, and you may not list pods; `describe` shows the job's state "
+                "and its first failure without them"
+            )
+        pods = pods_of(job, listed)
         _check_choice(job, pods.values(), options)
         logs = _Logs(client, options)
         complete = await logs.print_so_far(job, pods)
@@ -90,26 +94,26 @@ class _Logs:
 
     async def print_so_far(self, job: Blueprint[Any], pods: dict[str, Pod]) -> bool:
         """Print what has been written until now. Return false if some of it cannot be read."""
-        slots = asyncio.Semaphore(_READS_AT_ONCE)
+        unreadable = []
 
-        async def read(log: RankLog) -> list[Line] | None:
+        async def read(log: RankLog) -> Lines:
             try:
-                async with slots:
-                    return await log.so_far(pods[log.pod.name], self._options.tail)
+                async for line in log.so_far(pods[log.pod.name], self._options.tail):
+                    yield line
             except (Forbidden, Unauthorized):
                 raise
             except KubeError as error:
                 self._warn(f"cannot read the log of rank {log.rank}: {error}")
-                return None
+                unreadable.append(log)
 
-        async with asyncio.TaskGroup() as tasks:
-            reads = [tasks.create_task(read(log)) for log in self._chosen(job, pods)]
-        if not reads and not self._options.follow:
+        logs = [read(log) for log in self._chosen(job, pods)]
+        if not logs and not self._options.follow:
             self._warn(f"there are no such pods of {job.name} now, and logs go with their pods")
-        self._print(
-            heapq.merge(*(each.result() or () for each in reads), key=lambda line: line.time)
-        )
-        return all(each.result() is not None for each in reads)
+        async with contextlib.aclosing(merged(logs)) as lines:
+            async for line in lines:
+                self._out.write_log_line(line.rank, line.text)
+        self._out.file.flush()
+        return not unreadable
 
     async def follow(self, tracker: Tracker) -> None:
         """Print new lines until the job has ended and its pods have had their last word."""
@@ -162,9 +166,10 @@ class _Logs:
         return sorted(self._logs.values(), key=lambda log: log.rank)
 
     def _print(self, lines: Iterable[Line]) -> None:
-        marked = (log_line(line.rank, line.text) for line in lines)
-        while batch := list(itertools.islice(marked, _LINES_A_WRITE)):
-            self._out.lines(*batch)
+        for line in lines:
+            self._out.write_log_line(line.rank, line.text)
+        self._out.file.flush()
 
     def _warn(self, words: str) -> None:
+        self._out.file.flush()
         self._errors.say(f"warning: {inert_line(words)}")

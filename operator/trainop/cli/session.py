@@ -69,23 +69,25 @@ async def _find(client: Client, reference: str, namespace: str) -> Blueprint[Any
     if not kinds:
         known = ", ".join(kind.name for kind in all_kinds())
         raise UserError(f"{prefix} is not a kind of job: choose among {known}")
-    found, refusals = [], []
+    found, forbidden = [], {}
     for kind in kinds:
         try:
             found.append(Blueprint(kind, await client.get(kind.model, name, namespace)))
         except NotFound:
             pass
         except Forbidden as refusal:
-            refusals.append(refusal)
+            forbidden[kind.model.resource_type.plural] = refusal
         except ValueError as error:
             raise UserError(str(error)) from None
     if len(found) > 1:
         choices = " or ".join(f"{job.kind.name.lower()}/{name}" for job in found)
         raise UserError(f"several jobs are named {name}: write {choices}")
-    if not found and len(refusals) == len(kinds):
-        raise refusals[0]
+    if not found and len(forbidden) == len(kinds):
+        raise next(iter(forbidden.values()))
     if not found:
-        raise UserError(f"there is no job {reference} in the namespace {namespace}")
+        unless = f", unless among the {', '.join(forbidden)}, which you have no permission to get"
+        where = f"in the namespace {namespace}{unless if forbidden else ''}"
+        raise UserError(f"there is no job {reference} {where}")
     return found[0]
 
 

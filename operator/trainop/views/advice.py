@@ -16,12 +16,12 @@ WHILE_WAITING: dict[str, str] = {
         "Create the ConfigMap or Secret that is missing, or correct the container."
     ),
     WaitingReason.CRASH_LOOP_BACK_OFF: (
-        "Mend the failure. Without runPolicy.backoffLimit, the container is restarted for ever."
+        "Fix the failure. Without runPolicy.backoffLimit, the container is restarted for ever."
     ),
     WaitingReason.POD_TERMINATING: (
         "Wait out the grace period. If it is over, check the pod's node and finalizers."
     ),
-    WaitingReason.BACK_OFF: "Mend the failure. Each restart in a row waits twice as long.",
+    WaitingReason.BACK_OFF: "Fix the failure. Each restart in a row waits twice as long.",
     WaitingReason.QUEUED: "Check the PodGroup and its queue: the whole gang must fit at once.",
     WaitingReason.UNSCHEDULABLE: (
         "Lower the requests, loosen the node selector, tolerate the taints or add nodes."

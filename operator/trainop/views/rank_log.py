@@ -6,6 +6,8 @@ resume only at a whole second. So the time of the last line is kept, and what is
 
 import asyncio
 import contextlib
+import io
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -45,16 +47,23 @@ class RankLog:
         """Tell whether the pod may have output that has not been read."""
         return self._run(pod) not in (None, self._read_to_end)
 
-    async def so_far(self, pod: Pod, tail: int | None) -> list[Line]:
-        """Return what the container has written, in its previous run too."""
+    async def so_far(self, pod: Pod, tail: int | None) -> AsyncIterator[Line]:
+        """Yield what the container has written, in its previous run too."""
         run = self._run(pod)
         if run is None:
-            return []
+            return
         # Even for a tail of 0 one line is read, since its time is where following begins.
-        tail_lines = None if tail is None else max(tail, 1)
-        lines = [line async for line in self._unread(run, follow=False, tail_lines=tail_lines)]
+        lines = self._unread(run, follow=False, tail_lines=None if tail is None else max(tail, 1))
+        if tail is None or (tail and not run.restarts):
+            async for line in lines:
+                yield line
+        else:  # the server applies the tail to each run
+            last: deque[Line] = deque(maxlen=tail)
+            async for line in lines:
+                last.append(line)
+            for line in last:
+                yield line
         self._read_to_end = None if run.running else run
-        return lines if tail is None else lines[max(len(lines) - tail, 0) :]
 
     async def follow(
         self, tracker: Tracker, on_line: Callable[[Line], None], warn: Callable[[str], None]
@@ -131,11 +140,11 @@ class RankLog:
 async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     rest = b""
     async for chunk in chunks:
-        *lines, rest = (rest + chunk).split(b"\n")
-        if len(rest) > _LONGEST_LINE:
-            lines, rest = [*lines, rest], b""
-        for line in lines:
-            yield line
+        for part in io.BytesIO(chunk):  # one at a time, as many logs wait in here during a merge
+            rest += part
+            if rest.endswith(b"\n") or len(rest) > _LONGEST_LINE:
+                yield rest.removesuffix(b"\n")
+                rest = b""
     if rest:
         yield rest
 

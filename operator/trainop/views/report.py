@@ -35,15 +35,19 @@ class Report(Model):
     failure: RankedFailure | None
     ranks: list[Rank]
     timeline: list[Moment]
+    missing_permissions: list[str] | None = None
+    """What the user lacks, in the job's namespace, to see it all. For example, `list pods`."""
 
 
 def report(
     job: Blueprint[Any],
-    pods: Iterable[Pod],
+    pods: Iterable[Pod] | None,
     events: Iterable[StoredEvent] = (),
     *,
     deleted: bool = False,
+    missing_permissions: Iterable[str] = (),
 ) -> Report:
+    """Report on a job. With None for `pods`, the ranks are left out, as their state is unknown."""
     status = job.stored.status
     failure = None
     if last := status.last_failure:
@@ -64,6 +68,7 @@ def report(
         waiting=status.waiting,
         advice=advice(job, failure.rank if failure else None),
         failure=failure,
-        ranks=list(ranks(job, pods_of(job, pods))),
+        ranks=[] if pods is None else list(ranks(job, pods_of(job, pods))),
         timeline=timeline(job.stored, events),
+        missing_permissions=list(missing_permissions) or None,
     )

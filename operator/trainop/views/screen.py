@@ -45,14 +45,17 @@ _TIGHTER = [
 
 
 def description(report: Report, now: datetime, detail: Detail = USUAL) -> RenderableType:
-    parts = [
-        Group(headline(report, now), *_explanation(report, now, detail)),
-        rank_table(report.ranks, detail.ranks),
-    ]
+    parts: list[RenderableType] = [Group(headline(report, now), *_explanation(report, now, detail))]
+    if report.ranks:
+        parts.append(rank_table(report.ranks, detail.ranks))
     if report.failure:
         parts.append(_failure(report.failure, detail))
     if report.timeline and detail.timeline:
         parts.append(_timeline(report.timeline, now, detail))
+    if report.missing_permissions:
+        missing = " or to ".join(report.missing_permissions)
+        words = f"Incomplete: you have no permission to {missing} in namespace {report.namespace}"
+        parts.append(_text(words, "yellow"))
     return Group(*[each for part in parts for each in (Text(), part)][1:])
 
 

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Self, TypeVar
 
-from kubeloop import Cache, Client, Forbidden, Manager
+from kubeloop import Cache, Client, Forbidden, Manager, Resource
 from trainop.jobs import Blueprint, names
 from trainop.jobs.objects import Pod
 from trainop.views.ranks import pods_of
@@ -14,46 +14,76 @@ from trainop.views.timeline import StoredEvent
 from trainop_api import Job
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Resource)
 
 
-async def list_pods(client: Client, job: Blueprint[Any]) -> dict[str, Pod]:
-    return pods_of(job, await client.list(Pod, job.namespace, {names.JOB_NAME: job.name}))
-
-
-async def list_events(client: Client, job: Blueprint[Any]) -> Sequence[StoredEvent] | None:
-    """Return the job's events, or None to a user who may not read them."""
+async def list_pods(client: Client, job: Blueprint[Any]) -> Sequence[Pod] | None:
+    """Return the pods with the job's label, or None to a user who may not read them."""
     try:
-        return await client.list(StoredEvent, job.namespace, fields=_about(job))
+        return await client.list(Pod, job.namespace, {names.JOB_NAME: job.name})
     except Forbidden:
         return None
+
+
+async def snapshot(client: Client, job: Blueprint[Any]) -> Report:
+    """Report on the job now, from as much as the user may read."""
+    pods = await list_pods(client, job)
+    missing = ["list pods"] if pods is None else []
+    events: Sequence[StoredEvent] = ()
+    try:
+        events = await client.list(StoredEvent, job.namespace, fields=_about(job))
+    except Forbidden:
+        missing.append("list events")
+    return report(job, pods, events, missing_permissions=missing)
 
 
 class Tracker:
     """One job and its pods, as they are now. Once the job is deleted, as it last was."""
 
-    def __init__(self, manager: Manager, job: Blueprint[Any], *, events: bool) -> None:
+    def __init__(self, job: Blueprint[Any]) -> None:
         self.job = job
         self.deleted = False
         self._changed = asyncio.Event()
-        self._jobs = manager.cache(job.kind.model, fields={"metadata.name": job.name})
-        self._jobs.on_change(self._job_changed)
-        self._pods = manager.cache(Pod, labels={names.JOB_NAME: job.name})
-        self._pods.on_change(self._wake)
+        self._pods: Cache[Pod] | None = None
         self._events: Cache[StoredEvent] | None = None
-        if events:
-            self._events = manager.cache(StoredEvent, fields=_about(job))
-            self._events.on_change(self._wake)
+        self._missing_permissions: list[str] = []
 
     @classmethod
     @contextlib.asynccontextmanager
     async def watch(
-        cls, client: Client, job: Blueprint[Any], *, events: bool = False
+        cls, client: Client, job: Blueprint[Any], *, all_readable: bool = False
     ) -> AsyncIterator[Self]:
-        manager = Manager(client, namespaces=[job.namespace])
-        tracker = cls(manager, job, events=events and await list_events(client, job) is not None)
-        async with manager.running():
-            found = tracker._jobs.get(job.stored.key)
+        """Watch the job and its pods. With `all_readable`, its pods and events where permitted."""
+        tracker = cls(job)
+        async with contextlib.AsyncExitStack() as stack:
+
+            async def start(
+                model: type[R], listener: Callable[..., None], **selectors: Any
+            ) -> Cache[R]:
+                # A manager each, since one cache that is forbidden stops its whole manager.
+                manager = Manager(client, namespaces=[job.namespace])
+                cache = manager.cache(model, **selectors)
+                cache.on_change(listener)
+                await stack.enter_async_context(manager.running())
+                return cache
+
+            async def if_permitted(model: type[R], **selectors: Any) -> Cache[R] | None:
+                try:
+                    return await start(model, tracker._wake, **selectors)
+                except Forbidden:
+                    if not all_readable:
+                        raise
+                    plural = model.resource_type.plural
+                    tracker._missing_permissions.append(f"list and watch {plural}")
+                    return None
+
+            named = {"metadata.name": job.name}
+            jobs = await start(job.kind.model, tracker._job_changed, fields=named)
+            found = jobs.get(job.stored.key)
             tracker.deleted = found is None or found.metadata.uid != job.stored.metadata.uid
+            tracker._pods = await if_permitted(Pod, labels={names.JOB_NAME: job.name})
+            if all_readable:
+                tracker._events = await if_permitted(StoredEvent, fields=_about(job))
             yield tracker
 
     @property
@@ -66,15 +96,17 @@ class Tracker:
 
     @property
     def pods(self) -> dict[str, Pod]:
-        return pods_of(self.job, self._pods.all())
+        return pods_of(self.job, self._pods.all() if self._pods else ())
 
     def pod(self, name: str) -> Pod | None:
-        found = self._pods.get(self.job.stored.key._replace(name=name))
+        found = self._pods.get(self.job.stored.key._replace(name=name)) if self._pods else None
         return pods_of(self.job, [found] if found else []).get(name)
 
     def report(self) -> Report:
+        pods = self._pods.all() if self._pods else None
         events = self._events.all() if self._events else ()
-        return report(self.job, self._pods.all(), events, deleted=self.deleted)
+        missing = self._missing_permissions
+        return report(self.job, pods, events, deleted=self.deleted, missing_permissions=missing)
 
     async def until(self, check: Callable[[], T | None]) -> T:
         """Call `check` now and after each change, until it returns something true."""
