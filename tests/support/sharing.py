@@ -27,6 +27,16 @@ class Event(Untyped, plural="events"):
     pass
 
 
+class Hpa(
+    Untyped,
+    group="autoscaling",
+    version="v2",
+    kind="HorizontalPodAutoscaler",
+    plural="horizontalpodautoscalers",
+):
+    pass
+
+
 def gpu_role(replicas, gpus, **spec):
     resources = {"requests": {"cpu": "500m"}, "limits": {GPU: gpus}}
     return jobs.role(replicas, container={"resources": resources}, **spec)

@@ -5,19 +5,8 @@ import shlex
 import pytest
 import yaml
 
-from kubeloop import Untyped
 from tests.support.docs import blocks
-from tests.support.sharing import AUTOSCALED, Pod, gpu_job, uids
-
-
-class Hpa(
-    Untyped,
-    group="autoscaling",
-    version="v2",
-    kind="HorizontalPodAutoscaler",
-    plural="horizontalpodautoscalers",
-):
-    pass
+from tests.support.sharing import AUTOSCALED, Hpa, Pod, gpu_job, uids
 
 
 def memory_metric(amount):
