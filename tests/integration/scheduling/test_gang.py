@@ -1,4 +1,7 @@
-"""PodGroups, on the schedulers' own CRDs. The tests play the schedulers."""
+"""PodGroups, on the schedulers' own CRDs. The tests play the schedulers.
+
+`tests/peers` runs the real ones.
+"""
 
 import pytest
 import yaml
@@ -87,19 +90,32 @@ async def test_a_volcano_job_waits_quietly_until_its_group_is_admitted(volcano):
 
 
 async def test_results_are_recorded_while_the_group_is_pending_again(volcano):
-    await volcano.create(gpu_job("relapse", 1))
-    await set_phase(volcano, "relapse", "Running")
-    (pod,) = await volcano.run("relapse", 1)
+    """Volcano says Pending of a running pod only until its next round has seen that pod."""
+    await volcano.create(gpu_job("relapse", 1, master=True))
+    await set_phase(volcano, "relapse", "Inqueue")
+    master, worker = await volcano.run("relapse", 2)
     await set_phase(volcano, "relapse", "Pending")
+    await volcano.delete(worker.metadata.name, Pod, grace_seconds=0)
     await volcano.waits_for("relapse", "Queued")
 
-    await volcano.report(pod, exit_code=0)
+    await volcano.report(master, exit_code=0)
 
     await volcano.until("relapse", lambda job: job.status.state == "Succeeded")
     await volcano.until_gone("relapse", VolcanoGroup)
     (event,) = await volcano.events("relapse", "SuccessfulDeletePodGroup")
     assert (event["message"], event["count"]) == ("Deleted PodGroup: relapse", 1)
     await volcano.events("relapse", "JobTerminated")
+
+
+async def test_a_running_job_whose_group_is_unknown_gets_its_replacement(volcano):
+    await volcano.create(gpu_job("short", 2))
+    await set_phase(volcano, "short", "Inqueue")
+    kept, lost = await volcano.run("short", 2)
+
+    await set_phase(volcano, "short", "Unknown")
+    await volcano.delete(lost.metadata.name, Pod, grace_seconds=0)
+
+    assert uids(await volcano.pods("short", 2))[0] == kept.metadata.uid
 
 
 async def test_a_group_that_is_pending_while_pods_are_bound_starts_again_at_no_cost(volcano):

@@ -1,4 +1,4 @@
-"""What Kueue relies on. The tests play its part, and the kubelet's."""
+"""What Kueue relies on. The tests play its part, and the kubelet's. `tests/peers` runs Kueue."""
 
 from tests.support.sharing import Pod, gpu_job
 
