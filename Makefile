@@ -49,6 +49,14 @@ generate: $(VENV)/.base
 test-frameworks: .venv-frameworks/.ready
 	$(<D)/bin/python -m tests.isolated $(<D)/bin/python -m pytest tests/frameworks
 
+# Runs the operator beside the real Kueue, Volcano, scheduler-plugins and kube-controller-manager.
+# docs/scheduling.md lists the variables that give their programs. A peer not given is skipped.
+.PHONY: test-peers
+test-peers: setup
+	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest tests/peers \
+		tests/integration/scheduling/test_hpa_controller.py \
+		tests/integration/scheduling/test_garbage_collection.py
+
 # Installs the operator into the cluster that $KUBECONFIG names. The training image needs PyTorch.
 .PHONY: test-cluster
 test-cluster: setup
