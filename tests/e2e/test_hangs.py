@@ -10,7 +10,7 @@ from kubeloop.envtest import Answer, Drop, FaultProxy, eventually
 from tests.support.jobs import container, running
 from tests.support.local import create, shell_job
 from trainop.jobs import Blueprint
-from trainop.jobs.hangs import READ_BYTES, Listener
+from trainop.jobs.hangs import READ_BYTES, Cursor, Listener, logs_of
 from trainop.jobs.objects import Pod
 from trainop.jobs.observed import Output
 from trainop.kinds.pytorch import PyTorch
@@ -30,16 +30,21 @@ SCRIPT = """
     esac
     sleep 600
 """
-NAMES = ("hung", "mute", "busy", "chatty", "flooding", "rotated", "bar")
+NAMES = ("hung", "mute", "busy", "chatty", "flooding", "late", "bar")
 TIMEOUT = 3600
+QUARTER = timedelta(seconds=TIMEOUT / 4)
 
 
 class Logs:
-    """The pods by the names above, and a clock whose stall timeout reaches back to `since`."""
+    """The pods by the names above, and what a listener had read a whole timeout before `now`.
 
-    def __init__(self, client, proxy, manifest, pods, since):
+    The operator's clock is a year ahead of the node's, so by its timestamp every line is old.
+    """
+
+    def __init__(self, client, proxy, manifest, pods):
         self.client, self.proxy, self.manifest, self.pods = client, proxy, manifest, pods
-        self.now = since + timedelta(seconds=TIMEOUT)
+        self.now = datetime.now(UTC) + timedelta(days=365)
+        self.cursors = {}
 
     def where(self, name):
         return f"{self.pods[name].metadata.name}/pytorch"
@@ -47,17 +52,30 @@ class Logs:
     def reads(self):
         return [each.path.split("/")[-2] for each in self.proxy.requests if "/log" in each.path]
 
-    def job(self, first, text, timeout=TIMEOUT):
+    def job(self, first="hung", text="step ", timeout=TIMEOUT):
         policy = {"failurePolicy": {"stallTimeoutSeconds": timeout, "stallLogText": text}}
         status = {"attempt": {"firstLoggedBy": first and self.where(first)}}
         spec = self.manifest["spec"] | {"runPolicy": policy}
         stored = PyTorchJob.model_validate(self.manifest | {"spec": spec, "status": status})
         return Blueprint(PyTorch(), stored)
 
-    async def listen(self, *pods, first="hung", text="step ", timeout=TIMEOUT):
-        pods = [self.pods[pod] if isinstance(pod, str) else pod for pod in pods]
+    async def read_all(self):
+        """Listen until every log has been read, then let a whole timeout pass."""
         listener = Listener(self.client, self.now)
-        return await listener.listen(self.job(first, text, timeout), pods, self.now)
+        while len(listener.cursors) < len(self.pods):
+            self.now += QUARTER
+            assert await listener.listen(self.job(), [*self.pods.values()], self.now) == Output()
+        self.cursors = listener.cursors
+        self.now += timedelta(seconds=TIMEOUT)
+
+    def listener(self, *names):
+        """Return a listener that has read these pods' logs once, before the late lines."""
+        logs = logs_of(self.job(), [self.pods[name] for name in names])
+        return Listener(self.client, self.now, logs=logs, cursors=dict(self.cursors))
+
+    async def listen(self, *names, listener=None, **job):
+        pods = [self.pods[name] for name in names]
+        return await (listener or self.listener(*names)).listen(self.job(**job), pods, self.now)
 
     def reported(self, name, status):
         """Return the pod as if its container had that status."""
@@ -81,13 +99,13 @@ async def written(cluster, tmp_path_factory):
         return True
 
     await eventually(lambda: have_logged(7, 0, 8, 7, 7, 0, 8), 60)
-    since = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1)
-    await eventually(lambda: datetime.now(UTC) > since)
-    await asyncio.to_thread(go.touch)
-    await eventually(lambda: have_logged(7, 0, 15, 21, READ_BYTES + 8, 14, 12), 60)
     pods = [await client.get(Pod, name, namespace) for name in names]
     async with FaultProxy(cluster.control_plane) as proxy, Client.connect(proxy.kubeconfig) as seen:
-        yield Logs(seen, proxy, manifest, dict(zip(NAMES, pods, strict=True)), since)
+        logs = Logs(seen, proxy, manifest, dict(zip(NAMES, pods, strict=True)))
+        await logs.read_all()
+        await asyncio.to_thread(go.touch)
+        await eventually(lambda: have_logged(7, 0, 15, 21, READ_BYTES + 8, 14, 12), 60)
+        yield logs
     await client.delete(PyTorchJob, "hangs", namespace)
 
 
@@ -101,69 +119,88 @@ def logs(written):
     ("other", "text", "silent"),
     [
         ("mute", None, True),
+        ("busy", None, False),
         ("busy", "step ", False),
         ("chatty", None, False),
         ("chatty", "step ", True),
+        ("late", "step ", True),
         ("bar", None, False),
         ("bar", "step ", True),
     ],
 )
-async def test_a_job_is_silent_if_no_container_has_a_recent_line_that_counts(
+async def test_a_job_is_silent_if_no_container_has_a_new_line_that_counts(
     logs, other, text, silent
 ):
     assert (await logs.listen("hung", other, text=text)).silent is silent
 
 
-@pytest.mark.parametrize(
-    ("other", "first"),
-    [("flooding", "hung"), ("rotated", "hung"), ("mute", "mute")],
-    ids=["truncated", "begins too late", "had lines and is empty"],
-)
-async def test_a_log_that_may_have_lost_lines_never_makes_a_stall(logs, other, first):
-    assert not (await logs.listen("hung", other, first=first)).silent
+async def test_a_log_too_long_to_read_never_makes_a_stall(logs):
+    assert not (await logs.listen("hung", "flooding")).silent
 
 
-@pytest.mark.parametrize("read", ["sinceTime", "timestamps"])
+@pytest.mark.parametrize("other", ["late", "mute"])
+async def test_a_log_that_was_rotated_never_makes_a_stall(logs, other):
+    listener = logs.listener("hung", other)
+    log = listener.logs[1]
+    gone = b"2020-01-01T00:00:00.000000000Z loading\n"
+    listener.cursors[log] = Cursor(gone, listener.cursors[log].quiet_since)
+
+    assert not (await logs.listen("hung", other, listener=listener)).silent
+
+
+@pytest.mark.parametrize("read", ["sinceTime", "tailLines"])
 @pytest.mark.parametrize("fault", [Answer(403), Answer(404), Drop()], ids=["403", "404", "drop"])
 async def test_an_unreadable_log_never_makes_a_stall(logs, fault, read):
-    def of_mute(request):
-        return "hangs-worker-0/log" in request.path and read in request.query
+    def of_chatty(request):
+        return "hangs-worker-2/log" in request.path and read in request.query
 
-    with logs.proxy.inject(fault, of_mute, times=None) as rule:
-        assert not (await logs.listen("hung", "mute")).silent
+    with logs.proxy.inject(fault, of_chatty, times=None) as rule:
+        assert not (await logs.listen("hung", "chatty")).silent
     assert rule.hits
 
 
-async def test_a_container_that_started_lately_gets_the_whole_timeout(logs):
-    young = logs.reported("mute", container(at=logs.now - timedelta(seconds=TIMEOUT - 1)))
+async def test_a_new_operator_gives_the_job_the_whole_timeout(logs):
+    job, pods = logs.job(), [logs.pods["hung"], logs.pods["mute"]]
+    listener = Listener(logs.client, logs.now)
 
-    assert not (await logs.listen("hung", young)).silent
-    assert logs.reads() == []
+    heard = [await listener.listen(job, pods, logs.now + n * QUARTER) for n in range(6)]
 
-
-async def test_a_container_between_two_restarts_is_heard(logs):
-    crash = container(code=1, at=logs.now)["state"]
-    backing_off = {"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": crash}
-
-    heard = await logs.listen("hung", logs.reported("busy", container() | backing_off))
-
-    assert not heard.silent
+    assert [each.silent for each in heard] == [False] * 5 + [True]
 
 
-async def test_a_container_that_ended_long_ago_is_not_read_and_alone_is_no_hang(logs):
-    ended = logs.reported("mute", container(code=0, at=logs.now - timedelta(seconds=TIMEOUT + 1)))
+@pytest.mark.parametrize("change", ["restarted", "backing off", "ended"])
+async def test_the_clock_starts_again_when_a_container_starts_or_exits(logs, change):
+    crash = container(code=1)["state"]
+    status = {
+        "restarted": container() | {"restartCount": 1},
+        "backing off": container()
+        | {"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": crash},
+        "ended": container(code=0),
+    }[change]
+    pods = [logs.pods["hung"], logs.reported("mute", status)]
 
-    assert (await logs.listen("hung", ended)).silent
+    assert not (await logs.listener("hung", "mute").listen(logs.job(), pods, logs.now)).silent
+
+
+async def test_a_container_that_has_ended_is_not_read_and_alone_is_no_hang(logs):
+    ended = logs.reported("mute", container(code=0))
+
+    async def hangs(*pods):
+        listener = Listener(logs.client, logs.now)
+        times = [logs.now + n * QUARTER for n in range(6)]
+        return any([(await listener.listen(logs.job(), pods, now)).silent for now in times])
+
+    assert await hangs(logs.pods["hung"], ended)
+    assert not await hangs(ended)
     assert set(logs.reads()) == {"hangs-master-0"}
-    assert not (await logs.listen(ended)).silent
 
 
 @pytest.mark.parametrize(
     ("pods", "text", "talker"),
     [
         (["mute"], None, None),
-        (["mute", "rotated"], "step ", None),
-        (["mute", "rotated"], None, "rotated"),
+        (["mute", "late"], "step ", None),
+        (["mute", "late"], None, "late"),
         (["busy", "hung"], "step ", "hung"),
     ],
 )
@@ -174,15 +211,15 @@ async def test_the_clock_starts_only_at_a_line_that_counts(logs, pods, text, tal
 
 
 async def test_a_healthy_job_costs_one_read_a_minute(logs):
-    job, pods = logs.job("hung", "step "), [logs.pods[name] for name in ("hung", "mute", "busy")]
-    listener = Listener(logs.client, logs.now - timedelta(seconds=1))
+    job, pods = logs.job(), [logs.pods[name] for name in ("hung", "mute", "busy")]
+    listener = logs.listener("hung", "mute", "busy")
     listener.talker = logs.where("busy")
 
-    for ahead in (-1, 0, 30):
+    for ahead in (0, 1, 59):
         assert await listener.listen(job, pods, logs.now + timedelta(seconds=ahead)) == Output()
 
     assert logs.reads() == ["hangs-worker-1"]
-    assert listener.next_read == logs.now + timedelta(seconds=59)
+    assert listener.next_read == logs.now + timedelta(seconds=60)
 
 
 async def test_the_longest_timeout_is_no_overflow(logs):
