@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, cast
 
 from pydantic import Field
@@ -22,6 +22,8 @@ from trainop_api.run_policy import RunPolicy, has_rules_cel, is_gang_cel
 from trainop_api.status import JobStatus
 
 _DNS_LABEL = "^[a-z]([-a-z0-9]*[a-z0-9])?$"
+
+_HARMLESS_RESTART_POLICIES = {"containers": ["Never"], "initContainers": ["Never", "Always"]}
 
 Metric = Annotated[dict[str, Any], SchemaOf("V2MetricSpec")]
 
@@ -60,7 +62,8 @@ class ReplicaSpec(Model):
     depends on the kind."""
 
     template: PodTemplate = Field(default_factory=dict)
-    """The pod template, as in a Deployment. An edit affects only pods created after it."""
+    """The pod template, as in a Deployment. An edit reaches pods created after it, and replaces
+    those that could not start."""
 
     @classmethod
     def crd_markers(cls) -> list[Marker]:
@@ -109,7 +112,12 @@ class JobSpec(Model):
     def crd_markers(cls) -> list[Marker]:
         if not (key := cls.replica_key()):
             return []
-        return [Keywords(required=[key]), *_never_restarts_alone(key), _names_own_containers(key)]
+        return [
+            Keywords(required=[key]),
+            *_never_restarts_alone(key),
+            *_no_container_restarts_alone(key),
+            _names_own_containers(key),
+        ]
 
 
 class Job(Resource):
@@ -176,6 +184,20 @@ def name_fits_cel(role: str, replicas: str) -> str:
     return f"size(self.metadata.name) + size({role}) + size({index}) <= {MAX_NAME_LENGTH - 2}"
 
 
+def self_restarting_containers(pod_spec: Mapping[str, Any]) -> list[str]:
+    """Name the containers whose own policy or rules have the kubelet restart them in a Never pod.
+
+    A sidecar, which is an init container with `restartPolicy: Always`, is not one of them.
+    """
+    return [
+        container.get("name", "")
+        for field, harmless in _HARMLESS_RESTART_POLICIES.items()
+        for container in pod_spec.get(field) or ()
+        if container.get("restartPolicy", "Never") not in harmless
+        or container.get("restartPolicyRules")
+    ]
+
+
 def _has_spec(key: str) -> Rule:
     # In Python an absent spec is one with no roles, which the rule on their number reports.
     return Rule("has(self.spec)", f"must be given, with {key}", on="create", field=".spec")
@@ -196,25 +218,52 @@ def _names_fit(key: str) -> Rule:
 
 
 def _never_restarts_alone(key: str) -> list[Rule]:
+    return _beside_gang_or_rules(
+        key,
+        lambda role: f"{role}.?restartPolicy.orValue('') != 'Always'",
+        lambda role: role.get("restartPolicy") != "Always",
+        "restartPolicy Always prevents: use OnFailure",
+    )
+
+
+def _no_container_restarts_alone(key: str) -> list[Rule]:
+    def cel(role: str) -> str:
+        spec = f"{role}.template.spec"
+        lists = (
+            f"(!has({spec}.{field}) || {spec}.{field}.all(c, "
+            f"c.?restartPolicy.orValue('Never') in {harmless} && "
+            "size(c.?restartPolicyRules.orValue([])) == 0))"
+            for field, harmless in _HARMLESS_RESTART_POLICIES.items()
+        )
+        return f"!{role}.?template.?spec.hasValue() || ({' && '.join(lists)})"
+
+    return _beside_gang_or_rules(
+        key,
+        cel,
+        lambda role: not self_restarting_containers(role["template"].get("spec", {})),
+        "a container's own restartPolicy or restartPolicyRules prevent: remove them",
+    )
+
+
+def _beside_gang_or_rules(
+    key: str, role_cel: Callable[[str], str], role_check: Callable[[Any], bool], obstacle: str
+) -> list[Rule]:
+    """Hold every role to a rule if the operator must see each exit."""
+
     def check(spec: dict[str, Any]) -> bool:
         policy = spec["runPolicy"].get("failurePolicy", {})
-        always = any(role.get("restartPolicy") == "Always" for role in spec[key].values())
-        return not (always and (policy.get("restartScope") == "Gang" or policy.get("rules")))
+        applies = policy.get("restartScope") == "Gang" or policy.get("rules")
+        return not applies or all(map(role_check, spec[key].values()))
 
     def cel(spec: str) -> str:
         policy, specs = f"{spec}.runPolicy", f"{spec}.{key}"
         return (
             f"!has({policy}.failurePolicy) || !({is_gang_cel(policy)} || {has_rules_cel(policy)}) "
-            f"|| {specs}.all(role, {specs}[role].?restartPolicy.orValue('') != 'Always')"
+            f"|| {specs}.all(role, {role_cel(f'{specs}[role]')})"
         )
 
-    return unless_stored(
-        cel,
-        "restartScope Gang and rules need every exit to end its pod, which restartPolicy Always "
-        "prevents: use OnFailure",
-        check,
-        field=".runPolicy.failurePolicy",
-    )
+    message = f"restartScope Gang and rules need every exit to end its pod, which {obstacle}"
+    return unless_stored(cel, message, check, field=".runPolicy.failurePolicy")
 
 
 def _names_own_containers(key: str) -> Rule:

@@ -17,6 +17,7 @@ class WaitingReason(StrEnum):
     INVALID_SPEC = "InvalidSpec"
     NAME_TAKEN = "NameTaken"
     POD_REFUSED = "PodRefused"
+    RECONCILE_FAILING = "ReconcileFailing"
     IMAGE_PULL_BACK_OFF = "ImagePullBackOff"
     CONTAINER_CONFIG_ERROR = "ContainerConfigError"
     CRASH_LOOP_BACK_OFF = "CrashLoopBackOff"
@@ -64,7 +65,7 @@ class Waiting(Model):
     """What holds the job back."""
 
     reason: str = ""
-    """InvalidSpec, NameTaken, PodRefused, ImagePullBackOff, ContainerConfigError,
+    """InvalidSpec, NameTaken, PodRefused, ReconcileFailing, ImagePullBackOff, ContainerConfigError,
     CrashLoopBackOff, PodTerminating, BackOff, Queued, Unschedulable, SchedulingGated or Other."""
     message: str = ""
     """The pods concerned, and what the cluster said about them."""

@@ -272,8 +272,8 @@ spec:
                           (oldSelf.hasValue() && oldSelf.value() == self)', message: 'must be Always,
                           OnFailure, Never or ExitCode', optionalOldSelf: true}
                     template:
-                      description: The pod template, as in a Deployment. An edit affects only pods created
-                        after it.
+                      description: The pod template, as in a Deployment. An edit reaches pods created
+                        after it, and replaces those that could not start.
                       type: object
                       properties:
                         metadata:
@@ -2991,6 +2991,30 @@ spec:
                 > 0)) || oldSelf.paddleReplicaSpecs.all(role, oldSelf.paddleReplicaSpecs[role].?restartPolicy.orValue('''')
                 != ''Always''))', message: 'restartScope Gang and rules need every exit to end its pod,
                 which restartPolicy Always prevents: use OnFailure', fieldPath: .runPolicy.failurePolicy}
+            - {rule: 'oldSelf.hasValue() || (!has(self.runPolicy.failurePolicy) || !((self.runPolicy.?failurePolicy.?restartScope.orValue('''')
+                == ''Gang'') || (size(self.runPolicy.?failurePolicy.?rules.orValue([])) > 0)) || self.paddleReplicaSpecs.all(role,
+                !self.paddleReplicaSpecs[role].?template.?spec.hasValue() || ((!has(self.paddleReplicaSpecs[role].template.spec.containers)
+                || self.paddleReplicaSpecs[role].template.spec.containers.all(c, c.?restartPolicy.orValue(''Never'')
+                in [''Never''] && size(c.?restartPolicyRules.orValue([])) == 0)) && (!has(self.paddleReplicaSpecs[role].template.spec.initContainers)
+                || self.paddleReplicaSpecs[role].template.spec.initContainers.all(c, c.?restartPolicy.orValue(''Never'')
+                in [''Never'', ''Always''] && size(c.?restartPolicyRules.orValue([])) == 0)))))', message: 'restartScope
+                Gang and rules need every exit to end its pod, which a container''s own restartPolicy
+                or restartPolicyRules prevent: remove them', fieldPath: .runPolicy.failurePolicy, optionalOldSelf: true}
+            - {rule: '(!has(self.runPolicy.failurePolicy) || !((self.runPolicy.?failurePolicy.?restartScope.orValue('''')
+                == ''Gang'') || (size(self.runPolicy.?failurePolicy.?rules.orValue([])) > 0)) || self.paddleReplicaSpecs.all(role,
+                !self.paddleReplicaSpecs[role].?template.?spec.hasValue() || ((!has(self.paddleReplicaSpecs[role].template.spec.containers)
+                || self.paddleReplicaSpecs[role].template.spec.containers.all(c, c.?restartPolicy.orValue(''Never'')
+                in [''Never''] && size(c.?restartPolicyRules.orValue([])) == 0)) && (!has(self.paddleReplicaSpecs[role].template.spec.initContainers)
+                || self.paddleReplicaSpecs[role].template.spec.initContainers.all(c, c.?restartPolicy.orValue(''Never'')
+                in [''Never'', ''Always''] && size(c.?restartPolicyRules.orValue([])) == 0))))) || !(!has(oldSelf.runPolicy.failurePolicy)
+                || !((oldSelf.runPolicy.?failurePolicy.?restartScope.orValue('''') == ''Gang'') || (size(oldSelf.runPolicy.?failurePolicy.?rules.orValue([]))
+                > 0)) || oldSelf.paddleReplicaSpecs.all(role, !oldSelf.paddleReplicaSpecs[role].?template.?spec.hasValue()
+                || ((!has(oldSelf.paddleReplicaSpecs[role].template.spec.containers) || oldSelf.paddleReplicaSpecs[role].template.spec.containers.all(c,
+                c.?restartPolicy.orValue(''Never'') in [''Never''] && size(c.?restartPolicyRules.orValue([]))
+                == 0)) && (!has(oldSelf.paddleReplicaSpecs[role].template.spec.initContainers) || oldSelf.paddleReplicaSpecs[role].template.spec.initContainers.all(c,
+                c.?restartPolicy.orValue(''Never'') in [''Never'', ''Always''] && size(c.?restartPolicyRules.orValue([]))
+                == 0)))))', message: 'restartScope Gang and rules need every exit to end its pod, which
+                a container''s own restartPolicy or restartPolicyRules prevent: remove them', fieldPath: .runPolicy.failurePolicy}
             - {rule: 'oldSelf.hasValue() || (!(size(self.runPolicy.?failurePolicy.?rules.orValue([]))
                 > 0) || self.runPolicy.failurePolicy.rules.all(rule, !rule.?onExitCodes.?containerName.hasValue()
                 || self.paddleReplicaSpecs.exists(role, has(self.paddleReplicaSpecs[role].template) &&
@@ -3071,9 +3095,9 @@ spec:
                 description: Present only while something holds the job back.
                 type: object
                 properties:
-                  reason: {description: 'InvalidSpec, NameTaken, PodRefused, ImagePullBackOff, ContainerConfigError,
-                      CrashLoopBackOff, PodTerminating, BackOff, Queued, Unschedulable, SchedulingGated
-                      or Other.', type: string}
+                  reason: {description: 'InvalidSpec, NameTaken, PodRefused, ReconcileFailing, ImagePullBackOff,
+                      ContainerConfigError, CrashLoopBackOff, PodTerminating, BackOff, Queued, Unschedulable,
+                      SchedulingGated or Other.', type: string}
                   message: {description: 'The pods concerned, and what the cluster said about them.',
                     type: string}
                   since: {description: When this reason first held., type: string, format: date-time}

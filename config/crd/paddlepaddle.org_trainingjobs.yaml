@@ -1051,9 +1051,9 @@ spec:
                 description: Present only while something holds the job back.
                 type: object
                 properties:
-                  reason: {description: 'InvalidSpec, NameTaken, PodRefused, ImagePullBackOff, ContainerConfigError,
-                      CrashLoopBackOff, PodTerminating, BackOff, Queued, Unschedulable, SchedulingGated
-                      or Other.', type: string}
+                  reason: {description: 'InvalidSpec, NameTaken, PodRefused, ReconcileFailing, ImagePullBackOff,
+                      ContainerConfigError, CrashLoopBackOff, PodTerminating, BackOff, Queued, Unschedulable,
+                      SchedulingGated or Other.', type: string}
                   message: {description: 'The pods concerned, and what the cluster said about them.',
                     type: string}
                   since: {description: When this reason first held., type: string, format: date-time}

@@ -87,6 +87,15 @@ ELASTIC = "spec.elasticPolicy"
 MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 _ON_CONDITION = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
 _ALWAYS = {f"{ROLES}.Worker.restartPolicy": "Always"}
+_GANG = {f"{FAILURE}.restartScope": "Gang"}
+_MAIN = f"{ROLES}.Worker.template.spec.containers.0"
+_INIT = f"{ROLES}.Worker.template.spec.initContainers"
+_RESTART_ON_42 = {
+    f"{_MAIN}.restartPolicy": "Never",
+    f"{_MAIN}.restartPolicyRules": [
+        {"action": "Restart", "exitCodes": {"operator": "In", "values": [42]}}
+    ],
+}
 
 INVALID = {
     "name starts with a digit": _set("metadata.name", "1j"),
@@ -137,8 +146,17 @@ INVALID = {
         f"{ELASTIC}.nProcPerNode", {f"{ELASTIC}.nProcPerNode": 2, "spec.nprocPerNode": "2"}
     ),
     "unknown restartScope": _set(f"{FAILURE}.restartScope", "Job"),
-    "Always with Gang": _case(FAILURE, {**_ALWAYS, f"{FAILURE}.restartScope": "Gang"}),
+    "Always with Gang": _case(FAILURE, {**_ALWAYS, **_GANG}),
     "Always with rules": _case(FAILURE, {**_ALWAYS, f"{FAILURE}.rules": [_ON_CONDITION]}),
+    "a container's OnFailure with Gang": _case(
+        FAILURE, {f"{_MAIN}.restartPolicy": "OnFailure", **_GANG}
+    ),
+    "an init container's OnFailure with Gang": _case(
+        FAILURE, {_INIT: [{"name": "i", "image": "i", "restartPolicy": "OnFailure"}], **_GANG}
+    ),
+    "restartPolicyRules with rules": _case(
+        FAILURE, {**_RESTART_ON_42, f"{FAILURE}.rules": [_ON_CONDITION]}
+    ),
     "failurePolicy under MultiKueue": _case(
         FAILURE, {FAILURE: {}, f"{POLICY}.managedBy": MULTIKUEUE}
     ),
@@ -217,6 +235,11 @@ VALID = {
             f"{ROLES}.Worker.template.spec.initContainers": [{"name": "fetch", "image": "image"}],
             f"{FAILURE}.rules": [_on_codes(containerName="fetch")],
         },
+    ),
+    "restartPolicyRules alone": _case(None, _RESTART_ON_42),
+    "a container's Never with Gang": _case(None, {f"{_MAIN}.restartPolicy": "Never", **_GANG}),
+    "a sidecar with Gang": _case(
+        None, {_INIT: [{"name": "i", "image": "i", "restartPolicy": "Always"}], **_GANG}
     ),
     "Always with timeouts": _case(
         None, {**_ALWAYS, FAILURE: {"stallTimeoutSeconds": 0, "rules": []}}

@@ -1,5 +1,7 @@
 """A job with every default applied: what the planner and the kinds read in place of the spec."""
 
+import hashlib
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +18,7 @@ from trainop_api import (
     RunPolicy,
     RunPolicyDefaults,
 )
+from trainop_api.job import self_restarting_containers
 from trainop_api.rules import MAX_NAME_LENGTH, MAX_REPLICAS
 
 RESTART_POLICIES = ("Always", "OnFailure", "Never", "ExitCode")
@@ -48,6 +51,17 @@ class Role:
         return self.template.get("spec") or {}
 
     @property
+    def annotations(self) -> Mapping[str, str]:
+        """The annotations of the template."""
+        return (self.template.get("metadata") or {}).get("annotations") or {}
+
+    @property
+    def main_container(self) -> Mapping[str, Any]:
+        """The main container as the template declares it. It is empty if there is none."""
+        containers = self.pod_spec.get("containers") or ()
+        return next((each for each in containers if each.get("name", "") == self.container), {})
+
+    @property
     def variables(self) -> set[str]:
         """The names of the variables that the template's containers set."""
         containers = self.pod_spec.get("containers") or ()
@@ -72,6 +86,8 @@ class Blueprint(Generic[J]):
     """An administrator's defaults that are not yet saved in the job's status."""
     found_shared: bool | None = None
     """Whether the job's children were built for a shared service, if it has any."""
+    as_stated: bool = False
+    """Take each role's size from the spec, even if a resize has put it out of bounds."""
 
     @property
     def name(self) -> str:
@@ -84,6 +100,56 @@ class Blueprint(Generic[J]):
     @cached_property
     def roles(self) -> Mapping[str, Role]:
         """The roles under their canonical names: the kind's in rank order, then others by name."""
+        held = self._size_within_bounds
+        if held is None:
+            return self._stated_roles
+        name, replicas = held
+        stated = self._stated_roles[name]
+        spec = ReplicaSpec.model_construct(
+            replicas=replicas, restart_policy=stated.restart_policy, template=dict(stated.template)
+        )
+        return {**self._stated_roles, name: self._role(name, spec)}
+
+    @cached_property
+    def size_problem(self) -> str | None:
+        """Why the job does not run at the size that its spec states, or has nothing to run."""
+        if held := self._size_within_bounds:
+            name, replicas = held
+            return (
+                f"{name} was scaled to {self._stated_roles[name].replicas}, which is outside the "
+                f"job's bounds, so it runs with {replicas}"
+            )
+        return "the job is scaled to 0 replicas" if self.roles and not self.size else None
+
+    @cached_property
+    def template_hashes(self) -> Mapping[str, str]:
+        """A short hash of each role's template, by which a pod of an older one is known."""
+        return {name: _hash(role.template) for name, role in self.roles.items()}
+
+    @cached_property
+    def _size_within_bounds(self) -> tuple[str, int] | None:
+        """The elastic role and the size that it is held at, if a resize went beyond its bounds.
+
+        A job that was submitted or taken over outside its bounds keeps that size, so the size in
+        its status is always allowed. A suspended job is never held above its spec, since a queue
+        admits it for what the spec states.
+        """
+        stated = sum(role.replicas for role in self._stated_roles.values())
+        previous = self.stored.status.wanted_replicas
+        if self.as_stated or previous in (None, stated):
+            return None
+        elastic = replace(self, as_stated=True).elasticity
+        if elastic is None:
+            return None
+        asked = self._stated_roles[elastic.role].replicas
+        before = (previous or 0) - (stated - asked)
+        least = 0 if self.policy.suspend else max(elastic.least - elastic.others, 1)
+        most = max(elastic.most - elastic.others, least)
+        allowed = min(max(asked, min(least, before)), max(most, before))
+        return None if allowed == asked else (elastic.role, allowed)
+
+    @cached_property
+    def _stated_roles(self) -> Mapping[str, Role]:
         known = {name.lower(): name for name in self.kind.roles}
         stated = self.kind.replica_specs(self.stored)
         # Of two spellings of one role, the canonical one comes last and so wins.
@@ -257,9 +323,16 @@ def blueprint_of(
         kind.run_policy(stored),
         settings.default_run_policy,
         elastic=job.elasticity is not None,
-        has_always_role=any(role.restart_policy == "Always" for role in job.roles.values()),
+        restarts_alone=any(
+            role.restart_policy == "Always" or self_restarting_containers(role.pod_spec)
+            for role in job.roles.values()
+        ),
     )
     return replace(job, defaults=defaults)
+
+
+def _hash(template: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(template, sort_keys=True).encode()).hexdigest()[:10]
 
 
 def _found_shared(children: Iterable[Resource]) -> bool | None:

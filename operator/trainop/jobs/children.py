@@ -10,6 +10,7 @@ from trainop.jobs import names
 from trainop.jobs.avoidance import keep_off
 from trainop.jobs.blueprint import Blueprint, Replica, Role
 from trainop.jobs.settings import Settings
+from trainop.jobs.variables import merged
 
 
 def build_pod(
@@ -36,6 +37,10 @@ def build_pod(
     spec = dict(role.pod_spec)
     spec["containers"] = [_container(job, role, each, env, settings) for each in spec["containers"]]
     spec["restartPolicy"] = pod_restart_policy(job, role)
+    if env and spec.get("initContainers"):
+        spec["initContainers"] = [
+            _init_container(job, each, env) for each in spec["initContainers"]
+        ]
     if extra := job.kind.init_containers(job, replica):
         spec["initContainers"] = [*(spec.get("initContainers") or ()), *extra]
     if spec.get("hostNetwork") and not spec.get("dnsPolicy"):
@@ -47,13 +52,12 @@ def build_pod(
     declared = dict(template.get("labels") or {})
     declared.pop(names.SHARED_SERVICE, None)
     metadata = {"name": replica.name, "namespace": job.namespace, "labels": declared | labels}
-    annotations = dict(template.get("annotations") or {})
+    annotations = dict(role.annotations)
     annotations.pop(names.AVOIDS_NODES, None)
     if affinity := keep_off(spec, avoid):
         spec["affinity"] = affinity
         annotations[names.AVOIDS_NODES] = ",".join(avoid)
-    if annotations:
-        metadata["annotations"] = annotations
+    metadata["annotations"] = annotations | {names.TEMPLATE_HASH: job.template_hashes[role.name]}
     if template.get("finalizers"):
         metadata["finalizers"] = template["finalizers"]
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
@@ -65,7 +69,7 @@ def build_service(job: Blueprint[Any], replica: Replica) -> dict[str, Any]:
     roles = [replica.role]
     if job.shares_service:
         roles = [role for role in job.roles.values() if role.buildable]
-    ports = [port for role in roles for port in _ports(job, _main(role))]
+    ports = [port for role in roles for port in _ports(job, role.main_container)]
     name = job.service_name(replica)
     return {
         "apiVersion": "v1",
@@ -113,7 +117,7 @@ def _container(
     container = dict(declared)
     is_main = declared.get("name", "") == role.container
     if env and (is_main or job.kind.env_in_sidecars):
-        container["env"] = [*(declared.get("env") or ()), *env]
+        container["env"] = merged(declared.get("env") or (), env, override=True)
     if is_main and (ports := _ports(job, declared)):
         container["ports"] = ports
     if is_main and settings.failure_logs and not declared.get("terminationMessagePolicy"):
@@ -121,9 +125,13 @@ def _container(
     return container
 
 
-def _main(role: Role) -> Mapping[str, Any]:
-    containers: Sequence[Mapping[str, Any]] = role.pod_spec["containers"]
-    return next(each for each in containers if each.get("name", "") == role.container)
+def _init_container(
+    job: Blueprint[Any], declared: Mapping[str, Any], env: Sequence[Mapping[str, Any]]
+) -> Mapping[str, Any]:
+    """Add our variables. Training Operator added none, so the container's own keep their values."""
+    if declared.get("restartPolicy") == "Always" and not job.kind.env_in_sidecars:
+        return declared
+    return {**declared, "env": merged(declared.get("env") or (), env, override=False)}
 
 
 def _ports(job: Blueprint[Any], main: Mapping[str, Any]) -> list[Mapping[str, Any]]:

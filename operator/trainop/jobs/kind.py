@@ -105,7 +105,7 @@ class Kind(Generic[J]):
         return self.run_policy(job).managed_by in (None, MANAGED_BY_OPERATOR)
 
     def env(self, job: "Blueprint[J]", replica: "Replica") -> Environment:
-        """Return the variables that follow the user's own."""
+        """Return the variables to add to the template's containers and init containers."""
         return {}
 
     def init_containers(self, job: "Blueprint[J]", replica: "Replica") -> Sequence[dict[str, Any]]:

@@ -8,7 +8,12 @@ JOB_ROLE = "training.kubeflow.org/job-role"
 ATTEMPT = "trainop/attempt"
 
 SIDECAR_GRACE = "trainop/sidecar-grace-seconds"
+WAIT_FOR_MASTER = "trainop/wait-for-master"
+MEET_AT_WORKER_0 = "trainop/meet-at-worker-0"
+GANG_SCHEDULING = "trainop/gang-scheduling"
+AUTOSCALE = "trainop/autoscale"
 AVOIDS_NODES = "trainop/avoids-nodes"
+TEMPLATE_HASH = "trainop/template-hash"
 SHARED_SERVICE = "trainop/shared-service"
 """As an annotation it asks for one service for the whole job. As a label it marks the children."""
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kubeloop import Event
+from trainop.jobs.annotations import annotation_warnings
 from trainop.jobs.blueprint import Blueprint
-from trainop.jobs.names import SHARED_SERVICE
+from trainop.jobs.variables import CONVENIENCES
 from trainop_api import violations
 
 NAMED_PODS = 3
@@ -43,10 +44,7 @@ def spec_warnings(job: Blueprint[Any]) -> Iterator[Event]:
     """Yield what is wrong or surprising in the spec."""
     if broken := violations(job.stored):
         yield Event("InvalidSpec", "; ".join(map(str, broken)), warning=True)
-    shared = job.stored.metadata.annotations.get(SHARED_SERVICE, "false")
-    if shared.lower() not in ("true", "false"):
-        message = f"{SHARED_SERVICE} is neither true nor false, so each pod gets a service"
-        yield Event("InvalidAnnotation", message, warning=True)
+    yield from annotation_warnings(job)
     if job.obstacle:
         return
     yield from job.kind.warnings(job)
@@ -57,7 +55,7 @@ def spec_warnings(job: Blueprint[Any]) -> Iterator[Event]:
     clashes = {
         name
         for role in roles
-        if (own := role.variables)
+        if (own := role.variables - CONVENIENCES)
         for name in own & job.kind.env(job, job.replica(role, 0)).keys()
     }
     if clashes:

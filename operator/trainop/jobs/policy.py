@@ -18,14 +18,17 @@ def effective_policy(own: RunPolicy, defaults: RunPolicyDefaults | None) -> RunP
 
 
 def defaults_for(
-    own: RunPolicy, offered: RunPolicyDefaults, *, elastic: bool, has_always_role: bool
+    own: RunPolicy, offered: RunPolicyDefaults, *, elastic: bool, restarts_alone: bool
 ) -> RunPolicyDefaults | None:
-    """Return the part of the administrator's defaults that a new job takes, if any."""
+    """Return the part of the administrator's defaults that a new job takes, if any.
+
+    `restarts_alone` says that the job asks the kubelet to restart containers whatever we set.
+    """
     taken = _unset_in(own.to_wire(), offered.to_wire())
     failure_policy = taken.pop("failurePolicy", {})
-    if failure_policy.get("restartScope") == "Gang" and (elastic or has_always_role):
+    if failure_policy.get("restartScope") == "Gang" and (elastic or restarts_alone):
         del failure_policy["restartScope"]
-    if has_always_role:
+    if restarts_alone:
         failure_policy.pop("rules", None)
     if failure_policy:
         taken["failurePolicy"] = failure_policy

@@ -8,6 +8,8 @@ from typing import Any
 
 import yaml
 
+from trainop.kinds import init_container
+
 CONTAINER = "init-pytorch"
 
 # The name and the number arrive as arguments. Newer busybox builds have an nslookup that fails on
@@ -21,7 +23,6 @@ done
 echo "gave up waiting for $1: its name did not resolve in $2 tries" | tee /dev/termination-log
 exit 1
 """
-_NOBODY = 65534
 _ACTION = re.compile(r"\{\{(?:(?P<left>-)\s)?(?P<body>.*?)(?:\s(?P<right>-))?\}\}", re.DOTALL)
 _PLACEHOLDERS = "{{.MasterAddr}}, {{.InitContainerImage}} and {{.MaxTries}}"
 
@@ -41,34 +42,29 @@ class MasterWait:
     image: str = "alpine:3.10"
     max_tries: int = 100
     template: str | None = None
+    cluster_assigns_uids: bool = False
+    """Whether admission gives each pod a user ID, as on OpenShift."""
 
     def __post_init__(self) -> None:
         self.containers("job-master-0", {})
 
-    def containers(self, master: str, pod_spec: Mapping[str, Any]) -> list[dict[str, Any]]:
-        """Return what to append to the init containers of a worker with that `pod_spec`."""
+    def containers(
+        self, master: str, pod_spec: Mapping[str, Any], main: Mapping[str, Any] | None = None
+    ) -> list[dict[str, Any]]:
+        """Return what to append to the init containers of a worker with that main container."""
         if self.template is not None:
             return _rendered(self.template, master, self.image, self.max_tries)
-        security: dict[str, Any] = {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "runAsNonRoot": True,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        }
-        if not (pod_spec.get("securityContext") or {}).get("runAsUser"):
-            security["runAsUser"] = _NOBODY
         container = {
             "name": CONTAINER,
             "image": self.image,
             "imagePullPolicy": "IfNotPresent",
             "command": ["sh", "-c", _SCRIPT, CONTAINER, master, str(self.max_tries)],
-            "resources": {
-                "requests": {"cpu": "50m", "memory": "10Mi"},
-                "limits": {"cpu": "100m", "memory": "20Mi"},
-            },
-            "securityContext": security,
+            "resources": init_container.resources(pod_spec),
+            "securityContext": init_container.security_context(
+                pod_spec, main or {}, cluster_assigns_uids=self.cluster_assigns_uids
+            ),
         }
-        return [container]
+        return [{field: value for field, value in container.items() if value}]
 
 
 @lru_cache(maxsize=32)

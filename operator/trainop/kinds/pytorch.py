@@ -1,15 +1,15 @@
 """PyTorchJob: an optional Master and its Workers, in a fixed or an elastic process group."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from kubeloop import Event
-from trainop.jobs import Blueprint, Elasticity, Environment, Kind, Replica, Tally
+from trainop.jobs import Blueprint, Elasticity, Environment, Kind, Replica, Tally, names
 from trainop.kinds.master_wait import CONTAINER, MasterWait
+from trainop.kinds.pytorch_warnings import process_warnings, processes_per_node
+from trainop.kinds.torch_command import TorchCommand
 from trainop_api import ElasticPolicy, PyTorchJob
-
-WAIT_FOR_MASTER = "trainop/wait-for-master"
 
 Job = Blueprint[PyTorchJob]
 
@@ -26,6 +26,10 @@ class PyTorch(Kind[PyTorchJob]):
     def __init__(self, master_wait: MasterWait | None = None) -> None:
         self._master_wait = master_wait or MasterWait()
 
+    def on_openshift(self) -> "PyTorch":
+        """Return this kind for a cluster that gives each pod its user ID."""
+        return PyTorch(replace(self._master_wait, cluster_assigns_uids=True))
+
     def env(self, job: Job, replica: Replica) -> Environment:
         spec = job.stored.spec
         elastic = spec.elastic_policy
@@ -38,18 +42,20 @@ class PyTorch(Kind[PyTorchJob]):
             env["PET_NPROC_PER_NODE"] = spec.nproc_per_node
         elif elastic is None or elastic.n_proc_per_node is None:
             env["PET_NPROC_PER_NODE"] = "auto"
-        return env | (
-            {"PET_NNODES": str(job.size)} if elastic is None else _elastic_env(job, elastic)
-        )
+        if elastic is None:
+            return env | {"PET_NNODES": str(job.size)}
+        return {**env, **_elastic_env(job, replica, elastic), **_local_address(job, replica)}
 
     def init_containers(self, job: Job, replica: Replica) -> Sequence[dict[str, Any]]:
         if "Master" not in job.roles or replica.role.name != "Worker":
             return ()
-        on_template = (replica.role.template.get("metadata") or {}).get("annotations") or {}
-        annotations = {**job.stored.metadata.annotations, **on_template}
-        if annotations.get(WAIT_FOR_MASTER, "").lower() == "false":
+        role = replica.role
+        annotations = {**job.stored.metadata.annotations, **role.annotations}
+        if annotations.get(names.WAIT_FOR_MASTER, "").lower() == "false":
             return ()
-        return self._master_wait.containers(job.host("Master", 0), replica.role.pod_spec)
+        return self._master_wait.containers(
+            job.host("Master", 0), role.pod_spec, role.main_container
+        )
 
     def has_succeeded(self, job: Job, tally: Mapping[str, Tally]) -> bool:
         if job.elasticity and "Master" not in job.roles:
@@ -63,7 +69,9 @@ class PyTorch(Kind[PyTorchJob]):
         workers = job.roles["Worker"].replicas
         least, most = _bounds(elastic, workers)
         quorum = _bounds(elastic, job.size)[0]
-        return Elasticity("Worker", least, most, quorum, elastic.metrics, others=job.size - workers)
+        stated = elastic.min_replicas is not None or elastic.max_replicas is not None
+        others = job.size - workers if stated else 0
+        return Elasticity("Worker", least, most, quorum, elastic.metrics, others=others)
 
     def obstacle(self, job: Job) -> str | None:
         if job.stored.spec.elastic_policy is not None and "Worker" not in job.roles:
@@ -71,6 +79,7 @@ class PyTorch(Kind[PyTorchJob]):
         return None
 
     def warnings(self, job: Job) -> Iterator[Event]:
+        yield from process_warnings(job)
         elastic = job.stored.spec.elastic_policy
         if elastic is None:
             return
@@ -94,9 +103,7 @@ def _bounds(elastic: ElasticPolicy, default: int) -> tuple[int, int]:
 def _group_env(job: Job, replica: Replica) -> dict[str, str]:
     address, port = job.host("Master", 0), str(job.roles["Master"].port)
     rank = str(replica.index + (replica.role.name != "Master"))
-    processes = 1
-    with suppress(ValueError):
-        processes = int(job.stored.spec.nproc_per_node or "")
+    processes = processes_per_node(job) or 1
     # WORLD_SIZE counts processes while RANK counts pods. Existing scripts rely on both.
     return {
         "MASTER_PORT": port,
@@ -110,7 +117,14 @@ def _group_env(job: Job, replica: Replica) -> dict[str, str]:
 
 
 def _leaderless_env(job: Job, replica: Replica) -> dict[str, str]:
-    """Let `torchrun` meet at worker 0. RANK and WORLD_SIZE would bind independent workers."""
+    """Let `torchrun` meet at worker 0, unless the workers are independent of each other.
+
+    RANK and WORLD_SIZE are left out, since a plain script would take them for a process group.
+    """
+    meet = job.stored.metadata.annotations.get(names.MEET_AT_WORKER_0, "").lower()
+    single_node = TorchCommand.of(replica.role.main_container).is_single_node
+    if meet == "false" or (single_node and meet != "true"):
+        return {}
     env = {
         "PET_MASTER_PORT": str(replica.role.port),
         "PET_MASTER_ADDR": job.host(replica.role.name, 0),
@@ -120,10 +134,31 @@ def _leaderless_env(job: Job, replica: Replica) -> dict[str, str]:
     return {name: value for name, value in env.items() if name not in own}
 
 
-def _elastic_env(job: Job, elastic: ElasticPolicy) -> dict[str, str]:
+def _local_address(job: Job, replica: Replica) -> Environment:
+    """Have torchrun hand out the pod's IP, where its host name is not a name that peers resolve."""
+    spec = replica.role.pod_spec
+    renamed = spec.get("hostNetwork") or (spec.get("hostname") and not job.shares_service)
+    if not renamed or "PET_LOCAL_ADDR" in replica.role.variables:
+        return {}
+    return {"PET_LOCAL_ADDR": {"fieldRef": {"fieldPath": "status.podIP"}}}
+
+
+def _rendezvous_options(replica: Replica, elastic: ElasticPolicy) -> str:
+    """Tell worker 0 that it is the host. torchrun would ask DNS, which may deny its name."""
+    options = [(each.key or "", each.value or "") for each in elastic.rdzv_conf or ()]
+    hosts = (
+        (replica.role.name, replica.index) == ("Worker", 0)
+        and not (elastic.rdzv_host or elastic.standalone)
+        and (elastic.rdzv_backend or "c10d") == "c10d"
+        and "is_host" not in dict(options)
+        and (options or "PET_RDZV_CONF" not in replica.role.variables)
+    )
+    return ",".join(f"{k}={v}" for k, v in [*options, *([("is_host", "1")] if hosts else ())])
+
+
+def _elastic_env(job: Job, replica: Replica, elastic: ElasticPolicy) -> dict[str, str]:
     host = elastic.rdzv_host or job.host("Worker", 0)
     port = job.roles["Worker"].port if elastic.rdzv_port is None else elastic.rdzv_port
-    conf = ",".join(f"{each.key or ''}={each.value or ''}" for each in elastic.rdzv_conf or ())
     env = {
         "PET_RDZV_ENDPOINT": f"{host}:{port}",
         "PET_RDZV_BACKEND": elastic.rdzv_backend or "c10d",
@@ -131,7 +166,7 @@ def _elastic_env(job: Job, elastic: ElasticPolicy) -> dict[str, str]:
         "PET_MAX_RESTARTS": elastic.max_restarts,
         "PET_NPROC_PER_NODE": elastic.n_proc_per_node,
         "PET_RDZV_ID": elastic.rdzv_id,
-        "PET_RDZV_CONF": conf or None,
+        "PET_RDZV_CONF": _rendezvous_options(replica, elastic) or None,
         "PET_STANDALONE": "1" if elastic.standalone else None,
     }
     return {name: str(value) for name, value in env.items() if value is not None}

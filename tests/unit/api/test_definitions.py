@@ -26,7 +26,7 @@ from trainop_api import (
 
 FINGERPRINTS = {
     1: "72b50786f5d52599",
-    2: "a403c516b5d5e794",
+    2: "cbce93e7669bc8af",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 

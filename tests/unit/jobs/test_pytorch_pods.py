@@ -9,22 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.jobs import pytorch_job, role
-from trainop.jobs import Blueprint, Settings, build_pod, build_service
+from tests.support.pods import blueprint, pods
+from trainop.jobs import Settings, build_service
 from trainop.jobs.notices import child_events, spec_warnings
 from trainop.kinds.master_wait import MasterWait, TemplateError, substitute
-from trainop.kinds.pytorch import PyTorch
-from trainop_api import PyTorchJob
 
 LABEL = "training.kubeflow.org/"
-
-
-def blueprint(manifest, wait=None):
-    return Blueprint(PyTorch(wait), PyTorchJob.model_validate(manifest))
-
-
-def pods(manifest, wait=None, settings=None):
-    job = blueprint(manifest, wait)
-    return {r.name: build_pod(job, r, settings or Settings()) for r in job.replicas()}
 
 
 def env(pod, container=0):
@@ -87,7 +77,7 @@ EVERYTHING = elastic(
         (
             {"spec": {"elasticPolicy": {}}},
             "j-worker-0",
-            f"{group(3, 1)} {AUTO} {C10D} PET_NNODES=3:3",
+            f"{group(3, 1)} {AUTO} {C10D} PET_NNODES=3:3 PET_RDZV_CONF=is_host=1",
         ),
         (
             EVERYTHING,

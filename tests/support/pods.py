@@ -1,0 +1,14 @@
+"""Builds the pods of a PyTorchJob with no cluster."""
+
+from trainop.jobs import Blueprint, Settings, build_pod
+from trainop.kinds.pytorch import PyTorch
+from trainop_api import PyTorchJob
+
+
+def blueprint(manifest, wait=None):
+    return Blueprint(PyTorch(wait), PyTorchJob.model_validate(manifest))
+
+
+def pods(manifest, wait=None, settings=None):
+    job = blueprint(manifest, wait)
+    return {r.name: build_pod(job, r, settings or Settings()) for r in job.replicas()}
