@@ -22,6 +22,13 @@ spec:
           annotations:
             summary: Over a fifth of the reconciles of {{ $labels.controller }} fail.
             description: The operator's log names each job and its error.
+        - alert: TrainopCrdOutdated
+          expr: max by (crd) (trainop_crd_outdated{job="trainop"}) == 1
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: The CRD {{ $labels.crd }} is not trainop's, so its jobs are held.
+            description: Pods that run are not harmed. Apply `python -m operator crd` again.
         - alert: TrainopFallsBehind
           expr: |
             histogram_quantile(0.9, sum by (controller, le)
@@ -43,7 +50,7 @@ spec:
         - alert: TrainopJobsStuck
           expr: |
             sum by (job_namespace, reason) (trainop_jobs_waiting{job="trainop",
-              reason=~"InvalidSpec|NameTaken|PodRefused|ImagePullBackOff|ContainerConfigError|PodTerminating"}) > 0
+              reason=~"InvalidSpec|NameTaken|PodRefused|ReconcileFailing|ImagePullBackOff|ContainerConfigError|PodTerminating"}) > 0
           for: 30m
           labels: {severity: info}
           annotations:

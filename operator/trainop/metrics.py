@@ -11,12 +11,13 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from kubeloop import Cache, Manager
 from trainop.jobs import Kind
+from trainop.jobs.crd_guard import CrdGuard
 from trainop_api import Job, JobStatus, WaitingReason
 
 _LABELS = ("job_namespace", "framework")
@@ -66,10 +67,17 @@ class JobMetrics(Collector):
             buckets=_START_BUCKETS,
             registry=registry,
         )
+        self._crd_outdated = Gauge(
+            "trainop_crd_outdated",
+            "1 while this CRD drops status fields, so that its jobs are held. Apply trainop's own.",
+            ["crd"],
+            registry=registry,
+        )
         registry.register(self)
 
-    def watch(self, kind: Kind[Any], jobs: Cache[Any]) -> None:
+    def watch(self, kind: Kind[Any], jobs: Cache[Any], guard: CrdGuard) -> None:
         """Report on the jobs of one kind."""
+        self._crd_outdated.labels(guard.crd).set_function(lambda: guard.outdated)
         self._watched.append((kind, jobs))
         self._time_to_running.labels(kind.framework)
         jobs.on_change(partial(self._count, kind))

@@ -11,6 +11,7 @@ from trainop.jobs.avoidance import nodes_to_avoid
 from trainop.jobs.blueprint import blueprint_of
 from trainop.jobs.children import replica_labels
 from trainop.jobs.claims import Claim, claim
+from trainop.jobs.memory import Memory
 from trainop.jobs.objects import Pod, Service
 from trainop.jobs.observed import Observed
 from trainop.jobs.planner import plan_job
@@ -34,6 +35,7 @@ class World:
         self.down = set()
         """The nodes that are not Ready."""
         self.job_deleted = False
+        self.notices = []
         self._uids = itertools.count()
 
     @property
@@ -99,6 +101,7 @@ class World:
         for _ in range(12):
             plan = self.plan()
             self.job_deleted |= plan.delete_job
+            self.notices += [each for each in plan.notices if each not in self.notices]
             if not (writes := self.writes(plan)):
                 return plan
             for _, write in writes:
@@ -132,6 +135,11 @@ class World:
 
     def report(self, name, status):
         self.pods[name]["status"] = status
+
+    def watch(self, name):
+        """Have the operator see the pod as it is now. Otherwise it sees pods only as it plans."""
+        memory = Memory(exits=self.seen.setdefault("exits", {}))
+        memory.note_exits(Pod.model_validate(self.pods[name]), self.now)
 
     def exit(self, name, code, ago=0, **details):
         self.report(name, jobs.exited(code, at=self.now - timedelta(seconds=ago), **details))
@@ -180,6 +188,7 @@ class World:
         else:
             body = build_service(job, replica)
         body["metadata"] |= {"uid": f"uid-{next(self._uids)}", "ownerReferences": [owner]}
+        body["metadata"]["creationTimestamp"] = jobs.stamp(self.now)
         body["status"] = {"phase": "Pending"}
         what = ("create", body["kind"], replica.role.name, replica.index)
         return what, lambda: bodies.update({replica.name: body})

@@ -9,8 +9,10 @@ from kubeloop import Manager
 from trainop.cli.flags import Options
 from trainop.errors import UserError
 from trainop.files.manifests import load_model
+from trainop.files.reading import read_text
 from trainop.jobs import Kind, Settings
 from trainop.jobs.controller import add_job_controller
+from trainop.jobs.status_schemas import StatusSchemas
 from trainop.kinds import all_kinds, select_kinds
 from trainop.kinds.master_wait import MasterWait, TemplateError
 from trainop.metrics import JobMetrics
@@ -46,7 +48,9 @@ def job_settings(options: Options) -> Settings:
     )
 
 
-def assemble(manager: Manager, options: Options, settings: Settings) -> Callable[[Kind[Any]], None]:
+def assemble(
+    manager: Manager, options: Options, settings: Settings, schemas: StatusSchemas | None = None
+) -> Callable[[Kind[Any]], None]:
     """Add to `manager` what all kinds share, and return the function that adds one kind."""
     metrics = JobMetrics(manager)
     scheduling = Scheduling(
@@ -59,8 +63,10 @@ def assemble(manager: Manager, options: Options, settings: Settings) -> Callable
 
     def serve(kind: Kind[Any]) -> None:
         workers = options.controller_threads
-        jobs = add_job_controller(manager, kind, settings, scheduling.attach, workers)
-        metrics.watch(kind, jobs.cache)
+        jobs, guard = add_job_controller(
+            manager, kind, settings, scheduling.attach, workers, schemas
+        )
+        metrics.watch(kind, jobs.cache, guard)
         jobs.cache.on_change(partial(_log_state, manager, kind))
 
     return serve
@@ -82,7 +88,7 @@ def _master_wait(options: Options) -> MasterWait:
         return MasterWait(
             options.pytorch_init_container_image,
             options.pytorch_init_container_max_tries,
-            path.read_text(encoding="utf-8-sig") if path.exists() else None,
+            read_text(path) if path.exists() else None,
         )
-    except (OSError, UnicodeError, TemplateError) as error:
+    except TemplateError as error:
         raise UserError(f"the init container template {path}: {error}") from None

@@ -1,6 +1,7 @@
 """`python -m operator` with no command: run the controllers until told to stop."""
 
 import asyncio
+import json
 import logging
 from collections.abc import Sequence
 from functools import partial
@@ -13,6 +14,8 @@ from trainop.cli.assembly import assemble, chosen_kinds, job_settings
 from trainop.cli.flags import Options, parse
 from trainop.cli.register import register
 from trainop.jobs import Kind, Settings
+from trainop.jobs.status_schemas import StatusSchemas
+from trainop.kinds.pytorch import PyTorch
 
 log = logging.getLogger("trainop")
 
@@ -48,7 +51,11 @@ async def _serve(
             metrics_address=options.metrics_bind_address,
             health_address=options.health_probe_bind_address,
         )
-        add = assemble(manager, options, settings)
+        schemas = StatusSchemas(client)
+        await schemas.read(*(kind.model for kind in kinds))
+        if await _is_openshift(client):
+            kinds = [kind.on_openshift() if isinstance(kind, PyTorch) else kind for kind in kinds]
+        add = assemble(manager, options, settings, schemas)
 
         async def announce(kind: Kind[Any]) -> None:
             where = ", ".join(options.namespaces) or "all namespaces"
@@ -61,6 +68,12 @@ async def _serve(
         for kind in kinds:
             manager.when_served(kind.model, partial(serve, kind))
         await manager.run(stop)
+
+
+async def _is_openshift(client: Client) -> bool:
+    """Look in the list of API groups, which has OpenShift's even while their server is down."""
+    groups = json.loads(await client.request("GET", "/apis"))["groups"]
+    return any(group["name"] == "security.openshift.io" for group in groups)
 
 
 async def _check_crds(client: Client, kinds: Sequence[Kind[Any]], *, all_needed: bool) -> None:

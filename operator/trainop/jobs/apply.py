@@ -16,6 +16,7 @@ from kubeloop import (
     Invalid,
     KubeError,
     NotFound,
+    ObjectMeta,
     Owned,
     for_each,
 )
@@ -24,9 +25,11 @@ from trainop.jobs.blueprint import Blueprint, Replica
 from trainop.jobs.children import build_pod, build_service, replica_labels, service_labels
 from trainop.jobs.claims import Claim, claim
 from trainop.jobs.companions import Companion
+from trainop.jobs.names import OPERATOR_NAME
 from trainop.jobs.notices import child_events
 from trainop.jobs.objects import Pod, Service
 from trainop.jobs.plan import STOPPED_DEADLINE, Plan
+from trainop.jobs.reconcile_errors import LabelsRemoved
 from trainop.jobs.settings import Settings
 from trainop_api import Waiting, WaitingReason
 
@@ -49,6 +52,7 @@ class Created:
     passing: bool = False
     """The refusal is of a sort that tends to go away by itself."""
     event: Event | None = None
+    labels_removed: bool = False
 
 
 @dataclass(frozen=True)
@@ -117,7 +121,9 @@ class Writer:
 
         async def create(replica: Replica) -> None:
             try:
-                await children.create(build(replica), owner=job.stored)
+                child = await children.create(build(replica), owner=job.stored)
+                if not _is_tracked(job, child.metadata):
+                    await self._recover(job, children, replica, child)
                 made.add(replica.name)
             except AlreadyExists:
                 await self._claim(job, children, replica)
@@ -128,6 +134,16 @@ class Writer:
         if failures and created.refusal is None:
             _note_refusal(created, children.cache.model.resource_type.kind, *failures[0])
         return [replica.name for replica in replicas if replica.name in made], absent
+
+    async def _recover(
+        self, job: Blueprint[Any], children: Owned[Any], replica: Replica, child: Pod | Service
+    ) -> None:
+        """Label a new child again. If that is undone too, delete it, as nothing would stop it."""
+        try:
+            await self._claim(job, children, replica)
+        except (LabelsRemoved, NameTaken):
+            await children.delete(child)
+            raise _labels_removed(child.metadata.name) from None
 
     async def _claim(self, job: Blueprint[Any], children: Owned[Any], replica: Replica) -> None:
         """Make the existing object of the replica's name visible as the job's, or raise."""
@@ -148,9 +164,11 @@ class Writer:
                 whose = f"the {owner.kind} {owner.name} ({owner.uid})" if owner else "no job"
                 message = f"a {noun} of that name exists, and belongs to {whose}"
                 raise NameTaken(message)
-        await self.client.patch(
+        patched = await self.client.patch(
             model, replica.name, {"metadata": patch}, job.namespace, type="strategic"
         )
+        if not _is_tracked(job, patched.metadata):
+            raise _labels_removed(replica.name)
 
     async def _confirm_alive(self, job: Blueprint[Any]) -> None:
         """A job that is being deleted with its pods orphaned must not take them back."""
@@ -210,10 +228,24 @@ class Writer:
         return []
 
 
+def _is_tracked(job: Blueprint[Any], child: ObjectMeta) -> bool:
+    """Tell whether the cache will show this as a child of the job."""
+    owner = child.controller
+    return OPERATOR_NAME in child.labels and bool(owner and owner.uid == job.stored.metadata.uid)
+
+
+def _labels_removed(name: str) -> LabelsRemoved:
+    return LabelsRemoved(
+        f"a mutating webhook or policy removes the label {OPERATOR_NAME} or the owner reference "
+        f"from {name}, so the operator cannot watch it: exempt this job's pods and services"
+    )
+
+
 def _note_refusal(created: Created, kind: str, replica: Replica, error: KubeError) -> None:
     taken = isinstance(error, NameTaken)
     said = error.message if isinstance(error, ApiError) else str(error)
     reason = WaitingReason.NAME_TAKEN if taken else WaitingReason.POD_REFUSED
     created.refusal = Waiting(reason=reason.value, message=f"{replica.name}: {said}")
     created.passing = not taken and getattr(error, "code", None) not in (400, 403, 413, 422)
+    created.labels_removed = isinstance(error, LabelsRemoved)
     created.event = Event(f"FailedCreate{kind}", f"Error creating: {said}", warning=True)

@@ -1,12 +1,13 @@
 """What the process keeps about a job between passes. Losing it costs detail, never correctness."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from kubeloop import Event
 from trainop.jobs.hangs import Listener
 from trainop.jobs.objects import Pod
-from trainop.jobs.observed import Refusal
+from trainop.jobs.observed import Refusal, SeenExits
 from trainop_api import Job, JobStatus, Waiting, WaitingReason
 
 LONGEST_RETRY_SECONDS = 30
@@ -17,9 +18,19 @@ PASSING_ERRORS_HIDDEN = 3
 class Memory:
     departed: dict[str, Pod] = field(default_factory=dict)
     """By name, the state in which a pod ended by itself, or else its first once it was deleted."""
+    exits: dict[str, SeenExits] = field(default_factory=dict)
     was_suspended: bool = False
     refusal: Refusal | None = None
     refusals_in_a_row: int = 0
+    deletes_what_it_creates: bool = False
+    """The children come out without our labels, so their deletion is no reason to try again."""
+    failing_since: datetime | None = None
+    error: str | None = None
+    """What the job shows about reconciles that keep failing."""
+    pruned_version: str | None = None
+    """A resource version of the job that may have been read through a CRD that prunes it."""
+    annotations: Mapping[str, str] | None = None
+    """The job's annotations when they were last checked. An edit does not move the generation."""
     saved_at: datetime | None = None
     warned: set[Event] = field(default_factory=set)
     created_pods: list[str] = field(default_factory=list)
@@ -59,6 +70,20 @@ class Memory:
             # Only the first tells when the deletion began: the kubelet's last step moves that time.
             self.departed.setdefault(last.metadata.name, last)
 
+    def note_exits(self, pod: Pod, now: datetime) -> None:
+        """Remember which containers had exited while nothing had yet disturbed the pod."""
+        exited = frozenset(each for each in pod.status.container_statuses if each.state.terminated)
+        if not exited or pod.terminating or pod.condition("DisruptionTarget"):
+            return
+        known = self.exits.get(pod.metadata.name)
+        if known is None or (known.uid, known.containers) != (pod.metadata.uid, exited):
+            self.exits[pod.metadata.name] = SeenExits(pod.metadata.uid, exited, now)
+
+    def forget_pods(self) -> None:
+        """Drop what is known of pods, once the job is finished or suspended and none is judged."""
+        self.departed.clear()
+        self.exits.clear()
+
     def note_refusal(self, waiting: Waiting, now: datetime, *, passing: bool) -> None:
         """Delay the next try. An error that may pass is shown only once it has not."""
         first_delay = 0.05 if passing else 1.0
@@ -69,6 +94,7 @@ class Memory:
 
     def forget_refusal(self) -> None:
         self.refusal, self.refusals_in_a_row = None, 0
+        self.deletes_what_it_creates = False
 
     def retry_now(self, now: datetime) -> None:
         """Cut the delay short, since what was refused may have become possible."""

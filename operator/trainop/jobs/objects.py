@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from kubeloop import Resource, compact
 
 _STARTING = ("", "ContainerCreating", "PodInitializing")
+_LONGEST_GO_DURATION = 2**63 // 10**9
 
 
 @compact
@@ -94,10 +95,24 @@ class Pod(Resource, plural="pods"):
 
     @property
     def deletion_requested(self) -> datetime | None:
-        """When the pod was deleted. Its deletion timestamp is the end of the grace period."""
+        """When the pod was deleted. Its deletion timestamp is the end of the grace period.
+
+        A grace period of over 292 years overflows in the API server, which leaves this unknown.
+        """
         deadline = self.metadata.deletion_timestamp
-        grace = timedelta(seconds=self.metadata.deletion_grace_period_seconds or 0)
-        return deadline and deadline - grace
+        grace = self.metadata.deletion_grace_period_seconds or 0
+        if deadline is None or abs(grace) > _LONGEST_GO_DURATION:
+            return None
+        return deadline - timedelta(seconds=grace)
+
+    @property
+    def has_run(self) -> bool:
+        """Whether a container other than an init container has started."""
+        return any(
+            state.running or (state.terminated and not state.terminated.made_up)
+            for each in self.status.container_statuses
+            for state in (each.state, each.last_state)
+        )
 
     @property
     def all_containers(self) -> tuple[ContainerStatus, ...]:

@@ -37,30 +37,40 @@ class Observer:
 
     def memory(self, job: Job) -> Memory:
         uid = job.metadata.uid
-        if uid not in self._memories:
-            self._memories[uid] = Memory.recalled(job.status, self._manager.now())
-        return self._memories[uid]
+        if (memory := self._memories.get(uid)) is None:
+            memory = Memory.recalled(job.status, self._manager.now())
+            if self._jobs.cache.get(job.key) is not None:  # else nothing would remove it
+                self._memories[uid] = memory
+        return memory
+
+    def warn_once(self, job: Job, event: Event) -> bool:
+        """Record an event unless this process already has, and tell whether it was new."""
+        warned = self.memory(job).warned
+        if is_new := event not in warned:
+            warned.add(event)
+            self._jobs.record(job, event)
+        return is_new
 
     async def observe(
         self, job: Blueprint[Any], memory: Memory, companions: Sequence[Companion]
     ) -> Observed:
         """Return the job's children from the cache. Only a stall timeout makes this a request."""
         output = await self._listen(job, memory)
-        live = not (job.stored.status.ending or job.policy.suspend)
+        live = self._is_live(job.stored)
         gates = (companion.gate(job) for companion in companions if live)
-        if not live:
-            memory.departed.clear()
         return Observed(
             pods=self.pods.of(job.stored),
             services=self.services.of(job.stored),
             departed=dict(memory.departed),
+            exits=dict(memory.exits),
             gate=next(filter(None, gates), Gate()),
             refusal=memory.refusal,
+            error=memory.error,
             output=output,
             was_suspended=memory.was_suspended,
         )
 
-    async def read_nodes(self, job: Job, memory: Memory, nodes: Iterable[str]) -> dict[str, bool]:
+    async def read_nodes(self, job: Job, nodes: Iterable[str]) -> dict[str, bool]:
         """Tell which nodes are there and Ready. Without the right to ask, all are."""
         ready = dict.fromkeys(nodes, True)
 
@@ -74,9 +84,7 @@ class Observer:
             if not isinstance(error, Forbidden):
                 raise error
             message = "The operator may not get nodes, so it cannot tell that one is down"
-            if (event := Event("NodesUnreadable", message, warning=True)) not in memory.warned:
-                memory.warned.add(event)
-                self._jobs.record(job, event)
+            if self.warn_once(job, Event("NodesUnreadable", message, warning=True)):
                 log.warning(message)
         return ready
 
@@ -98,19 +106,35 @@ class Observer:
             return
         memory = self.memory(new)
         memory.note_job(new, suspend=self._kind.run_policy(new).suspend)
+        if not self._is_live(new):
+            memory.forget_pods()
         if old and old.metadata.generation != new.metadata.generation:
             memory.retry_now(self._manager.now())
 
     def _child_changed(self, old: Pod | Service | None, new: Pod | Service | None) -> None:
         if old and not new and (job := self._named_by(old)):  # a name or quota may have come free
-            self.memory(job).retry_now(self._manager.now())
+            if not (memory := self.memory(job)).deletes_what_it_creates:
+                memory.retry_now(self._manager.now())
             self._wake(job)
         for child in (old, new):
             if child and (job := self._jobs.owner_of(child)):
                 if not isinstance(old, Service) and not isinstance(new, Service):
-                    self.memory(job).note_pod(old, new)
+                    self._pod_changed(job, old, new)
                 self._wake(job, is_new=old is None)
                 return
+
+    def _pod_changed(self, job: Job, old: Pod | None, new: Pod | None) -> None:
+        """Keep what the planner may need. This runs on standbys too, which never reconcile."""
+        if not self._is_live(job):
+            return
+        memory = self.memory(job)
+        memory.note_pod(old, new)
+        for pod in (old, new):
+            if pod and pod.status.container_statuses:
+                memory.note_exits(pod, self._manager.now())
+
+    def _is_live(self, job: Job) -> bool:
+        return not (job.status.ending or self._kind.run_policy(job).suspend)
 
     def _named_by(self, child: Pod | Service) -> Job | None:
         name = child.metadata.labels.get(names.JOB_NAME, "")

@@ -1,10 +1,10 @@
 """What the planner is told about the cluster."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from trainop.jobs.objects import Pod, Service
+from trainop.jobs.objects import ContainerStatus, Pod, Service
 from trainop_api import Waiting
 
 
@@ -42,6 +42,19 @@ class Output:
 
 
 @dataclass(frozen=True, slots=True)
+class SeenExits:
+    """The exits that a pod's status showed before the pod was deleted or marked for disruption.
+
+    The order of watch events proves that these were the program's own, with no clock involved.
+    """
+
+    uid: str
+    containers: Set[ContainerStatus]
+    at: datetime
+    """When the last of them was first seen, by the operator's clock."""
+
+
+@dataclass(frozen=True, slots=True)
 class Observed:
     """One job's share of the cluster. It holds only objects that the job controls."""
 
@@ -49,10 +62,14 @@ class Observed:
     services: Sequence[Service] = ()
     departed: Mapping[str, Pod] = field(default_factory=dict)
     """The last state of pods that are gone, by name, as far as this process saw it."""
+    exits: Mapping[str, SeenExits] = field(default_factory=dict)
+    """By the pod's name."""
     nodes: Mapping[str, bool] = field(default_factory=dict)
     """Whether each node that the planner asked about is there and Ready."""
     gate: Gate = Gate()
     refusal: Refusal | None = None
+    error: str | None = None
+    """Why the job's last few reconciles failed, if they did."""
     output: Output = Output()
     was_suspended: bool = False
     """The job was suspended and resumed again between two passes."""

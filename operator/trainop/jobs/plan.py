@@ -19,6 +19,8 @@ class Plan:
     status: JobStatus
     events: list[Event] = field(default_factory=list)
     """Recorded only once the status is saved."""
+    notices: list[Event] = field(default_factory=list)
+    """Events that go with no change of status. A process records each of them once for a job."""
     progress_only: bool = False
     """The status differs in nothing that is worth more than a write a second."""
     save_first: bool = False

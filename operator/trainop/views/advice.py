@@ -11,6 +11,7 @@ WHILE_WAITING: dict[str, str] = {
     WaitingReason.POD_REFUSED: (
         "Compare the pod template with the namespace's quotas, limits and admission policies."
     ),
+    WaitingReason.RECONCILE_FAILING: "Show this message to whoever runs the operator.",
     WaitingReason.IMAGE_PULL_BACK_OFF: "Check the image's name and tag, and imagePullSecrets.",
     WaitingReason.CONTAINER_CONFIG_ERROR: (
         "Create the ConfigMap or Secret that is missing, or correct the container."

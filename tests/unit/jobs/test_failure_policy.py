@@ -8,7 +8,7 @@ from tests.support import jobs
 from tests.support.jobs import pytorch_job, role
 from tests.support.world import START, World
 from trainop.jobs.avoidance import blamed, keep_off
-from trainop.jobs.hangs import reaches_back, shows_progress
+from trainop.jobs.hangs import shows_progress, surely_lacks
 from trainop.jobs.observed import Gate, Output
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -278,10 +278,19 @@ def test_which_output_is_progress(output, text, counts):
     assert shows_progress(output, text) is counts
 
 
-def test_a_log_that_begins_late_or_strangely_may_have_been_rotated():
-    assert reaches_back(b"2025-12-31T23:59:59.123456789Z step 1", START)
-    assert not reaches_back(b"2026-01-01T00:00:01.000000000Z step 1", START)
-    assert not reaches_back(b"unable to retrieve container logs", START)
+@pytest.mark.parametrize(
+    ("output", "lacks"),
+    [
+        (b"t1 step 1\nt2 a\nt3 b\n", True),
+        (b"t1 step 1\nt2 step 2\nt3 b\n", False),
+        (b"t2 a\nt3 b\n", False),
+        (b"t1 step 1\nt2 a\n", False),
+        (b"unable to retrieve container logs", False),
+    ],
+    ids=["whole", "progress", "rotated", "cut short", "strange"],
+)
+def test_only_a_log_that_is_whole_between_two_reads_can_lack_progress(output, lacks):
+    assert surely_lacks("step ", output, after=b"t1 step 1\n", up_to=b"t3 b\n") is lacks
 
 
 @pytest.mark.parametrize(("down", "replaced"), [(True, True), (False, False)])
@@ -298,23 +307,41 @@ def test_only_a_pod_on_a_dead_node_is_forced_out(down, replaced):
     assert (world.uids() != before) is replaced
 
 
-def test_a_job_keeps_off_a_node_until_that_leaves_it_unschedulable():
-    world = World(pytorch_job(failurePolicy={"avoidNodeAfterFailures": 2}))
+def avoiding_a_node(**policy):
+    world = World(pytorch_job(failurePolicy={"avoidNodeAfterFailures": 2, **policy}))
     for _ in range(2):
         assert not any("affinity" in pod["spec"] for pod in world.pods.values())
         world.launch(bound=True)
         world.exit("j-worker-0", 1)
         world.settle()
         world.wait(10)
+    return world
+
+
+@pytest.mark.parametrize(("policy", "patience"), [({}, 180), ({"startupTimeoutSeconds": 100}, 50)])
+def test_a_job_keeps_off_a_node_until_that_has_left_it_unschedulable_for_long(policy, patience):
+    world = avoiding_a_node(**policy)
     terms = world.pods["j-worker-0"]["spec"]["affinity"]["nodeAffinity"][REQUIRED]
     off = {"key": "metadata.name", "operator": "NotIn", "values": ["node-of-j-worker-0"]}
     assert terms == {"nodeSelectorTerms": [{"matchFields": [off]}]}
 
     world.report("j-worker-0", jobs.unschedulable())
-    world.settle()
+    world.wait(patience - 15)
+    assert "affinity" in world.pods["j-worker-0"]["spec"]
+    world.wait(15)
 
     assert "affinity" not in world.pods["j-worker-0"]["spec"]
     assert ("NodeAvoidanceDropped" in world.reasons(), world.counts) == (True, (2, 2))
+
+
+def test_a_gang_that_is_not_complete_forgives_no_node():
+    world = avoiding_a_node()
+    world.report("j-worker-0", jobs.unschedulable())
+    world.delete("j-master-0")
+    world.wait(600)
+
+    assert "affinity" in world.pods["j-worker-0"]["spec"]
+    assert "NodeAvoidanceDropped" not in world.reasons()
 
 
 def required(*terms):

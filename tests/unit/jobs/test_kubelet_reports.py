@@ -32,14 +32,40 @@ def by_kubelet(at):
     [
         {"phase": "Failed", "reason": "Evicted"} | by_kubelet(later(100)),
         {"phase": "Succeeded"} | by_kubelet(later(100)),
-        {"phase": "Failed", "reason": "Evicted"},
-        {"phase": "Failed", "reason": "DeadlineExceeded"},
     ],
-    ids=["node pressure", "node shutdown", "storage limit", "pod deadline"],
+    ids=["node pressure", "node shutdown"],
 )
 def test_exiting_0_when_the_kubelet_stops_the_pod_is_no_success(ending):
     world = launched()
     world.report("j-master-0", jobs.exited(0, at=later(98)) | ending)
+
+    world.settle()
+
+    assert (world.states[-1], world.counts) == ("Restarting", (1, 0))
+
+
+@pytest.mark.parametrize("restart", ["OnFailure", "ExitCode"])
+@pytest.mark.parametrize("code", [0, 1, 137, None])
+@pytest.mark.parametrize("reason", ["Evicted", "DeadlineExceeded"])
+def test_a_pod_over_its_own_limit_is_a_counted_failure_in_the_kubelets_words(reason, code, restart):
+    world = launched(restart=restart, backoffLimit=1)
+    said = {"phase": "Failed", "reason": reason, "message": "usage exceeds the limit 1Mi"}
+    ending = ({} if code is None else jobs.exited(code, at=later(98), message="log")) | said
+    world.report("j-master-0", ending)
+
+    world.settle()
+
+    assert (world.states[-1], world.counts) == ("Restarting", (1, 1))
+    failure = world.status["lastFailure"]
+    assert (failure["reason"], failure["message"]) == (reason, said["message"])
+    world.report("j-master-0", ending)
+    world.settle()
+    assert world.states[-1] == "Failed"
+
+
+def test_a_pod_that_its_node_rejects_is_replaced_at_no_cost():
+    world = launched(backoffLimit=0)
+    world.report("j-worker-0", {"phase": "Failed", "reason": "UnexpectedAdmissionError"})
 
     world.settle()
 
@@ -81,6 +107,7 @@ def test_a_deleted_pod_that_exits_0_is_no_success_though_its_last_state_dates_th
 def test_a_replica_that_only_an_injected_sidecar_held_open_has_succeeded_when_it_is_deleted():
     world = launched(restart="Never")
     world.report("j-master-0", running(container(code=0, at=later(90)), container("istio-proxy")))
+    world.watch("j-master-0")
     world.settle()
 
     world.delete("j-master-0")

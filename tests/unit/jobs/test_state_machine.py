@@ -115,6 +115,10 @@ class Planner(RuleBasedStateMachine):
             self.disrupted = True
             if self.recorded(pod, "started") and pod["status"]["phase"] != "Failed":
                 self.charge(pod)
+            elif pod["status"]["phase"] == "Running" and not at_once:
+                # Its status shows that it ran, but only if a plan is made before it is gone.
+                self.charge(pod)
+                self.owed.pop(pod["metadata"]["uid"], None)
             self.world.delete(pod["metadata"]["name"], force=at_once)
 
     @rule()

@@ -19,7 +19,7 @@ def casualty(replica: Replica, end: Outcome, rules: Sequence[FailureRule]) -> Ca
         index=replica.index,
         failure=failure,
         disrupted=end.disrupted,
-        action=rule.action if rule else _by_restart_policy(replica.role, end.disrupted, failure),
+        action=rule.action if rule else _by_restart_policy(replica.role, end, failure),
     )
 
 
@@ -50,10 +50,10 @@ def explain(failure: Failure) -> str:
     )
 
 
-def _by_restart_policy(role: Role, disrupted: bool, failure: Failure) -> str:
+def _by_restart_policy(role: Role, end: Outcome, failure: Failure) -> str:
     if role.restart_policy not in ("Always", "OnFailure", "ExitCode"):
         return FAIL
-    if disrupted:
+    if end.disrupted:
         return IGNORE
-    permanent = (failure.exit_code or 0) < FIRST_RETRYABLE_CODE
+    permanent = not end.over_limit and (failure.exit_code or 0) < FIRST_RETRYABLE_CODE
     return FAIL if role.restart_policy == "ExitCode" and permanent else COUNT

@@ -2,6 +2,7 @@
 
 from trainop.jobs.objects import Pod
 from trainop.jobs.plan import STOPPED_DEADLINE
+from trainop.jobs.planner import leftovers
 from trainop.jobs.planner.counts import count_active
 from trainop.jobs.planner.draft import Draft
 from trainop.jobs.planner.exits import earliness, outcome
@@ -31,14 +32,20 @@ def wind_down(draft: Draft, ending: JobCondition) -> None:
     if ending.type == "Failed":
         count_active(draft, [pod for pod in live if pod.status.phase == "Running"])
         _revise_first_failure(draft)
-    if draft.job.policy.clean_pod_policy is not None:
+    live = [pod for pod in live if not _stopped(pod)]
+    policy = draft.job.policy.clean_pod_policy
+    if not live or policy in ("All", "Running"):
         return
     if ending.type == "Failed":
-        draft.delete(pod for pod in live if not pod.spec.node_name)
-        draft.plan.stop_pods += [pod for pod in live if pod.spec.node_name and not _stopped(pod)]
-    elif draft.job.elasticity:
-        # A worker that started now would wait for ever for a group that has dispersed.
-        draft.delete(pod for pod in live if pod.status.phase == "Pending")
+        draft.stop(live if policy is None else ())
+    elif policy is None and (why := leftovers.limit_reached(draft, live)):
+        leftovers.warn_of_stopping(draft, live, why)
+        draft.stop(live)
+    else:
+        leftovers.warn_if_lingering(draft)
+        if policy is None and draft.job.elasticity:
+            # A worker that started now would wait for ever for a group that has dispersed.
+            draft.delete(pod for pod in live if pod.status.phase == "Pending")
 
 
 def _stopped(pod: Pod) -> bool:

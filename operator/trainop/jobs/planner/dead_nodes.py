@@ -1,11 +1,16 @@
 """Frees a job from nodes that are down, or that it keeps off at too high a price."""
 
+import math
+from datetime import datetime
+
 from trainop.jobs import names
 from trainop.jobs.notices import some_of
+from trainop.jobs.objects import Pod
 from trainop.jobs.planner.draft import Draft
 from trainop.jobs.planner.survey import Survey
 
 RECHECK_SECONDS = 15
+FORGIVE_AFTER_SECONDS = 180
 
 
 def free_stuck_names(draft: Draft) -> None:
@@ -27,7 +32,11 @@ def free_stuck_names(draft: Draft) -> None:
 
 
 def relax_avoidance(draft: Draft, found: Survey) -> None:
-    """Replace the pods that cannot be placed while they keep off nodes, and forgive those nodes."""
+    """Replace the pods that cannot be placed while they keep off nodes, and forgive those nodes.
+
+    A gang scheduler calls every pod of an incomplete gang unschedulable, and a cluster autoscaler
+    needs time to add a node. So the wait begins once all pods exist and the last has been tried.
+    """
     stuck = [
         replica
         for replica, pod in found.live
@@ -35,7 +44,11 @@ def relax_avoidance(draft: Draft, found: Survey) -> None:
         and not pod.spec.node_name
         and pod.unschedulable
     ]
-    if not stuck or draft.attempt.draining:
+    if not stuck or found.missing or found.leaving or found.failed:
+        return
+    since = max(_waits_since(draft, pod) for _, pod in found.live if not pod.spec.node_name)
+    timeout = draft.job.failure_policy.startup_timeout_seconds
+    if not draft.due(since, min(FORGIVE_AFTER_SECONDS, (timeout or math.inf) / 2)):
         return
     for replica in stuck:
         draft.ledgers[replica.role.name].condemn(replica.index)
@@ -43,3 +56,8 @@ def relax_avoidance(draft: Draft, found: Survey) -> None:
     pods = some_of([replica.name for replica in stuck])
     message = f"{pods} cannot be scheduled, so the job no longer keeps off the nodes it failed on"
     draft.emit("NodeAvoidanceDropped", message, warning=True)
+
+
+def _waits_since(draft: Draft, pod: Pod) -> datetime:
+    tried = pod.condition("PodScheduled", "False")
+    return (tried and tried.last_transition_time) or pod.metadata.creation_timestamp or draft.now

@@ -1,11 +1,13 @@
 """The working copy from which the policies build a plan."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from kubeloop import Event
+from trainop.jobs import names
 from trainop.jobs.blueprint import Blueprint
 from trainop.jobs.ledger import Ledger
 from trainop.jobs.objects import Pod, Service
@@ -15,6 +17,7 @@ from trainop.jobs.planner import conditions
 from trainop_api import Attempt, JobStatus
 
 _FURTHEST = 10 * 365 * 86400
+_MOST_ATTEMPTS = 2**30  # leaves room in an int32
 
 
 class Draft:
@@ -38,6 +41,23 @@ class Draft:
     def attempt(self) -> Attempt:
         return self.status.attempt or Attempt()
 
+    @cached_property
+    def pod_attempts(self) -> dict[str, int]:
+        """The attempt that each pod is labelled with, by the pod's name."""
+        if self.job.policy.failure_policy is None:
+            return {}
+        labels = ((p.metadata.name, p.metadata.labels.get(names.ATTEMPT)) for p in self.seen.pods)
+        return {
+            name: int(label)
+            for name, label in labels
+            if label and label.isdecimal() and int(label) < _MOST_ATTEMPTS
+        }
+
+    @property
+    def latest_attempt(self) -> int:
+        """The highest attempt in the status or on a pod. A restored backup may lack the status."""
+        return max([self.attempt.number or 0, *self.pod_attempts.values()])
+
     def update(self, **fields: Any) -> None:
         """Change fields of the status."""
         self.plan.status = self.status.model_copy(update=fields)
@@ -48,7 +68,7 @@ class Draft:
 
     def next_attempt(self) -> None:
         """End the attempt: every pod that exists is to go, and what they did is forgotten."""
-        self.update(attempt=Attempt(number=(self.attempt.number or 0) + 1, draining=True))
+        self.update(attempt=Attempt(number=self.latest_attempt + 1, draining=True))
         self.ledgers.clear()
 
     def enter(self, state: str, message: str) -> None:
@@ -85,6 +105,11 @@ class Draft:
     def delete(self, pods: Iterable[Pod]) -> None:
         """Delete those of `pods` that are not terminating already."""
         self.plan.delete_pods += [pod for pod in pods if not pod.terminating]
+
+    def stop(self, pods: Sequence[Pod]) -> None:
+        """Stop pods where they stand, which keeps their logs. Delete those that have no node."""
+        self.delete(pod for pod in pods if not pod.spec.node_name)
+        self.plan.stop_pods += [pod for pod in pods if pod.spec.node_name]
 
     def delete_services(self, services: Iterable[Service]) -> None:
         """Delete those of `services` that are not terminating already."""

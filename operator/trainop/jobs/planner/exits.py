@@ -6,7 +6,11 @@ from datetime import datetime
 
 from trainop.jobs import names
 from trainop.jobs.blueprint import Role
+from trainop.jobs.container_policy import kubelet_restarts
 from trainop.jobs.objects import ContainerStatus, Exit, Pod
+from trainop.jobs.observed import SeenExits
+from trainop.jobs.plan import STOPPED_DEADLINE
+from trainop.jobs.planner.clocks import MAX_CLOCK_SKEW, surely_before
 from trainop.jobs.planner.draft import Draft
 from trainop_api import Failure
 
@@ -24,6 +28,8 @@ class Outcome:
     exit_codes: Mapping[str, int] = field(default_factory=dict)
     """The non-zero codes of the template's containers."""
     conditions: frozenset[tuple[str, str]] = frozenset()
+    over_limit: bool = False
+    """The kubelet ended the pod for exceeding a limit of its own, whatever it then exited with."""
 
 
 def outcome(draft: Draft, role: Role, pod: Pod) -> Outcome | None:
@@ -36,20 +42,14 @@ def outcome(draft: Draft, role: Role, pod: Pod) -> Outcome | None:
     failed = _failed_containers(pod, exits)
     whole = exits.keys() == role.containers or pod.status.phase == "Succeeded"
     succeeded = ended and whole and not failed and not _ended_by_kubelet(pod)
-    finished_at = max(
-        filter(None, (e.finished_at for e in (exits | failed).values())), default=None
-    )
-    target = pod.condition("DisruptionTarget")
-    # A program may well exit 0 on the SIGTERM of an eviction. Only an earlier exit is its own.
-    signals = filter(
-        None, (pod.deletion_requested, target.last_transition_time if target else None)
-    )
-    interrupted = any(finished_at is None or finished_at >= signal for signal in signals)
+    interrupted = _was_interrupted(draft, role, pod, exits | failed)
     if succeeded and not interrupted:
         return Outcome()
 
-    disrupted = bool(target) or interrupted or not ended or not failed
-    failure = _disruption(draft, pod) if disrupted else None
+    over_limit = _exceeded_own_limit(pod)
+    marked = pod.condition("DisruptionTarget") is not None
+    disrupted = not over_limit and (marked or interrupted or not ended or not failed)
+    failure = _disruption(draft, pod) if disrupted or over_limit else None
     if failed:
         container = role.container if role.container in failed else _earliest(draft, failed)
         own = container_failure(pod, container, failed[container], draft.stamp)
@@ -60,6 +60,7 @@ def outcome(draft: Draft, role: Role, pod: Pod) -> Outcome | None:
         disrupted,
         {name: exit.exit_code for name, exit in failed.items() if name in declared},
         frozenset((each.type, each.status) for each in pod.status.conditions),
+        over_limit,
     )
 
 
@@ -81,7 +82,12 @@ def earliness(failure: Failure, now: datetime) -> tuple[datetime, bool]:
 
     Kubelets report whole seconds, so a rank that was killed or lost often ties with those.
     """
-    return failure.time or now, failure.exit_code not in (None, *_SUDDEN_DEATHS)
+    return failure.time or now, not is_sudden(failure)
+
+
+def is_sudden(failure: Failure) -> bool:
+    """Tell whether a pod was lost or killed, which losing a peer never causes."""
+    return failure.exit_code in (None, *_SUDDEN_DEATHS)
 
 
 def tail(text: str) -> str | None:
@@ -104,19 +110,65 @@ def _ended_by_kubelet(pod: Pod) -> bool:
     return pod.finished and (by_kubelet or bool(pod.status.reason))
 
 
+def _exceeded_own_limit(pod: Pod) -> bool:
+    """Tell whether the kubelet ended the pod for its storage limit or its own deadline.
+
+    An eviction for the node's sake sets `DisruptionTarget`, and these do not.
+    """
+    if pod.condition("DisruptionTarget") or pod.spec.active_deadline_seconds == STOPPED_DEADLINE:
+        return False
+    return pod.finished and pod.status.reason in ("Evicted", "DeadlineExceeded")
+
+
+def _was_interrupted(draft: Draft, role: Role, pod: Pod, exits: Mapping[str, Exit]) -> bool:
+    """Tell whether a deletion or an eviction may have caused the exits.
+
+    A program may well exit 0 on SIGTERM, so in doubt the answer is yes.
+    """
+    signals = [pod.deletion_requested] if pod.terminating else []
+    if target := pod.condition("DisruptionTarget"):
+        signals.append(target.last_transition_time)
+    if not signals:
+        return False
+    seen = _seen_exits(draft, pod)
+    if exits and seen and exits.items() <= _exits(seen.containers).items():
+        return False
+    # The API server gives a grace period only to a pod that has not finished.
+    if pod.metadata.deletion_grace_period_seconds and not _has_injected(role, pod):
+        return True
+    return not all(surely_before(_last_exit_time(exits), signal) for signal in signals)
+
+
+def _seen_exits(draft: Draft, pod: Pod) -> SeenExits | None:
+    seen = draft.seen.exits.get(pod.metadata.name)
+    return seen if seen and seen.uid == pod.metadata.uid else None
+
+
+def _has_injected(role: Role, pod: Pod) -> bool:
+    return any(each.name not in role.containers for each in pod.status.container_statuses)
+
+
+def _last_exit_time(exits: Mapping[str, Exit]) -> datetime | None:
+    return max(filter(None, (each.finished_at for each in exits.values())), default=None)
+
+
 def _is_over(draft: Draft, role: Role, pod: Pod, exits: Mapping[str, Exit]) -> bool:
     """Tell whether the declared containers have settled the fate of a pod that still runs."""
-    crashed = any(each.exit_code for each in exits.values())
-    if pod.spec.restart_policy == "Always" or (crashed and pod.spec.restart_policy != "Never"):
-        return False
-    if crashed and draft.job.judges_incidents:
+    declared = {each.get("name", ""): each for each in role.pod_spec.get("containers") or ()}
+    final = [
+        exit
+        for name, exit in exits.items()
+        if not kubelet_restarts(declared.get(name, {}), pod.spec.restart_policy, exit.exit_code)
+    ]
+    if draft.job.judges_incidents and any(each.exit_code for each in final):
         return True
-    if exits.keys() != role.containers:
+    if len(final) < len(role.containers) or (last := _last_exit_time(exits)) is None:
         return False
-    last = max(filter(None, (each.finished_at for each in exits.values())), default=None)
+    if seen := _seen_exits(draft, pod):  # Measure on our own clock, not against the node's.
+        last = last + MAX_CLOCK_SKEW if surely_before(last, seen.at) else seen.at
     grace = draft.job.stored.metadata.annotations.get(names.SIDECAR_GRACE, "")
     seconds = float(grace) if grace.isdecimal() else SIDECAR_GRACE_SECONDS
-    return last is not None and (pod.terminating or draft.due(last, seconds))
+    return pod.terminating or draft.due(last, seconds)
 
 
 def _failed_containers(pod: Pod, exits: Mapping[str, Exit]) -> dict[str, Exit]:

@@ -8,8 +8,9 @@ from trainop.jobs.blueprint import Replica
 from trainop.jobs.notices import exit_events
 from trainop.jobs.planner import restarts
 from trainop.jobs.planner.actions import COUNT, FAIL, IGNORE, casualty, explain, matching_rule
+from trainop.jobs.planner.clocks import on_different_nodes, surely_before
 from trainop.jobs.planner.draft import Draft
-from trainop.jobs.planner.exits import Outcome, earliness
+from trainop.jobs.planner.exits import Outcome, earliness, is_sudden
 from trainop.jobs.planner.survey import Survey
 from trainop_api import Casualty, Failure, Incident
 
@@ -41,13 +42,18 @@ def only_waited(draft: Draft, found: Survey, failure: Failure) -> bool:
     if container is None or container != draft.job.kind.waits_for_leader or leading is None:
         return False
     starts = (
-        run.started_at
+        (run.started_at, pod.spec.node_name)
         for replica, pod in found.live[:1]
         if replica.role is leading and replica.index == 0
         for each in pod.status.container_statuses
         if (run := each.state.running)
     )
-    ran_later = any(start and failure.time and start > failure.time for start in starts)
+    ran_later = any(
+        not surely_before(start, failure.time)
+        if on_different_nodes(node, failure.node)
+        else start and failure.time and start > failure.time
+        for start, node in starts
+    )
     return ran_later or 0 not in draft.ledgers[leading.name].started
 
 
@@ -112,9 +118,13 @@ def _on_dead_nodes(draft: Draft, found: Survey) -> list[Casualty]:
 
 
 def _cause(draft: Draft, casualties: Sequence[Casualty]) -> Casualty:
-    """Return a disruption if there is one, else the earliest exit, else the lowest rank."""
+    """Return a disruption if there is one, else the earliest exit, else the lowest rank.
+
+    A killed rank goes before an ordinary exit on another node that only seems to be earlier,
+    since that node's clock may be behind.
+    """
     rank = {role: position for position, role in enumerate(draft.job.roles)}
-    return min(
+    first, *later = sorted(
         casualties,
         key=lambda each: (
             not each.disrupted,
@@ -123,6 +133,16 @@ def _cause(draft: Draft, casualties: Sequence[Casualty]) -> Casualty:
             each.index,
         ),
     )
+    if first.disrupted or is_sudden(first.failure):
+        return first
+    killed = (
+        each
+        for each in later
+        if is_sudden(each.failure)
+        and on_different_nodes(each.failure.node, first.failure.node)
+        and not surely_before(first.failure.time, each.failure.time)
+    )
+    return next(killed, first)
 
 
 def _pass_verdict(

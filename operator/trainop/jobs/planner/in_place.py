@@ -2,7 +2,8 @@
 
 from datetime import timedelta
 
-from trainop.jobs.objects import Pod
+from trainop.jobs.blueprint import Role
+from trainop.jobs.objects import ContainerStatus, Pod
 from trainop.jobs.planner.actions import explain
 from trainop.jobs.planner.draft import Draft
 from trainop.jobs.planner.exits import container_failure, earliness
@@ -10,6 +11,7 @@ from trainop.jobs.planner.failures import only_waited
 from trainop.jobs.planner.restarts import fail_for_backoff
 from trainop.jobs.planner.survey import Survey
 from trainop_api import Failure
+from trainop_api.job import self_restarting_containers
 
 PEERS_FOLLOW_WITHIN = timedelta(seconds=10)
 
@@ -27,9 +29,9 @@ def count_container_restarts(draft: Draft, found: Survey) -> None:
             continue
         restarts += new
         failure = _last_crash(draft, pod)
-        if pod.spec.restart_policy != "Never" and not (
-            failure and only_waited(draft, found, failure)
-        ):
+        # In a Never pod the kubelet restarts sidecars, which is free, and containers that ask.
+        spends = pod.spec.restart_policy != "Never" or _restarted_on_request(replica.role, pod)
+        if spends and not (failure and only_waited(draft, found, failure)):
             counted += new
         failures += [failure] if failure else []
 
@@ -55,6 +57,18 @@ def _restart_count(pod: Pod) -> int:
     return pod.restart_count - sum(pod.finished and exit.made_up for exit in lost if exit)
 
 
+def _restarted_on_request(role: Role, pod: Pod) -> bool:
+    """Tell whether the latest restart in the pod was asked for by a container's own policy."""
+    restarted = [each for each in pod.all_containers if each.restart_count]
+    latest = max(restarted, key=_restart_order, default=None)
+    return latest is not None and latest.name in self_restarting_containers(role.pod_spec)
+
+
+def _restart_order(container: ContainerStatus) -> float:
+    exit = container.last_state.terminated
+    return exit.finished_at.timestamp() if exit and exit.finished_at else 0
+
+
 def _last_crash(draft: Draft, pod: Pod) -> Failure | None:
     crashes = [
         container_failure(pod, each.name, exit, draft.stamp)
@@ -69,4 +83,4 @@ def _is_peer(new: Failure, last: Failure | None) -> bool:
     if last is None or last.pod == new.pod or last.time is None or new.time is None:
         return False
     follows = earliness(last, last.time) <= earliness(new, new.time)
-    return follows and new.time <= last.time + PEERS_FOLLOW_WITHIN
+    return follows and new.time - last.time <= PEERS_FOLLOW_WITHIN

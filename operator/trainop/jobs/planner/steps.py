@@ -14,6 +14,7 @@ from trainop.jobs.planner.failures import judge_failures
 from trainop.jobs.planner.in_place import count_container_restarts
 from trainop.jobs.planner.restarts import restart_for_scheduler
 from trainop.jobs.planner.survey import Survey, survey
+from trainop.jobs.planner.templates import replace_outdated
 from trainop.jobs.planner.waiting import explain_wait
 from trainop_api import Attempt, JobStatus
 
@@ -25,6 +26,7 @@ _POLICIES = (
     timeouts.check_stall,
     timeouts.check_startup,
     dead_nodes.relax_avoidance,
+    replace_outdated,
 )
 
 
@@ -68,6 +70,8 @@ def _run(draft: Draft) -> None:
         suspension.resume(draft)
     if draft.status.attempt is None and not _begin(draft):
         return
+    if draft.latest_attempt != draft.attempt.number:
+        draft.update_attempt(number=draft.latest_attempt)
     if draft.status.start_time is None and (draft.seen.pods or not draft.seen.gate.hold):
         draft.update(start_time=draft.stamp)
 
@@ -94,6 +98,8 @@ def _begin(draft: Draft) -> bool:
     """Open the first attempt, or fail a job that has no pods and can get none."""
     job = draft.job
     draft.update(attempt=Attempt(number=0), defaults=job.defaults)
+    if job.stored.status.holds("Suspended") and any(pod.terminating for pod in draft.seen.pods):
+        draft.update_attempt(draining=True)  # another operator's suspension deleted them
     if job.obstacles and not draft.seen.pods and not any(job.replicas()):
         draft.finish("Failed", f"Job {job.name} has failed because {job.obstacles[0]}")
     return not draft.status.ending

@@ -59,11 +59,8 @@ def survey(draft: Draft) -> Survey:
 
 def _of_earlier_attempts(draft: Draft) -> set[str]:
     """A request that timed out can still create its pod, after the others have been drained."""
-    number = draft.attempt.number
-    if not number or draft.job.policy.failure_policy is None:
-        return set()
-    labels = ((p.metadata.name, p.metadata.labels.get(names.ATTEMPT, "")) for p in draft.seen.pods)
-    return {name for name, label in labels if label.isdecimal() and int(label) < number}
+    number = draft.attempt.number or 0
+    return {name for name, attempt in draft.pod_attempts.items() if attempt < number}
 
 
 def _sort(draft: Draft, found: Survey, replica: Replica, pod: Pod | None) -> None:
@@ -71,7 +68,8 @@ def _sort(draft: Draft, found: Survey, replica: Replica, pod: Pod | None) -> Non
     ledger = draft.ledgers[role.name]
     if index in ledger.succeeded or index in ledger.abandoned:
         return
-    if index in ledger.replacing or (index not in ledger.started and (not pod or pod.terminating)):
+    may_matter = index in ledger.started or (pod and (not pod.terminating or pod.has_run))
+    if index in ledger.replacing or not may_matter:
         if pod:
             found.leaving.append(pod)
         else:

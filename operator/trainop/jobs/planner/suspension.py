@@ -20,7 +20,7 @@ def suspend(draft: Draft) -> None:
     draft.delete_services(draft.seen.services)
     count_active(draft, [pod for pod in pods if _holds_a_node(draft, pod)])
     count_ready(draft, 0)
-    waiting.show(draft, waiting.terminating(draft, pods))
+    waiting.show(draft, [*waiting.reconcile_error(draft), *waiting.terminating(draft, pods)])
 
 
 def resume(draft: Draft) -> None:

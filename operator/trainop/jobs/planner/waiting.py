@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from trainop.jobs.names import JOB_NAME, REPLICA_INDEX, REPLICA_TYPE
 from trainop.jobs.notices import some_of
 from trainop.jobs.objects import Pod
 from trainop.jobs.planner.draft import Draft
@@ -23,6 +24,7 @@ _CONTAINER_REASONS = {
     "RunContainerError": WaitingReason.CONTAINER_CONFIG_ERROR,
     "CrashLoopBackOff": WaitingReason.CRASH_LOOP_BACK_OFF,
 }
+_SELECTED_BY = {JOB_NAME, REPLICA_TYPE, REPLICA_INDEX}
 _PRESSING = {reason.value: position for position, reason in enumerate(WaitingReason)}
 
 
@@ -47,6 +49,12 @@ def terminating(draft: Draft, pods: Sequence[Pod]) -> list[Hindrance]:
     return [Hindrance(WaitingReason.POD_TERMINATING, message)] if names else []
 
 
+def reconcile_error(draft: Draft) -> list[Hindrance]:
+    """Return the error with which the job's reconciles keep failing, if they do."""
+    error = draft.seen.error
+    return [Hindrance(WaitingReason.RECONCILE_FAILING, error)] if error else []
+
+
 def show(draft: Draft, hindrances: Sequence[Hindrance]) -> None:
     """Put the most pressing hindrance in the status."""
     if not hindrances:
@@ -65,6 +73,11 @@ def _of_job(draft: Draft, found: Survey) -> Iterator[Hindrance]:
     job, seen = draft.job, draft.seen
     for obstacle in job.obstacles:
         yield Hindrance(WaitingReason.INVALID_SPEC, obstacle)
+    if job.size_problem:
+        yield Hindrance(
+            WaitingReason.INVALID_SPEC, job.size_problem, ("InvalidSize", job.size_problem)
+        )
+    yield from reconcile_error(draft)
     for waiting in (seen.refusal and seen.refusal.waiting, seen.gate.waiting):
         if waiting:
             yield Hindrance(waiting.reason, waiting.message)
@@ -91,6 +104,10 @@ def _of_pod(name: str, pod: Pod) -> Hindrance | None:
             reason = _CONTAINER_REASONS.get(wait.reason, WaitingReason.OTHER)
             event = f"Error pod {name} container {container.name} waiting message: {wait.message}"
             return Hindrance(reason, wait.message or wait.reason, (wait.reason, event))
+    if not pod.metadata.labels.keys() >= _SELECTED_BY:
+        lost = ", ".join(sorted(_SELECTED_BY - pod.metadata.labels.keys()))
+        message = f"something removed the labels {lost}, so its name does not resolve"
+        return Hindrance(WaitingReason.OTHER, message, ("LabelsRemoved", f"{name}: {message}"))
     if pod.spec.node_name:
         return None
     if gates := ", ".join(gate.name for gate in pod.spec.scheduling_gates):
