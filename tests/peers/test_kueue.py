@@ -1,0 +1,144 @@
+"""Jobs in Kueue's queues, with Kueue set up as the manual says. The tests play the kubelets."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from kubeloop.envtest import eventually
+from tests.peers.kueue import (
+    PRIORITY_LABEL,
+    QUEUE_LABEL,
+    Workload,
+    WorkloadPriorityClass,
+    add_queue,
+    frameworks_in_the_manual,
+    kueue_cluster,
+)
+from tests.peers.programs import documents, given
+from tests.support.capacity import GPU
+from tests.support.cluster import Cluster
+from tests.support.crds import REFUSED_UPSTREAM
+from tests.support.jobs import exited
+from tests.support.sharing import gpu_job, open_site, uids
+
+PLENTY = {"cpu": 1000, "memory": "10Ti", GPU: 1000}
+
+
+def queueable_examples():
+    """Return upstream's examples of the kinds that the manual turns on, or `None` for a skip."""
+    if not (folder := os.environ.get("UPSTREAM_EXAMPLES")):
+        return [None]
+    kinds = {name.removeprefix("kubeflow.org/") for name in frameworks_in_the_manual()}
+    files = (each for each in Path(folder).glob("*.yaml") if each.name != REFUSED_UPSTREAM)
+    found = [each.name for each in files if documents(each.read_text())[0]["kind"].lower() in kinds]
+    return sorted(found) or [None]
+
+
+@pytest.fixture(scope="module")
+async def site():
+    async with kueue_cluster(frameworks_in_the_manual()) as cluster, open_site(cluster) as opened:
+        await add_queue(cluster, "roomy", opened.namespace, PLENTY, {"flavor": "roomy"})
+        yield opened
+
+
+async def workload(site, uid, *conditions):
+    """Wait until the job with that UID has one Workload, with these conditions true."""
+
+    async def check():
+        labels = {"kueue.x-k8s.io/job-uid": uid}
+        found = await site.client.list(Workload, site.namespace, labels=labels)
+        assert len(found) == 1, found
+        reported = found[0].to_wire().get("status", {}).get("conditions", ())
+        assert set(conditions) <= {c["type"] for c in reported if c["status"] == "True"}, reported
+        return found[0]
+
+    return await eventually(check, 60)
+
+
+async def run_to_the_end(site, manifest):
+    """Queue a job, and check that one Workload sees it from admission to success."""
+    manifest["metadata"] |= {"namespace": site.namespace, "labels": {QUEUE_LABEL: "roomy"}}
+    created = await site.control_plane.kubectl(
+        "create", "-f-", "-ojson", input=json.dumps(manifest)
+    )
+    job = json.loads(created.stdout)
+    name, uid = job["metadata"]["name"], job["metadata"]["uid"]
+    assert job["spec"]["runPolicy"]["suspend"], "Kueue's webhook suspends a new job"
+    cluster = Cluster(site.client, site.namespace, f"{job['kind'].lower()}s")
+    try:
+        admitted = await workload(site, uid, "Admitted")
+        size = sum(each["count"] for each in admitted["spec"]["podSets"])
+        pods = await cluster.run_all(size, name)
+        # A role that requests nothing is given no flavor.
+        assignments = admitted["status"]["admission"]["podSetAssignments"]
+        flavored = {each["name"] for each in assignments if each.get("flavors")}
+        for pod_name, pod in pods.items():
+            role = pod["metadata"]["labels"]["training.kubeflow.org/replica-type"]
+            assert ("flavor" in pod["spec"].get("nodeSelector", {})) == (role in flavored)
+            await cluster.report(pod_name, exited(0, pod["spec"]["containers"][0]["name"]))
+        await cluster.wait_state("Succeeded", name)
+        assert uids([await workload(site, uid, "Finished")]) == uids([admitted])
+        reasons = {e["reason"] for e in await cluster.events(name=name)}
+        assert "DeletedWorkload" not in reasons
+    finally:
+        await cluster.clear()
+
+
+@pytest.mark.parametrize("example", queueable_examples())
+async def test_an_upstream_example_is_admitted_and_frees_its_quota_at_the_end(site, example):
+    (folder,) = given("Upstream's examples", "UPSTREAM_EXAMPLES")
+    assert example, f"{folder} has no job that Kueue can queue"
+    (manifest,) = documents((folder / example).read_text())
+    manifest["metadata"]["name"] = f"example-{queueable_examples().index(example)}"
+    await run_to_the_end(site, manifest)
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("port", {"ports": [{"containerPort": 23456, "name": "pytorchjob-port"}]}),
+        ("grpc", {"readinessProbe": {"grpc": {"port": 50051}}}),
+    ],
+)
+async def test_a_field_that_kueues_crd_defaults_does_not_replace_the_workload(site, name, fields):
+    manifest = gpu_job(name, 2)
+    template = manifest["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]
+    template["spec"]["containers"][0] |= fields
+    await run_to_the_end(site, manifest)
+
+
+async def test_a_preempted_job_keeps_its_quota_until_its_pods_are_gone_and_is_admitted_again(site):
+    await add_queue(site.control_plane, "tight", site.namespace, PLENTY | {GPU: 2})
+    await site.client.create(WorkloadPriorityClass, {"metadata": {"name": "high"}, "value": 100})
+    policy = {"backoffLimit": 0, "failurePolicy": {"restartScope": "Gang"}}
+    low = await site.create(gpu_job("low", 2, labels={QUEUE_LABEL: "tight"}, **policy))
+    first, last = await site.run("low", 2)
+
+    labels = {QUEUE_LABEL: "tight", PRIORITY_LABEL: "high"}
+    high = await site.create(gpu_job("high", 2, labels=labels))
+
+    await site.pods("low", 0)
+    await site.report(first, exit_code=143)
+    await site.until("low", lambda job: job.status.replica_statuses["Worker"].active == 1)
+    await workload(site, low.metadata.uid, "Evicted", "QuotaReserved")
+    assert await site.pods("high") == []
+    await site.report(last, exit_code=143)
+    await site.finish_deletions()
+    for pod in await site.run("high", 2):
+        await site.report(pod, exit_code=0)
+    await workload(site, high.metadata.uid, "Finished")
+
+    assert not set(uids(await site.run("low", 2))) & set(uids([first, last]))
+    job = await site.get("low")
+    assert (job.status.state, job.status.restarts, job.status.last_failure) == ("Running", 0, None)
+    assert job.run_policy.failure_policy.restart_scope == "Gang"
+
+
+async def test_as_shipped_kueue_lets_a_labelled_job_run_outside_its_queue():
+    async with kueue_cluster(frameworks=[]) as cluster, open_site(cluster) as site:
+        await add_queue(cluster, "empty", site.namespace, PLENTY | {GPU: 0})
+        await site.create(gpu_job("unqueued", 2, labels={QUEUE_LABEL: "empty"}))
+        await site.run("unqueued", 2)
+        assert await site.client.list(Workload, site.namespace) == []
