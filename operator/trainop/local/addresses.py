@@ -12,6 +12,7 @@ known here. An address is recognised by its form:
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 from trainop.local.objects import Json
@@ -45,17 +46,18 @@ class Addresses:
         arguments = _BETWEEN_ARGUMENTS.join(container.get("command") or ())
         hosts = {each["name"].lower(): self.pod for each in env if _is_own_address(each)}
         hosts |= self._hosts([*settings, arguments])
+        names = [each["name"] for each in env]
 
-        def rewrite_variable(entry: Json) -> Json:
+        def rewrite_variable(index: int, entry: Json) -> Json:
             if "value" not in entry:
                 return entry
-            setting = self._rewrite(f"{entry['name']}={entry['value']}", hosts)
+            setting = self._rewrite(f"{entry['name']}={entry['value']}", hosts, names[:index])
             return {"name": entry["name"], "value": setting.partition("=")[2]}
 
         return {
             **container,
-            "env": [*map(rewrite_variable, env), *self._rendezvous_host(env, hosts)],
-            "command": self._rewrite(arguments, hosts).split(_BETWEEN_ARGUMENTS),
+            "env": [*starmap(rewrite_variable, enumerate(env)), *self._rendezvous_host(env, hosts)],
+            "command": self._rewrite(arguments, hosts, names).split(_BETWEEN_ARGUMENTS),
         }
 
     @property
@@ -77,7 +79,8 @@ class Addresses:
                 hosts[_normal(found["setting"])] = self.pod if self.pod in named else named[0]
         return hosts
 
-    def _rewrite(self, text: str, hosts: Mapping[str, str]) -> str:
+    def _rewrite(self, text: str, hosts: Mapping[str, str], defined: Collection[str]) -> str:
+        """Rewrite text that is yet to be expanded with the `defined` variables."""
         stems = {_HOST_SUFFIX.sub("", name): host for name, host in hosts.items()}
 
         def replace(found: re.Match[str]) -> str:
@@ -87,14 +90,16 @@ class Addresses:
             number = int(found["number"])
             host = self.pod if number in self.own_ports else None
             if variable := found["variable"]:
-                if host := hosts.get(variable.strip("(){}").lower()):
-                    return f"{LOOPBACK}:{self.port_for(host, number)}"
-            elif name := found["name"]:
+                host = hosts.get(variable.strip("(){}").lower())
+                if not host or not _is_reference(found["dollars"], variable, defined):
+                    return found[0]
+                return f"{LOOPBACK}:{self.port_for(host, number)}"
+            if name := found["name"]:
                 host = stems.get(_normal(name).removesuffix("port").rstrip("_"), host)
             return f"{found['head']}{self.port_for(host, number)}" if host else found[0]
 
         before_a_port = (
-            r"\$(?P<variable>\(\w+\)|\{\w+\}|\w+):"
+            r"(?P<dollars>\$+)(?P<variable>\(\w+\)|\{\w+\}|\w+):"
             r"|(?<![\w.-])(?:localhost|127\.0\.0\.1|0\.0\.0\.0):"
             r"|(?<![\w-])(?P<name>[\w-]*(?i:port))[= \0]"
         )
@@ -113,6 +118,13 @@ class Addresses:
             return []
         conf = f"{conf},is_host={int(host == self.pod)}".lstrip(",")
         return [{"name": "PET_RDZV_CONF", "value": conf}]
+
+
+def _is_reference(dollars: str, variable: str, defined: Collection[str]) -> bool:
+    """Tell whether a kubelet expands `$(NAME)`, or leaves `$NAME` for a shell. `$$` is one `$`."""
+    if variable.startswith("("):
+        return dollars == "$" and variable.strip("()") in defined
+    return dollars in ("$", "$$")
 
 
 def _normal(name: str) -> str:

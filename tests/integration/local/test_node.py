@@ -178,6 +178,22 @@ async def test_variables_follow_the_kubelets_rules(pods):
     assert await pods.log() == "$(NAME)|p@local $(NAME)|ml|s3cret|$(NAME)|p\n"
 
 
+async def test_command_and_args_are_expanded_once_with_each_variables_last_value(pods):
+    env = [("ECHO", "printf"), ("A", "1"), ("B", "$(A)"), ("A", "$(A)2"), ("C", "$$(A)")]
+    expected = {
+        "$(A)$(B)": "121",
+        "$(C)": "$(A)",
+        "$$(A) $$$(A) $$$$(A)": "$(A) $12 $$(A)",
+        "$A ${A} $() $(A $": "$A ${A} $() $(A $",
+        "$(x$(A))": "$(x$(A))",
+        "$(PATH) $(HOSTNAME)": "$(PATH) $(HOSTNAME)",
+    }
+    container = {"name": "main", "image": "x", "command": ["$(ECHO)", r"%s\n"], "args": [*expected]}
+    await pods.create(container | {"env": [{"name": name, "value": value} for name, value in env]})
+    await pods.ended()
+    assert (await pods.log()).splitlines() == [*expected.values()]
+
+
 async def test_a_container_waits_for_its_config_map_and_runs_in_our_python(pods):
     container = {
         "name": "main",

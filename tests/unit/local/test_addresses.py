@@ -76,11 +76,19 @@ def test_a_port_shared_by_a_list_of_addresses_is_the_pods_own():
         (["--master_port", "23456"], ["--master_port", "100"]),
         (["run --master-port=23456 x"], ["run --master-port=100 x"]),
         (["--to=${MASTER_ADDR}:23456"], ["--to=127.0.0.1:100"]),
+        (["--to=$$MASTER_ADDR:23456"], ["--to=127.0.0.1:100"]),
+        (["--to=$(MASTER_ADDR):23456"], ["--to=127.0.0.1:100"]),
         (["--ps-host=j-worker-0", "--ps-port=29400"], ["--ps-host=127.0.0.1", "--ps-port=300"]),
     ],
 )
 def test_arguments_are_rewritten_like_variables(command, expected):
     assert rewritten({"MASTER_ADDR": "j-master-0"}, command)[1] == expected
+
+
+def test_a_reference_that_a_kubelet_would_not_expand_is_no_address():
+    env = {"EARLY": "$(ADDR):23456", "ADDR": "j-master-0", "ESCAPED": "$$(ADDR):23456"}
+    command = ["$$(ADDR):23456", "$(addr):23456"]
+    assert rewritten(env, command) == (env | {"ADDR": "127.0.0.1"}, command)
 
 
 def test_a_leader_that_names_itself_by_its_ip_agrees_with_its_peers():
