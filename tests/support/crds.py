@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+import yaml
 
 UPSTREAM = Path(__file__).parents[3] / "shared" / "upstream"
 
@@ -13,6 +14,12 @@ needs_upstream = pytest.mark.skipif(
 EXAMPLES = sorted(UPSTREAM.glob("examples/*.yaml"))
 REFUSED_UPSTREAM = "xgboost-smoke-dist-xgboostjob_v1alpha1_rabit_test.yaml"
 """Its templates have an apiVersion and a kind, which upstream's own CRD does not know either."""
+
+
+def training_operators_crd():
+    """Return Training Operator's CRD for PyTorchJob."""
+    text = (UPSTREAM / "crds/kubeflow.org_pytorchjobs.yaml").read_text()
+    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
 def nodes(schema, path=""):

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from trainop.jobs import Blueprint
+from trainop.jobs import Blueprint, names
 
-GANG_SCHEDULING = "trainop/gang-scheduling"
-AUTOSCALE = "trainop/autoscale"
+GANG_SCHEDULING = names.GANG_SCHEDULING
+AUTOSCALE = names.AUTOSCALE
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 
 

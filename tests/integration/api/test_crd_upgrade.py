@@ -3,11 +3,10 @@
 import json
 
 import pytest
-import yaml
 
 from kubeloop.envtest import eventually
 from tests.support.cluster import Cluster
-from tests.support.crds import UPSTREAM, needs_upstream, nodes, root_schema
+from tests.support.crds import needs_upstream, nodes, root_schema, training_operators_crd
 from tests.support.jobs import pytorch_job, role
 from trainop.crds import definition
 from trainop_api import PyTorchJob
@@ -27,11 +26,6 @@ def without_template_defaults():
     return crd
 
 
-def training_operators():
-    text = (UPSTREAM / "crds/kubeflow.org_pytorchjobs.yaml").read_text()
-    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-
-
 def in_group(crd, group):
     """Give a CRD a group and names of its own, so that the session's CRD is left alone."""
     spec = crd["spec"] | {"group": group, "names": {"kind": "StoredJob", "plural": "storedjobs"}}
@@ -39,7 +33,8 @@ def in_group(crd, group):
 
 
 @pytest.mark.parametrize(
-    "earlier", [without_template_defaults, pytest.param(training_operators, marks=needs_upstream)]
+    "earlier",
+    [without_template_defaults, pytest.param(training_operators_crd, marks=needs_upstream)],
 )
 async def test_a_stored_job_gains_the_defaults_stays_writable_and_keeps_its_generation(
     control_plane, client, namespace, earlier
