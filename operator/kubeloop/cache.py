@@ -45,7 +45,10 @@ class Cache(Generic[R]):
         return list(self.store.objects.values())
 
     def index(self, values_of: Callable[[R], Iterable[Hashable]]) -> Index[R]:
-        """Keep the objects grouped by each value that `values_of`, a pure function, returns."""
+        """Keep the objects grouped by each value that `values_of`, a pure function, returns.
+
+        A lone string or `Key` is one value.
+        """
         require_plain_function(values_of, "an index function")
         return self.store.add_index(values_of)
 
@@ -63,6 +66,7 @@ class Cache(Generic[R]):
 
         The API server ends a kind's watches when its CRD changes, and also every few minutes.
         """
+        require_plain_function(listener, "an on_reconnect listener")
         for watch in self.watches.values():
             watch.reconnect_listeners.append(listener)
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from numbers import Real
+from types import CoroutineType
 from typing import TypeVar, cast
 
 log = logging.getLogger(__name__)
@@ -22,13 +23,22 @@ def require_plain_function(function: object, role: str) -> None:
         raise TypeError(f"{role} is never awaited, so write it with def instead of async def")
 
 
+def call_plain(function: Callable[..., T], *arguments: object) -> T:
+    """Call a function, and raise `TypeError` if it returns a coroutine, which would never run."""
+    result = function(*arguments)
+    if isinstance(result, CoroutineType):
+        result.close()
+        raise TypeError(f"{result.__qualname__}() is never awaited here: call a plain def instead")
+    return result
+
+
 def call_logged(role: str, function: Callable[..., T], *arguments: object) -> T | None:
     """Call a plain function. If it raises, log that and return `None`.
 
     That includes `SystemExit`, and a `CancelledError`, which only the function can have raised.
     """
     try:
-        return function(*arguments)
+        return call_plain(function, *arguments)
     except KeyboardInterrupt:
         raise
     except BaseException:

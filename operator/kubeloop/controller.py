@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from kubeloop import wire
 from kubeloop.cache import Cache
-from kubeloop.callbacks import call_logged, require_plain_function, resolve, to_seconds
+from kubeloop.callbacks import call_logged, call_plain, require_plain_function, resolve, to_seconds
 from kubeloop.events import Event
 from kubeloop.limits import jitter
 from kubeloop.metrics import ControllerMetrics
@@ -47,7 +47,9 @@ def generation_changed(old: Resource | None, new: Resource | None) -> bool:
 
 def _passes(when: Predicate[R] | None, old: R | None, new: R | None) -> bool:
     """Evaluate a predicate. One that raises is logged, and filters the change out."""
-    return when is None or bool(call_logged("A when= predicate", lambda: bool(when(old, new))))
+    if when is None:
+        return True
+    return bool(call_logged("A when= predicate", lambda: bool(call_plain(when, old, new))))
 
 
 class Controller(Generic[R]):
@@ -121,7 +123,7 @@ class Controller(Generic[R]):
         cache = self._manager.cache(model, labels=labels, fields=fields)
 
         def wake_keys_of(obj: C) -> None:
-            keys = to(obj)
+            keys = call_plain(to, obj)
             for key in [keys] if isinstance(keys, Key) else keys:
                 if not isinstance(key, tuple):
                     raise TypeError(f"a to= mapper must return Keys, not {type(key).__name__}")

@@ -17,7 +17,7 @@ from aiohttp import web
 
 from kubeloop import servers
 from kubeloop.cache import Cache
-from kubeloop.callbacks import call_logged, require_plain_function, resolve, to_seconds
+from kubeloop.callbacks import call_logged, call_plain, require_plain_function, resolve, to_seconds
 from kubeloop.client import Client
 from kubeloop.controller import Controller, Predicate
 from kubeloop.election import Elector, LeaderElection
@@ -267,7 +267,7 @@ class Manager:
         self._declaring = declarations = Declarations(failed=True)
 
         def declare() -> None:
-            setup()
+            call_plain(setup)
             for controller in list(self._controllers.values())[known:]:
                 controller._check_complete()
             declarations.failed = False

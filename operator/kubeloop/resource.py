@@ -164,9 +164,9 @@ class Resource(Model):
             status: DeploymentStatus = DeploymentStatus()
 
     `kind` defaults to the class's name and `namespaced` to true. A subclass that names no
-    `plural` keeps its parent's type except for what it does name, as in
-    `class V2(Widget, version="v2")`. If the parent has no type either, the class is abstract, and
-    what it names is the default for its subclasses.
+    `plural`, or its parent's and no `group`, keeps its parent's type except for what it does name,
+    as in `class V2(Widget, version="v2")`. A class with no `plural` and no such parent is abstract,
+    and what it names is the default for its subclasses.
     """
 
     resource_type: ClassVar[ResourceType]
@@ -187,13 +187,14 @@ class Resource(Model):
         super().__init_subclass__(**options)
         keywords = {"group": group, "version": version, "kind": kind, "namespaced": namespaced}
         given: dict[str, Any] = {key: value for key, value in keywords.items() if value is not None}
-        if plural is not None:
+        parent: ResourceType | None = getattr(cls, "resource_type", None)
+        if parent and (plural is None or (plural == parent.plural and group is None)):
+            cls.resource_type = dataclasses.replace(parent, **given)
+        elif plural is not None:
             parts = {"kind": cls.__name__, **cls._type_defaults, **given}
             cls.resource_type = ResourceType(plural=plural, **parts)
-        elif not hasattr(cls, "resource_type"):
+        else:
             cls._type_defaults = {**cls._type_defaults, **given}
-        elif given:
-            cls.resource_type = dataclasses.replace(cls.resource_type, **given)
 
     @property
     def key(self) -> Key:

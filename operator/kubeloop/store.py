@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Generic, TypeAlias, TypeVar
 
-from kubeloop.callbacks import call_logged
+from kubeloop.callbacks import call_logged, call_plain
 from kubeloop.pauses import exempt_key
 from kubeloop.resource import Key, ObjectMeta, Resource
 from kubeloop.wire import Undecodable
@@ -45,8 +45,8 @@ class Index(Generic[R]):
         return () if obj is None else call_logged("An index function", self._evaluate, obj) or ()
 
     def _evaluate(self, obj: R) -> set[Hashable]:
-        values = self._values_of(obj)
-        return {values} if isinstance(values, str) else set(values)
+        values = call_plain(self._values_of, obj)
+        return {values} if isinstance(values, str | Key) else set(values)
 
 
 class Store(Generic[R]):

@@ -15,6 +15,7 @@ from contextlib import asynccontextmanager
 from typing import Generic, Protocol, TypeVar
 
 from kubeloop import wire
+from kubeloop.callbacks import call_logged
 from kubeloop.client import Client
 from kubeloop.errors import ApiError, Expired, KubeError, NotFound, Unreachable, is_outage
 from kubeloop.limits import backoff, jitter
@@ -125,10 +126,7 @@ class Watch(Generic[R]):
         while True:
             useful = await self._attempt()
             for listener in self.reconnect_listeners:
-                try:
-                    listener()
-                except Exception:
-                    log.exception("A reconnect listener failed")
+                call_logged("A reconnect listener", listener)
             if useful:
                 failures = 0
                 continue
@@ -162,7 +160,7 @@ class Watch(Generic[R]):
             self._lists_wanted += 1
         elif isinstance(error, Unreachable) and not isinstance(error.__cause__, TimeoutError):
             self._check_history = True
-        if is_outage(error) or isinstance(error, NotFound):  # A restart would not mend these.
+        if is_outage(error) or isinstance(error, NotFound):  # A restart would not fix these.
             self._sound = time.monotonic()
         self._announce()
 

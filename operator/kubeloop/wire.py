@@ -120,7 +120,16 @@ def _reader(shape: Any, *parameters: Any) -> Callable[[bytes], Any]:
     adapter: TypeAdapter[Any] = TypeAdapter(shape[parameters] if parameters else shape)
     adapter.rebuild()
     sieve = sieve_for(adapter.core_schema)
-    return lambda data: adapter.validate_json(sieve(data))
+
+    def read(data: bytes) -> Any:
+        try:
+            return adapter.validate_json(sieve(data))
+        except (Exception, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # A validator's `sys.exit()` must not end the watch.
+            raise RuntimeError(f"a validator raised {error!r}") from error
+
+    return read
 
 
 def _parse(shape: type[T], data: bytes, *parameters: Any) -> T:

@@ -21,11 +21,11 @@ async def running_with_webhooks(
     They cover the manager's namespaces, so give it the test's own: by default they would also
     judge the writes of other tests.
     """
-    if not manager.webhooks.hooks:
-        raise ValueError("the manager has no webhooks: use manager.running()")
     manager.webhooks.address = f"{LOOPBACK}:0"
     manager.webhooks.certificates = control_plane.certificates.certificate.parent
     async with manager.running(), contextlib.AsyncExitStack() as stack:
+        if not manager.webhooks.hooks:  # Known only now that the `when_served` set-ups have run.
+            raise ValueError("the manager has no webhooks: use manager.running()")
         url = f"https://{LOOPBACK}:{manager.ports['webhooks']}"
         authority = control_plane.certificates.authority.read_bytes()
         for configuration in manager.webhooks.configurations("", url, authority):

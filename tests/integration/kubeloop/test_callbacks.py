@@ -5,9 +5,10 @@ import math
 from datetime import timedelta
 
 import pytest
+from pydantic import model_validator
 
 from kubeloop import ApiError, Denied, Event, Forbidden, Key, Requeue
-from kubeloop.envtest import eventually, running_with_webhooks
+from kubeloop.envtest import Drop, eventually, running_with_webhooks
 from tests.support.widgets import ConfigMap, StoredEvent, Widget, named, names
 
 
@@ -172,6 +173,43 @@ async def test_mappers_indexes_and_listeners_cannot_stop_a_watch(
     assert logged(caplog, "A change handler failed") == ERRORS
 
 
+async def test_an_index_function_can_return_one_key(manager, widget):
+    index = manager.cache(Widget).index(lambda each: each.key)
+    async with manager.running():
+        assert names(index.get(widget.key)) == ["a"]
+
+
+async def test_a_reconnect_listener_cannot_stop_a_watch(manager, proxy, client, namespace, caplog):
+    cache = manager.cache(Widget)
+    for error in ERRORS:
+        cache.on_reconnect(lambda error=error: perform(error))
+    async with manager.running():
+        await eventually(lambda: proxy.interrupt_watches(Drop()))
+        await client.create(Widget, named("a"), namespace)
+        await eventually(lambda: cache.all() and logged(caplog, "A reconnect listener failed"))
+    assert logged(caplog, "A reconnect listener failed") == ERRORS
+
+
+async def test_a_validator_that_raises_anything_spoils_only_that_object(manager, client, namespace):
+    script = {f"bad-{n}": error for n, error in enumerate(ERRORS)} | {"good": None}
+
+    class Fussy(Widget):
+        @model_validator(mode="after")
+        def check(self):
+            perform(script.get(self.key.name.partition(".")[0]))
+            return self
+
+    async def create_all(suffix):
+        for name in script:
+            await client.create(Widget, named(f"{name}.{suffix}"), namespace)
+
+    cache = manager.cache(Fussy)
+    await create_all("listed")
+    async with manager.running():
+        await create_all("watched")
+        await eventually(lambda: names(cache.all()) == ["good.listed", "good.watched"])
+
+
 async def test_a_periodic_task_runs_again_after_any_exception(manager, caplog):
     script = list(ERRORS)
     manager.task(lambda: perform(script.pop(0)) if script else None, every=0.01)
@@ -226,12 +264,25 @@ async def never_awaited(*_):
         lambda manager: manager.controller(Widget).watches(ConfigMap, to=never_awaited),
         lambda manager: manager.cache(Widget).index(never_awaited),
         lambda manager: manager.cache(Widget).on_change(never_awaited),
+        lambda manager: manager.cache(Widget).on_reconnect(never_awaited),
         lambda manager: manager.when_served(Widget, never_awaited),
     ],
 )
 async def test_an_async_def_where_nothing_is_awaited_is_rejected(manager, declare):
     with pytest.raises(TypeError, match="write it with def instead of async def"):
         declare(manager)
+
+
+async def test_a_coroutine_returned_where_nothing_is_awaited_is_an_error(manager, widget, caplog):
+    widgets = manager.controller(Widget, when=lambda *_: never_awaited())
+    widgets.reconciler(lambda _: None)
+    widgets.cache.on_change(lambda *_: never_awaited())
+    manager.when_served(Widget, lambda: never_awaited())
+    async with manager.running():
+        for role in ("A when= predicate", "A change handler", "A when_served set-up"):
+            errors = await eventually(lambda role=role: logged(caplog, f"{role} failed"))
+            assert "never awaited" in str(errors[0])
+    assert results(manager, "success") == 0
 
 
 async def test_a_finalizer_without_a_name_is_rejected(manager):

@@ -212,6 +212,28 @@ async def test_apply_leaves_alone_a_stranger_that_the_selector_hides(
     assert await client.list(ConfigMap, namespace) == [stranger]
 
 
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        ("v1/Service", {"spec": {"ports": [{"port": 80}]}}),
+        ("v1/Pod", {"spec": {"containers": [{"name": "main", "image": "app:1"}]}}),
+        ("coordination.k8s.io/v1/Lease", {}),
+        ("rbac.authorization.k8s.io/v1/Role", {}),
+        ("test.example.com/v1/Widget", {}),
+    ],
+)
+async def test_apply_creates_any_kind_but_never_over_a_stranger(
+    manager, client, widget, namespace, kind, fields
+):
+    model = await client.discover(*kind.rsplit("/", 1))
+    parts = manager.controller(Widget).owns(model, labels=PART)
+    stranger = await client.create(model, named("taken", **fields), namespace)
+    with pytest.raises(AlreadyExists):
+        await parts.apply(named("taken", PART, **fields), owner=widget)
+    assert await client.get(model, "taken", namespace) == stranger
+    assert widget.controls(await parts.apply(named("free", PART, **fields), owner=widget))
+
+
 @pytest.mark.parametrize("replaced", [False, True])
 async def test_apply_is_safe_when_the_cache_still_shows_a_deleted_child(
     proxied, proxy, client, widget, namespace, replaced

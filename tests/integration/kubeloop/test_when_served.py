@@ -5,9 +5,9 @@ import asyncio
 import aiohttp
 import pytest
 
-from kubeloop import Client, Denied, Key, LeaderElection, Manager, setups
+from kubeloop import Client, Denied, Forbidden, Key, LeaderElection, Manager, setups
 from kubeloop import manager as manager_module
-from kubeloop.envtest import Answer, Expire, Hang, eventually
+from kubeloop.envtest import Answer, Expire, Hang, eventually, running_with_webhooks
 from tests.support.widgets import ConfigMap, Widget, named
 
 DISCOVERY = "/apis/test.example.com/v1"
@@ -169,6 +169,15 @@ async def test_a_webhook_of_a_set_up_is_served_once_its_caches_are_synced(
         tls = control_plane.certificates.client_context()
         async with aiohttp.ClientSession() as http, http.post(url, json=review, ssl=tls) as reply:
             assert (await reply.json())["response"]["status"]["message"] == "1 cached"
+
+
+async def test_the_api_server_calls_a_webhook_that_only_a_set_up_declares(
+    manager, control_plane, client, namespace
+):
+    manager.when_served(Widget, lambda: declare_webhook(manager))
+    async with running_with_webhooks(manager, control_plane):
+        with pytest.raises(Forbidden, match="1 cached"):
+            await client.create(Widget, named("b"), namespace)
 
 
 async def test_offline_configurations_include_the_webhooks_of_set_ups():

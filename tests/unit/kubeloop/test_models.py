@@ -124,6 +124,16 @@ class TestResourceTypes:
         assert V2.resource_type == ResourceType("test.example.com", "v2", "Widget", "widgets")
         assert [each["name"] for each in crd(V2, Widget)["spec"]["versions"]] == ["v2", "v1"]
 
+    def test_a_subclass_that_repeats_the_plural_stays_in_its_parents_group(self):
+        class V2(Widget, version="v2", plural="widgets"):
+            pass
+
+        class Secret(Widget, plural="secrets"):
+            pass
+
+        assert V2.resource_type == ResourceType("test.example.com", "v2", "Widget", "widgets")
+        assert Secret.resource_type == ResourceType("", "v1", "Secret", "secrets")
+
     @pytest.mark.parametrize("change", [{}, {"group": ""}, {"kind": "K"}, {"namespaced": True}])
     def test_a_subclass_changes_only_what_it_names(self, change):
         model = types.new_class("Sub", (Gadget,), change)
