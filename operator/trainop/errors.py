@@ -2,7 +2,7 @@
 
 
 class UserError(Exception):
-    """Something that the user must mend. The message names the cause."""
+    """Something that the user must fix. The message names the cause."""
 
     def __init__(self, message: str, exit_code: int = 1) -> None:
         super().__init__(message)

@@ -122,6 +122,14 @@ async def test_a_job_that_can_never_start_ends_the_run(write):
     assert 'ContainerConfigError: job-master-0: secret "token" not found' in output
 
 
+async def test_a_doubtful_job_gets_its_warning_before_it_runs(write):
+    job = shell_job("true", workers=0)
+    job["metadata"]["annotations"] = {"trainop/autoscal": "true"}
+    first, *_ = (await output_of("run", write(job))).splitlines()
+    assert first.startswith("warning: PyTorchJob job: ")
+    assert "trainop/autoscal" in first
+
+
 async def test_what_cannot_be_provided_is_refused_before_anything_starts(write):
     job = shell_job("true", workers=0, suspend=True)
     pod_specs(job)[0]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "d"}}]

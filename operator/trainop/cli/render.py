@@ -2,20 +2,15 @@
 
 import argparse
 import dataclasses
-import functools
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kubeloop import Client, Manager
 from trainop.cli.flags import namespace_name
+from trainop.cli.job_warnings import job_warnings, print_warnings
 from trainop.files import manifests, yaml_text
-from trainop.files.limits import DEFAULT_ETCD_BYTES, mib
-from trainop.files.reading import file_error, printable
-from trainop.jobs import Blueprint, Kind, Settings, build_pod, build_service
-from trainop.jobs.companions import Companion
-from trainop.jobs.notices import spec_warnings
-from trainop.scheduling import Scheduling
+from trainop.files.reading import file_error
+from trainop.jobs import Blueprint, Settings, build_pod, build_service
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -36,11 +31,9 @@ def main(arguments: Sequence[str]) -> int:
     jobs = []
     for manifest in manifests.load(options.file).jobs:
         job = _blueprint(manifest, options.namespace)
-        title = f"{job.kind.name} {job.name}"
         if job.obstacles:
-            raise file_error(options.file, [f"{title}: {job.obstacles[0]}"])
-        for warning in _warnings(job, manifest.size):
-            print(f"warning: {title}: {printable(warning)}", file=sys.stderr)
+            raise file_error(options.file, [f"{job.kind.name} {job.name}: {job.obstacles[0]}"])
+        print_warnings(job, _warnings(job, manifest.size))
         jobs.append(job)
     yaml_text.write((child for job in jobs for child in _children(job)), sys.stdout)
     return 0
@@ -52,19 +45,8 @@ def _blueprint(manifest: manifests.Manifest, namespace: str) -> Blueprint[Any]:
     return Blueprint(manifest.kind, manifest.job.model_copy(update={"metadata": metadata}))
 
 
-@functools.cache
-def _companions(kind: Kind[Any]) -> Sequence[Companion]:
-    """Return those of an operator with no flags, which have Warnings of their own."""
-    manager = Manager(Client.offline())
-    return Scheduling(manager).attach(kind, manager.controller(kind.model))
-
-
 def _warnings(job: Blueprint[Any], size: int) -> Iterator[str]:
-    """Yield the Warnings that the operator would emit, and then what else would stop the job."""
-    yield from (event.message for event in spec_warnings(job))
-    yield from (event.message for each in _companions(job.kind) for event in each.warnings(job))
-    if size > DEFAULT_ETCD_BYTES:
-        yield f"it is {mib(size)}, and by default etcd stores at most {mib(DEFAULT_ETCD_BYTES)}"
+    yield from job_warnings(job, size)
     if not job.kind.is_ours(job.stored):
         yield "managedBy hands it to another controller, so this operator would create nothing"
     elif job.policy.suspend:

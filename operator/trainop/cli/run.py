@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kubeloop import AlreadyExists, ApiError, Client, NotServed, Resource
+from trainop.cli.job_warnings import job_warnings, print_warnings
 from trainop.cli.session import execute
 from trainop.errors import UserError
 from trainop.files import manifests
@@ -25,7 +26,7 @@ _SETTLE_SECONDS = 5
 # Kinds that do their work by being stored. Anything else would need a controller that is not here.
 _PASSIVE_KINDS = ("Namespace", "ConfigMap", "Secret", "ServiceAccount", "PriorityClass")
 
-# With nobody to mend the cluster, a job that waits for one of these would wait for ever.
+# With nobody to fix the cluster, a job that waits for one of these would wait for ever.
 _HOPELESS = (
     WaitingReason.INVALID_SPEC,
     WaitingReason.NAME_TAKEN,
@@ -57,6 +58,9 @@ def main(arguments: Sequence[str]) -> int:
     if problems := list(_problems(found, keep=options.keep)):
         lines = (inert_line(f"{options.file}: {problem}") for problem in problems)
         raise UserError("\nerror: ".join(lines))
+    for manifest in found.jobs:
+        job = Blueprint(manifest.kind, manifest.job)
+        print_warnings(job, job_warnings(job, manifest.size))
     return execute(_run(found, options))
 
 

@@ -176,7 +176,8 @@ def _kind_of(document: Any, kinds: Sequence[Kind[Any]]) -> Kind[Any] | None:
         close = difflib.get_close_matches(name.lower(), by_name, n=1, cutoff=0.8)
         known = f"the kinds are {', '.join(each.name for each in kinds)}"
         hint = f"did you mean {by_name[close[0]].name}?" if close else known
-        raise _Refused([Violation("kind", f"{name} is not served here: {hint}")])
+        shown = name if name.isalnum() else repr(name)  # A stray space would be invisible.
+        raise _Refused([Violation("kind", f"{shown} is not served here: {hint}")])
     wanted = {"kind": kind.name, "apiVersion": kind.model.resource_type.api_version}
     _refuse(Violation(key, f"must be {to}") for key, to in wanted.items() if document[key] != to)
     return kind

@@ -26,6 +26,12 @@ _PATTERNS = {_TAG + name: re.compile(rf"(?:{text})\Z") for name, text in _GO_SCA
 _LONGEST_NUMBER = 300
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_STRAYS = {
+    "^```": "a Markdown code fence: remove it",
+    r"\A\s*\{(?s:.*?)^[ \t]*/[/*]": "a comment, which JSON does not allow: remove it",
+    r"^ *\t": "a tab: use plain spaces",
+    "\xa0": "a no-break space: use plain spaces",
+}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -111,7 +117,7 @@ def parse(content: bytes) -> list[Any]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise ValueError(f"{place}not valid YAML: {error.problem}{_odd_space(text)}") from None
+        raise ValueError(f"{place}not valid YAML: {error.problem}{_likely_cause(text)}") from None
     except yaml.YAMLError as error:
         raise ValueError(f"not valid YAML: {str(error).splitlines()[0]}") from None
     except RecursionError:
@@ -163,13 +169,13 @@ def _json_documents(text: str) -> list[Any]:
     return documents
 
 
-def _odd_space(text: str) -> str:
-    """Point at a character that looks like a space in an editor, and is none to YAML."""
-    if not (found := re.search(r"(?m)^ *\t|\xa0", text)):
-        return ""
-    name = "a tab" if found[0].endswith("\t") else "a no-break space"
-    line = text.count("\n", 0, found.start()) + 1
-    return f" (line {line} has {name}: use plain spaces)"
+def _likely_cause(text: str) -> str:
+    """Point at what copying and pasting leaves in a file, which the parser's words do not name."""
+    for pattern, advice in _STRAYS.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.end()) + 1
+            return f" (line {line} has {advice})"
+    return ""
 
 
 def _count(budget: Iterator[int]) -> None:

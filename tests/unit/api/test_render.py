@@ -162,6 +162,9 @@ ALIAS_CHAIN = "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in 
         ("a:\n\t- b", "line 2, column 1: not valid YAML"),
         ("a:\n\t- b", "line 2 has a tab"),
         ("a: b\nc:\xa0d\ne: f", "line 2 has a no-break space"),
+        ("```yaml\na: b\n```", "line 1 has a Markdown code fence"),
+        ('{\n // note\n "a": 1,\n "b": 2}', "line 2 has a comment, which JSON does not allow"),
+        (TEXT.replace("PyTorchJob", "PyTorchJob\xa0"), r"'PyTorchJob\xa0' is not served here"),
         ("a: 1\nb: 2\na: 3", "line 3, column 1: not valid YAML: the key a is given twice"),
         ("a: !!python/name:os.system", "not valid YAML"),
         ("a: !!binary YQ==", "has no JSON form"),
@@ -327,6 +330,11 @@ def test_strings_are_written_so_that_they_stay_strings():
         (job(PaddleJob, elasticPolicy={}), "spec.elasticPolicy has no effect"),
         (job(TFJob, roles={"Worker": 1, "Wroker": 1}), "Wroker: TensorFlow knows only"),
         (job(PyTorchJob, runPolicy={"suspend": True}), "it is suspended"),
+        (edited(JOB, {"metadata.annotations": {"trainop/autoscal": "true"}}), "trainop/autoscale?"),
+        (
+            edited(JOB, {"spec.nprocPerNode": "2", f"{CONTAINER}.command": ["python", "train.py"]}),
+            "nprocPerNode",
+        ),
         (job(PyTorchJob, elasticPolicy={"nProcPerNode": 2}), "is deprecated"),
         (job(TFJob, runPolicy={"schedulingPolicy": {"queue": "q"}}), "without --gang-scheduler"),
         (
