@@ -91,10 +91,12 @@ async def test_the_hpa_follows_the_job_and_is_repaired(site):
     await site.until_gone("tuned", Hpa)
 
 
-@pytest.mark.parametrize(("least", "most", "workers"), [(2, 5, (1, 4)), (1, 3, (1, 2))])
+@pytest.mark.parametrize(
+    ("least", "most", "workers"), [(2, 5, (1, 4)), (1, 3, (1, 2)), (None, None, (2, 2))]
+)
 async def test_the_hpas_bounds_count_the_master(site, least, most, workers):
     policy = {"minReplicas": least, "maxReplicas": most, "metrics": []}
-    job = await site.create(gpu_job(f"led-{most}", 2, master=True, elastic=policy))
+    job = await site.create(gpu_job(f"led-{most}".lower(), 2, master=True, elastic=policy))
     hpa = await site.until(job.metadata.name, model=Hpa)
     assert (hpa["spec"]["minReplicas"], hpa["spec"]["maxReplicas"]) == workers
 
