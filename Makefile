@@ -50,7 +50,7 @@ test-frameworks: .venv-frameworks/.ready
 	$(<D)/bin/python -m tests.isolated $(<D)/bin/python -m pytest tests/frameworks
 
 # Runs the operator beside the real Kueue, Volcano, scheduler-plugins and kube-controller-manager.
-# docs/scheduling.md lists the variables that give their programs. A peer not given is skipped.
+# CONTRIBUTING.md lists the variables that give their programs. A peer not given is skipped.
 .PHONY: test-peers
 test-peers: setup
 	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest tests/peers \
