@@ -28,7 +28,7 @@ _JSON_SPACE = re.compile(r"[ \t\r\n]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _STRAYS = {
     "^```": "a Markdown code fence: remove it",
-    r"\A\s*\{(?s:.*?)^[ \t]*/[/*]": "a comment, which JSON does not allow: remove it",
+    r"\A\s*(?:\{(?s:.*?)^[ \t]*)?/[/*]": "a comment, which JSON does not allow: remove it",
     r"^ *\t": "a tab: use plain spaces",
     "\xa0": "a no-break space: use plain spaces",
 }

@@ -165,6 +165,7 @@ ALIAS_CHAIN = "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in 
         ("```yaml\na: b\n```", "line 1 has a Markdown code fence"),
         ('{\n // note\n "a": 1,\n "b": 2}', "line 2 has a comment, which JSON does not allow"),
         (TEXT.replace("PyTorchJob", "PyTorchJob\xa0"), r"'PyTorchJob\xa0' is not served here"),
+        ('// note\n{\n "a": 1\n}', "line 1 has a comment"),
         ("a: 1\nb: 2\na: 3", "line 3, column 1: not valid YAML: the key a is given twice"),
         ("a: !!python/name:os.system", "not valid YAML"),
         ("a: !!binary YQ==", "has no JSON form"),
