@@ -1,5 +1,7 @@
 """A job from submission to its end, with the real operator and the test as the kubelet."""
 
+from unittest.mock import ANY
+
 import pytest
 
 from kubeloop import NotFound
@@ -14,6 +16,7 @@ from tests.support.jobs import (
     running,
     states,
 )
+from trainop.jobs.names import TEMPLATE_HASH
 
 pytestmark = pytest.mark.usefixtures("operator")
 
@@ -86,7 +89,7 @@ async def test_every_field_of_the_template_reaches_the_pod(cluster):
     }
     assert spec["tolerations"][0] in pod["spec"]["tolerations"]
     assert pod["metadata"]["labels"]["team"] == "a"
-    assert pod["metadata"]["annotations"] == {"n": "1"}
+    assert pod["metadata"]["annotations"] == {"n": "1", TEMPLATE_HASH: ANY}
     assert pod["metadata"]["finalizers"] == ["a.io/keep"]
 
 

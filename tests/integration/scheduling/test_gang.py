@@ -3,6 +3,8 @@
 `tests/peers` runs the real ones.
 """
 
+from unittest.mock import ANY
+
 import pytest
 import yaml
 
@@ -12,6 +14,7 @@ from tests.support.capacity import GPU
 from tests.support.crds import UPSTREAM, needs_upstream
 from tests.support.jobs import unschedulable
 from tests.support.sharing import Pod, gpu_job, open_site, uids
+from trainop.jobs.names import TEMPLATE_HASH
 from trainop.scheduling import Scheduling
 
 pytestmark = needs_upstream
@@ -85,6 +88,7 @@ async def test_a_volcano_job_waits_quietly_until_its_group_is_admitted(volcano):
             "scheduling.k8s.io/group-name": "queued",
             "volcano.sh/task-spec": role,
             "scheduling.k8s.io/task-spec": role,
+            TEMPLATE_HASH: ANY,
         }
     await volcano.waits_for("queued", None)
 
@@ -237,7 +241,8 @@ async def test_a_job_can_opt_out(volcano):
     policy = {"minAvailable": 1}
     await volcano.create(gpu_job("loner", 1, annotations=annotations, schedulingPolicy=policy))
     (pod,) = await volcano.pods("loner", 1)
-    assert (pod["spec"]["schedulerName"], pod.metadata.annotations) == ("default-scheduler", {})
+    assert pod["spec"]["schedulerName"] == "default-scheduler"
+    assert pod.metadata.annotations == {TEMPLATE_HASH: ANY}
     (event,) = await volcano.events("loner", "SchedulingPolicyIgnored")
     assert "trainop/gang-scheduling" in event["message"]
     await volcano.until_gone("loner", VolcanoGroup)

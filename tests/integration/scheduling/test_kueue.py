@@ -1,6 +1,9 @@
 """What Kueue relies on. The tests play its part, and the kubelet's. `tests/peers` runs Kueue."""
 
+from unittest.mock import ANY
+
 from tests.support.sharing import Pod, gpu_job
+from trainop.jobs.names import TEMPLATE_HASH
 
 QUEUED = {"kueue.x-k8s.io/queue-name": "team"}
 TOLERATION = {"key": "spot", "operator": "Exists"}
@@ -47,7 +50,7 @@ async def test_a_job_is_held_and_then_admitted_with_edited_templates(site):
     for index, pod in enumerate(pods):
         assert pod["spec"]["nodeSelector"] == {"flavor": "spot"}
         assert TOLERATION in pod["spec"]["tolerations"]
-        assert pod.metadata.annotations == {"workload": "held"}
+        assert pod.metadata.annotations == {"workload": "held", TEMPLATE_HASH: ANY}
         assert pod.metadata.labels.items() >= {
             ("podset", "worker"),
             ("training.kubeflow.org/operator-name", "pytorchjob-controller"),
