@@ -22,6 +22,9 @@ RUN python -c "import compileall, re, sysconfig; compileall.compile_dir( \
     sysconfig.get_path('stdlib'), quiet=2, rx=re.compile('/(site-packages|test|idlelib|lib2to3)/'))"
 COPY --from=build /opt/trainop /opt/trainop
 ENV PATH=/opt/trainop/bin:$PATH PYTHONUNBUFFERED=1
+# The kubelet passes on only the UID of USER. Without an entry here, its group would be root's.
+RUN echo 'trainop:x:65532:65532::/nonexistent:/sbin/nologin' >> /etc/passwd \
+    && echo 'trainop:x:65532:' >> /etc/group
 # A number, since that is how the kubelet checks runAsNonRoot. Any other UID works too.
 USER 65532:65532
 EXPOSE 8080 8081
