@@ -17,7 +17,7 @@ from prometheus_client.registry import Collector
 
 from kubeloop import Cache, Manager
 from trainop.jobs import Kind
-from trainop.jobs.crd_guard import CrdGuard
+from trainop.jobs.reconcile.crd_guard import CrdGuard
 from trainop_api import Job, JobStatus, WaitingReason
 
 _LABELS = ("job_namespace", "framework")

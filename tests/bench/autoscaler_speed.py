@@ -16,7 +16,7 @@ from datetime import UTC, datetime
 
 import kubeloop
 from kubeloop import Client, Manager
-from kubeloop.pauses import exempt
+from kubeloop._cache.gc import exempt
 from trainop.jobs import Blueprint, Settings, build_pod
 from trainop.kinds.pytorch import PyTorch
 from trainop.scheduling.capacity.autoscaler import Autoscaler

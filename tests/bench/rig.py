@@ -19,15 +19,16 @@ import aiohttp
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
+from kubeloop._client.transport import Request
 from kubeloop.envtest import ControlPlane, Process, eventually, reserved_port
-from kubeloop.transport import Request
 from tests.bench import floor
 from tests.bench.floor import Call, at_a_time
 from tests.support import jobs
 from tests.support.cluster import Cluster
 from tests.support.operator import HOME, service_account
 from tests.support.processes import peak_megabytes
-from trainop.jobs import Blueprint, Settings, build_pod, build_service, names
+from trainop.jobs import Blueprint, Settings, build_pod, build_service
+from trainop.jobs.model.labels import OPERATOR_NAME
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 
@@ -68,7 +69,7 @@ def creations(submitted, namespace, builders=("services", "pods")):
             body = build_pod(job, replica, Settings()) if is_pod else build_service(job, replica)
             body["metadata"]["ownerReferences"] = [job.stored.owner_reference()]
             text = json.dumps(body, separators=(",", ":"))
-            text = text.replace(names.OPERATOR_NAME, f"{names.OPERATOR_NAME[:-1]}0")
+            text = text.replace(OPERATOR_NAME, f"{OPERATOR_NAME[:-1]}0")
             calls.append(Call("POST", f"/api/v1/namespaces/{namespace}/{plural}", text.encode()))
     return calls
 

@@ -6,7 +6,7 @@ import json
 
 from tests.chaos.scripts import stranger
 from tests.support import jobs
-from trainop.jobs.names import OPERATOR_NAME
+from trainop.jobs.model.labels import OPERATOR_NAME
 from trainop_api import MANAGED_BY_MULTIKUEUE
 
 MEMORY_MARGIN = 1.05

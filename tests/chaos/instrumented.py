@@ -19,7 +19,9 @@ import psutil
 import pydantic_core
 
 import kubeloop
-from kubeloop import listing, store, transport, watch, workers, writes
+from kubeloop._cache import read_your_writes, reflector, store
+from kubeloop._client import listing, transport
+from kubeloop._controller import workers
 from trainop.cli import manager as command
 
 PER_OBJECT = ("PyTorchJob", "Pod", "Service", "Memory", "_History", "_Expectation")
@@ -85,8 +87,8 @@ def main(build, *flags):
         setattr(*DEFECTS[build])
     listing.PAGE_SIZE = 50
     transport.IDLE_SECONDS = 2
-    watch.SILENCE_SECONDS = 6
-    writes.PATIENCE_SECONDS = 3
+    reflector.SILENCE_SECONDS = 6
+    read_your_writes.PATIENCE_SECONDS = 3
     identity, connect = str(os.getpid()), kubeloop.Client.connect
     kubeloop.Client.connect = lambda *where, **options: connect(
         *where, **options | {"timeout": 4, "user_agent": identity}

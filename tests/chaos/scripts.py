@@ -7,8 +7,8 @@ Each pod state lasts until the job's status has recorded it.
 import collections
 
 from tests.support import jobs
-from trainop.jobs import names
-from trainop.jobs.objects import Pod, Service
+from trainop.jobs.model.labels import JOB_NAME, OPERATOR_NAME, REPLICA_INDEX, REPLICA_TYPE
+from trainop.jobs.model.objects import Pod, Service
 from trainop_api import RoleRecord
 
 FATAL, FREE = 42, 43
@@ -30,10 +30,10 @@ def stranger(name, job, index):
     """Return a pod that has every label of a job's worker, and belongs to something else."""
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": job, "uid": "0"}
     labels = {
-        names.OPERATOR_NAME: "pytorchjob-controller",
-        names.JOB_NAME: job,
-        names.REPLICA_TYPE: "worker",
-        names.REPLICA_INDEX: str(index),
+        OPERATOR_NAME: "pytorchjob-controller",
+        JOB_NAME: job,
+        REPLICA_TYPE: "worker",
+        REPLICA_INDEX: str(index),
     }
     metadata = {"name": name, "labels": labels, "ownerReferences": [owner | {"controller": True}]}
     return {"metadata": metadata, "spec": jobs.role()["template"]["spec"]}

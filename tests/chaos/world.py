@@ -6,10 +6,10 @@ import contextlib
 import time
 
 from kubeloop import AlreadyExists, Conflict, Invalid, Key, KubeError, Manager, NotFound
-from kubeloop.errors import is_outage
+from kubeloop._model.errors import is_outage
 from tests.support.cluster import Cluster
-from trainop.jobs.names import JOB_NAME
-from trainop.jobs.objects import Pod, Service
+from trainop.jobs.model.labels import JOB_NAME
+from trainop.jobs.model.objects import Pod, Service
 from trainop_api import PyTorchJob
 
 

@@ -11,7 +11,7 @@ from kubeloop import Untyped
 from kubeloop.envtest import eventually
 from tests.support.local import SAMPLES, pod_specs
 from trainop.cli.flags import LEASE
-from trainop.jobs.names import JOB_NAME
+from trainop.jobs.model.labels import JOB_NAME
 from trainop_api import PyTorchJob
 
 HOME = "kubeflow"

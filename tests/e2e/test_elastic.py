@@ -4,7 +4,7 @@ import itertools
 import re
 
 from tests.support.local import by_rank, create, sample, trainop
-from trainop.jobs.objects import Pod
+from trainop.jobs.model.objects import Pod
 from trainop_api import PyTorchJob
 
 

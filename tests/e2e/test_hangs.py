@@ -10,9 +10,9 @@ from kubeloop.envtest import Answer, Drop, FaultProxy, eventually
 from tests.support.jobs import container, running
 from tests.support.local import create, shell_job
 from trainop.jobs import Blueprint
-from trainop.jobs.hangs import READ_BYTES, Cursor, Listener, logs_of
-from trainop.jobs.objects import Pod
-from trainop.jobs.observed import Output
+from trainop.jobs.model.objects import Pod
+from trainop.jobs.planner.inputs import Output
+from trainop.jobs.reconcile.stall_probe import READ_BYTES, Cursor, Listener, logs_of
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 

@@ -7,14 +7,14 @@ from datetime import UTC, datetime, timedelta
 
 from tests.support import jobs
 from trainop.jobs import Settings, build_pod, build_service
-from trainop.jobs.avoidance import nodes_to_avoid
-from trainop.jobs.blueprint import blueprint_of
-from trainop.jobs.children import replica_labels
-from trainop.jobs.claims import Claim, claim
-from trainop.jobs.memory import Memory
-from trainop.jobs.objects import Pod, Service
-from trainop.jobs.observed import Observed
+from trainop.jobs.model.objects import Pod, Service
+from trainop.jobs.model.resolve import blueprint_of
 from trainop.jobs.planner import plan_job
+from trainop.jobs.planner.inputs import Observed
+from trainop.jobs.reconcile.adoption import Claim, claim
+from trainop.jobs.reconcile.runtime_state import Memory
+from trainop.jobs.render.children import replica_labels
+from trainop.jobs.render.node_avoidance import nodes_to_avoid
 from trainop.kinds.pytorch import PyTorch
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

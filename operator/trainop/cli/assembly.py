@@ -11,8 +11,8 @@ from trainop.errors import UserError
 from trainop.files.manifests import load_model
 from trainop.files.reading import read_text
 from trainop.jobs import Kind, Settings
-from trainop.jobs.controller import add_job_controller
-from trainop.jobs.status_schemas import StatusSchemas
+from trainop.jobs.reconcile.controller import add_job_controller
+from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop.kinds import all_kinds, select_kinds
 from trainop.kinds.master_wait import MasterWait, TemplateError
 from trainop.metrics import JobMetrics

@@ -9,8 +9,8 @@ from kubeloop import Client, Manager
 from trainop.files.limits import DEFAULT_ETCD_BYTES, mib
 from trainop.files.reading import printable
 from trainop.jobs import Blueprint, Kind
-from trainop.jobs.companions import Companion
-from trainop.jobs.notices import spec_warnings
+from trainop.jobs.reconcile.companion import Companion
+from trainop.jobs.render.events import spec_warnings
 from trainop.scheduling import Scheduling
 
 

@@ -11,7 +11,7 @@ from kubeloop import Client, Forbidden, KubeError, Unauthorized
 from trainop.cli.session import execute, job_parser, open_job
 from trainop.errors import UserError
 from trainop.jobs import Blueprint
-from trainop.jobs.objects import Pod
+from trainop.jobs.model.objects import Pod
 from trainop.views.log_merge import Lines, merged
 from trainop.views.narration import job_news
 from trainop.views.rank_log import Line, RankLog

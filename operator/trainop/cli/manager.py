@@ -14,7 +14,7 @@ from trainop.cli.assembly import assemble, chosen_kinds, job_settings
 from trainop.cli.flags import Options, parse
 from trainop.cli.register import register
 from trainop.jobs import Kind, Settings
-from trainop.jobs.status_schemas import StatusSchemas
+from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop.kinds.pytorch import PyTorch
 
 log = logging.getLogger("trainop")

@@ -3,10 +3,10 @@
 This module holds what a kind is written against, and loads no network library.
 """
 
-from trainop.jobs.blueprint import Blueprint, Replica, Role
-from trainop.jobs.children import build_pod, build_service
-from trainop.jobs.kind import Elasticity, Environment, Kind, Tally
-from trainop.jobs.settings import Settings
+from trainop.jobs.model.kind import Elasticity, Environment, Kind, Tally
+from trainop.jobs.model.resolve import Blueprint, Replica, Role
+from trainop.jobs.model.settings import Settings
+from trainop.jobs.render.children import build_pod, build_service
 
 __all__ = [
     "Blueprint",

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from kubeloop import Event
-from trainop.jobs import Blueprint, Elasticity, Environment, Kind, Replica, Tally, names
+from trainop.jobs import Blueprint, Elasticity, Environment, Kind, Replica, Tally
+from trainop.jobs.model.labels import MEET_AT_WORKER_0, WAIT_FOR_MASTER
 from trainop.kinds.master_wait import CONTAINER, MasterWait
 from trainop.kinds.pytorch_warnings import process_warnings, processes_per_node
 from trainop.kinds.torch_command import TorchCommand
@@ -51,7 +52,7 @@ class PyTorch(Kind[PyTorchJob]):
             return ()
         role = replica.role
         annotations = {**job.stored.metadata.annotations, **role.annotations}
-        if annotations.get(names.WAIT_FOR_MASTER, "").lower() == "false":
+        if annotations.get(WAIT_FOR_MASTER, "").lower() == "false":
             return ()
         return self._master_wait.containers(
             job.host("Master", 0), role.pod_spec, role.main_container
@@ -121,7 +122,7 @@ def _leaderless_env(job: Job, replica: Replica) -> dict[str, str]:
 
     RANK and WORLD_SIZE are left out, since a plain script would take them for a process group.
     """
-    meet = job.stored.metadata.annotations.get(names.MEET_AT_WORKER_0, "").lower()
+    meet = job.stored.metadata.annotations.get(MEET_AT_WORKER_0, "").lower()
     single_node = TorchCommand.of(replica.role.main_container).is_single_node
     if meet == "false" or (single_node and meet != "true"):
         return {}

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable
 
 from kubeloop import KubeError, Manager, NotFound, OwnerReference, Resource
-from trainop.jobs.objects import Service
+from trainop.jobs.model.objects import Service
 from trainop.local.objects import Pod
 
 _INTERVAL = 0.5

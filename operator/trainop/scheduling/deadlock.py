@@ -8,7 +8,7 @@ only a restart of the whole job ends that.
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from trainop.jobs.objects import Pod
+from trainop.jobs.model.objects import Pod
 from trainop.scheduling.schedulers import PodGroup
 
 PATIENCE = timedelta(seconds=5)

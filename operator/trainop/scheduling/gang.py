@@ -6,14 +6,14 @@ from datetime import datetime
 from typing import Any
 
 from kubeloop import Controller, Event
-from trainop.jobs import Blueprint, Replica, names
-from trainop.jobs.companions import Companion
-from trainop.jobs.objects import Pod
-from trainop.jobs.observed import Gate
+from trainop.jobs import Blueprint, Replica
+from trainop.jobs.model.labels import ANY_JOB, GANG_SCHEDULING
+from trainop.jobs.model.objects import Pod
+from trainop.jobs.planner.inputs import Gate
+from trainop.jobs.reconcile.companion import Companion
 from trainop.scheduling.admission import Classes
+from trainop.scheduling.annotations import in_kueue, opts_out_of_gang
 from trainop.scheduling.deadlock import DeadlockTimer
-from trainop.scheduling.keeper import Keeper, Spec
-from trainop.scheduling.marks import GANG_SCHEDULING, in_kueue, opts_out_of_gang
 from trainop.scheduling.minimum import (
     Members,
     gang_members,
@@ -24,6 +24,7 @@ from trainop.scheduling.minimum import (
     scheduling_policy,
 )
 from trainop.scheduling.schedulers import GangScheduler, PodGroup
+from trainop.scheduling.syncer import Keeper, Spec
 from trainop_api import Waiting, WaitingReason
 
 
@@ -39,7 +40,7 @@ class GangKeeper(Keeper[PodGroup]):
         self._scheduler, self._classes, self._now = scheduler, classes, now
         self._deadlocks = DeadlockTimer()
         self._objects.cache.on_change(self._deadlocks.group_changed)
-        self._pods = controller.owns(Pod, labels=names.ANY_JOB, when=lambda *_: False, verbs=())
+        self._pods = controller.owns(Pod, labels=ANY_JOB, when=lambda *_: False, verbs=())
 
     def gate(self, job: Blueprint[Any]) -> Gate | None:
         """Word every wait so that nothing the scheduler does meanwhile causes a status write."""

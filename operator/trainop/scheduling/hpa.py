@@ -7,7 +7,7 @@ from pydantic import Field
 
 from kubeloop import Controller, Event, Resource, parse_quantity
 from trainop.jobs import Blueprint, Elasticity
-from trainop.scheduling.keeper import Keeper, Spec
+from trainop.scheduling.syncer import Keeper, Spec
 
 # What the API server stores in place of an empty list.
 _DEFAULT_METRIC = {

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from trainop.jobs import Blueprint, Role, names
-from trainop.jobs.ledger import parse_indexes
-from trainop.jobs.objects import Pod
+from trainop.jobs import Blueprint, Role
+from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
+from trainop.jobs.model.objects import Pod
+from trainop.jobs.model.state import parse_indexes
 from trainop.scheduling.podspec import PodSpec, Quantities, amounts
 from trainop.scheduling.quantity import from_milli
 from trainop_api import SchedulingPolicy
@@ -45,8 +46,8 @@ def gang_members(job: Blueprint[Any], outsiders: Iterable[Pod] = ()) -> Members:
     left_out = {role.label: finished_indexes(job, role) for role in job.roles.values()}
     for pod in outsiders:
         labels = pod.metadata.labels
-        indexes = left_out.get(labels.get(names.REPLICA_TYPE, ""), set())
-        indexes |= parse_indexes(labels.get(names.REPLICA_INDEX))
+        indexes = left_out.get(labels.get(REPLICA_TYPE, ""), set())
+        indexes |= parse_indexes(labels.get(REPLICA_INDEX))
     return Counter(
         {
             role.name: role.replicas - sum(index < role.replicas for index in left_out[role.label])

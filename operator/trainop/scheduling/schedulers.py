@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from kubeloop import Resource, compact
-from trainop.jobs.objects import Pod
+from trainop.jobs.model.objects import Pod
 from trainop.scheduling.podspec import Quantities
 from trainop_api import SchedulingPolicy
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from kubeloop import Controller, Manager
 from trainop.jobs import Kind
-from trainop.jobs.companions import Companion
+from trainop.jobs.reconcile.companion import Companion
 from trainop.scheduling.admission import Classes
 from trainop.scheduling.capacity.autoscaler import Autoscaler
 from trainop.scheduling.capacity.candidates import AutoscaleAdvice

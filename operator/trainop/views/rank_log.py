@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from kubeloop import Client, Forbidden, Key, KubeError, Unauthorized
-from trainop.jobs.objects import Pod
+from trainop.jobs.model.objects import Pod
 from trainop.views.tracker import Tracker
 
 _LONGEST_LINE = 1 << 20

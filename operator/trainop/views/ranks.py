@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kubeloop import Model, Resource
-from trainop.jobs import Blueprint, Replica, names
-from trainop.jobs.ledger import parse_indexes
-from trainop.jobs.objects import ContainerStatus, Pod
+from trainop.jobs import Blueprint, Replica
+from trainop.jobs.model.labels import REPLICA_TYPE
+from trainop.jobs.model.objects import ContainerStatus, Pod
+from trainop.jobs.model.state import parse_indexes
 
 
 class Rank(Model):
@@ -35,7 +36,7 @@ def pods_of(job: Blueprint[Any], candidates: Iterable[Pod]) -> dict[str, Pod]:
 
 
 def main_container(job: Blueprint[Any], pod: Resource) -> str:
-    label = pod.metadata.labels.get(names.REPLICA_TYPE)
+    label = pod.metadata.labels.get(REPLICA_TYPE)
     roles = (role.container for role in job.roles.values() if role.label == label)
     return next(roles, job.kind.container)
 

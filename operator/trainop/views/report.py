@@ -6,7 +6,7 @@ from typing import Any
 
 from kubeloop import Model
 from trainop.jobs import Blueprint
-from trainop.jobs.objects import Pod
+from trainop.jobs.model.objects import Pod
 from trainop.views.advice import advice
 from trainop.views.ranks import Rank, pods_of, rank_of, ranks
 from trainop.views.timeline import Moment, StoredEvent, timeline

@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from kubeloop import Cache, Client, Forbidden, Manager, Resource
-from trainop.jobs import Blueprint, names
-from trainop.jobs.objects import Pod
+from trainop.jobs import Blueprint
+from trainop.jobs.model.labels import JOB_NAME
+from trainop.jobs.model.objects import Pod
 from trainop.views.ranks import pods_of
 from trainop.views.report import Report, report
 from trainop.views.timeline import StoredEvent
@@ -20,7 +21,7 @@ R = TypeVar("R", bound=Resource)
 async def list_pods(client: Client, job: Blueprint[Any]) -> Sequence[Pod] | None:
     """Return the pods with the job's label, or None to a user who may not read them."""
     try:
-        return await client.list(Pod, job.namespace, {names.JOB_NAME: job.name})
+        return await client.list(Pod, job.namespace, {JOB_NAME: job.name})
     except Forbidden:
         return None
 
@@ -81,7 +82,7 @@ class Tracker:
             jobs = await start(job.kind.model, tracker._job_changed, fields=named)
             found = jobs.get(job.stored.key)
             tracker.deleted = found is None or found.metadata.uid != job.stored.metadata.uid
-            tracker._pods = await if_permitted(Pod, labels={names.JOB_NAME: job.name})
+            tracker._pods = await if_permitted(Pod, labels={JOB_NAME: job.name})
             if all_readable:
                 tracker._events = await if_permitted(StoredEvent, fields=_about(job))
             yield tracker

@@ -7,8 +7,8 @@ import pytest
 from kubeloop import ApiError, Manager
 from kubeloop.envtest import Answer, eventually, running_with_webhooks
 from tests.support.jobs import exited, pytorch_job, role, running, states
-from trainop.jobs.names import OPERATOR_NAME
-from trainop.jobs.objects import Pod
+from trainop.jobs.model.labels import OPERATOR_NAME
+from trainop.jobs.model.objects import Pod
 
 
 @pytest.mark.parametrize("operations", [["CREATE"], ["CREATE", "UPDATE"]])

@@ -16,7 +16,7 @@ from tests.support.jobs import (
     running,
     states,
 )
-from trainop.jobs.names import TEMPLATE_HASH
+from trainop.jobs.model.labels import TEMPLATE_HASH
 
 pytestmark = pytest.mark.usefixtures("operator")
 

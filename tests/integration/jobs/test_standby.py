@@ -3,7 +3,7 @@
 from kubeloop import Manager
 from kubeloop.envtest import eventually
 from tests.support.jobs import exited, pytorch_job
-from trainop.jobs.observe import Observer
+from trainop.jobs.reconcile.observe import Observer
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 

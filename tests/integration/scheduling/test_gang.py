@@ -14,7 +14,7 @@ from tests.support.capacity import GPU
 from tests.support.crds import UPSTREAM, needs_upstream
 from tests.support.jobs import unschedulable
 from tests.support.sharing import Pod, gpu_job, open_site, uids
-from trainop.jobs.names import TEMPLATE_HASH
+from trainop.jobs.model.labels import TEMPLATE_HASH
 from trainop.scheduling import Scheduling
 
 pytestmark = needs_upstream

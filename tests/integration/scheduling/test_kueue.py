@@ -3,7 +3,7 @@
 from unittest.mock import ANY
 
 from tests.support.sharing import Pod, gpu_job
-from trainop.jobs.names import TEMPLATE_HASH
+from trainop.jobs.model.labels import TEMPLATE_HASH
 
 QUEUED = {"kueue.x-k8s.io/queue-name": "team"}
 TOLERATION = {"key": "spot", "operator": "Exists"}

@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from tests.support.rules import INVALID, KINDS, REMOVED, VALID, edited
 from trainop.cli import main
 from trainop.jobs import Blueprint, Settings, build_pod, build_service
-from trainop.jobs.notices import spec_warnings
-from trainop.jobs.observed import Observed
 from trainop.jobs.planner import plan_job
+from trainop.jobs.planner.inputs import Observed
+from trainop.jobs.render.events import spec_warnings
 
 
 @pytest.mark.parametrize("name", INVALID)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import kubeloop
-from kubeloop.crds.markers import markers_of
+from kubeloop._model.markers import markers_of
 from tests.support.crds import UPSTREAM, needs_upstream, nodes, root_schema
 from tests.support.rules import INVALID, KINDS
 from trainop.cli import main

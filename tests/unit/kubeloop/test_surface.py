@@ -11,7 +11,7 @@ import kubeloop
 
 PROGRAM = """
 import gc, sys
-import kubeloop.manager
+import kubeloop._manager.manager
 assert not [c for c in gc.get_objects() if isinstance(c, type) and c.__name__ == "CoreV1Api"]
 assert not [name for name in sys.modules if name.startswith("kubernetes_asyncio")]
 from kubernetes_asyncio import client, config

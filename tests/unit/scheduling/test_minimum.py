@@ -8,7 +8,7 @@ from tests.support.capacity import GPU
 from tests.support.sharing import gpu_job
 from tests.support.world import START
 from trainop.jobs import Blueprint
-from trainop.jobs.objects import Pod
+from trainop.jobs.model.objects import Pod
 from trainop.kinds.edl import EDL
 from trainop.kinds.pytorch import PyTorch
 from trainop.scheduling.deadlock import PATIENCE, DeadlockTimer, looks_deadlocked

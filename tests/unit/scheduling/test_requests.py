@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from kubernetes.utils import parse_quantity as reference
 
-from kubeloop.scalars import QUANTITY_PATTERN
+from kubeloop._model.scalars import QUANTITY_PATTERN
 from tests.support.placement import REQUESTS
 from trainop.scheduling.podspec import PodSpec
 from trainop.scheduling.quantity import from_milli, to_milli

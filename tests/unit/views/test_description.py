@@ -6,8 +6,9 @@ import pytest
 from rich.console import Console
 
 from tests.support.local import shell_job
-from trainop.jobs import Blueprint, names
-from trainop.jobs.objects import Pod
+from trainop.jobs import Blueprint
+from trainop.jobs.model.labels import REPLICA_TYPE
+from trainop.jobs.model.objects import Pod
 from trainop.kinds.pytorch import PyTorch
 from trainop.views import screen
 from trainop.views.advice import WHILE_WAITING
@@ -32,7 +33,7 @@ def pod(name, state=RUNNING, phase="Running", owner="uid", node="gpu-1", init=No
     reference = {"apiVersion": "v1", "kind": "PyTorchJob", "name": "j", "controller": True}
     metadata = {
         "name": f"j-{name}",
-        "labels": {names.REPLICA_TYPE: name.partition("-")[0]},
+        "labels": {REPLICA_TYPE: name.partition("-")[0]},
         "ownerReferences": [reference | {"uid": owner}],
     }
     status = {"phase": phase, "containerStatuses": [{"name": "pytorch", "state": state}]}

@@ -1,11 +1,11 @@
 """What becomes of a finished job and its pods."""
 
-from trainop.jobs.objects import Pod
-from trainop.jobs.plan import STOPPED_DEADLINE
+from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner import leftovers
+from trainop.jobs.planner.builder import Draft
 from trainop.jobs.planner.counts import count_active
-from trainop.jobs.planner.draft import Draft
 from trainop.jobs.planner.exits import earliness, outcome
+from trainop.jobs.planner.plan import STOPPED_DEADLINE
 from trainop_api import Failure, JobCondition
 
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from trainop.jobs import names
-from trainop.jobs.objects import Pod
-from trainop.jobs.planner.draft import Draft
-from trainop.jobs.planner.survey import Survey
+from trainop.jobs.model.labels import REPLICA_TYPE
+from trainop.jobs.model.objects import Pod
+from trainop.jobs.planner.builder import Draft
+from trainop.jobs.planner.classify import Survey
 from trainop_api import ReplicaStatus
 
 
@@ -44,7 +44,7 @@ def count_ready(draft: Draft, ready: int) -> None:
 
 def count_active(draft: Draft, pods: Iterable[Pod]) -> None:
     """Set each role's `active` to its share of `pods`, and leave the other counts as they are."""
-    by_label = Counter(pod.metadata.labels.get(names.REPLICA_TYPE) for pod in pods)
+    by_label = Counter(pod.metadata.labels.get(REPLICA_TYPE) for pod in pods)
     before: Mapping[str, ReplicaStatus] = draft.status.replica_statuses or {}
     roles = {*before, *(role for role in draft.job.roles if by_label[role.lower()])}
     statuses = {

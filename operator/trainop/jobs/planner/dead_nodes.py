@@ -3,11 +3,11 @@
 import math
 from datetime import datetime
 
-from trainop.jobs import names
-from trainop.jobs.notices import some_of
-from trainop.jobs.objects import Pod
-from trainop.jobs.planner.draft import Draft
-from trainop.jobs.planner.survey import Survey
+from trainop.jobs.model.labels import AVOIDS_NODES
+from trainop.jobs.model.objects import Pod
+from trainop.jobs.planner.builder import Draft
+from trainop.jobs.planner.classify import Survey
+from trainop.jobs.render.events import some_of
 
 RECHECK_SECONDS = 15
 FORGIVE_AFTER_SECONDS = 180
@@ -40,9 +40,7 @@ def relax_avoidance(draft: Draft, found: Survey) -> None:
     stuck = [
         replica
         for replica, pod in found.live
-        if names.AVOIDS_NODES in pod.metadata.annotations
-        and not pod.spec.node_name
-        and pod.unschedulable
+        if AVOIDS_NODES in pod.metadata.annotations and not pod.spec.node_name and pod.unschedulable
     ]
     if not stuck or found.missing or found.leaving or found.failed:
         return

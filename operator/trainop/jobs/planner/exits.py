@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from trainop.jobs import names
-from trainop.jobs.blueprint import Role
-from trainop.jobs.container_policy import kubelet_restarts
-from trainop.jobs.objects import ContainerStatus, Exit, Pod
-from trainop.jobs.observed import SeenExits
-from trainop.jobs.plan import STOPPED_DEADLINE
+from trainop.jobs.model.labels import SIDECAR_GRACE
+from trainop.jobs.model.objects import ContainerStatus, Exit, Pod
+from trainop.jobs.model.resolve import Role
+from trainop.jobs.planner.builder import Draft
 from trainop.jobs.planner.clocks import MAX_CLOCK_SKEW, surely_before
-from trainop.jobs.planner.draft import Draft
+from trainop.jobs.planner.container_policy import kubelet_restarts
+from trainop.jobs.planner.inputs import SeenExits
+from trainop.jobs.planner.plan import STOPPED_DEADLINE
 from trainop_api import Failure
 
 SIDECAR_GRACE_SECONDS = 60
@@ -166,7 +166,7 @@ def _is_over(draft: Draft, role: Role, pod: Pod, exits: Mapping[str, Exit]) -> b
         return False
     if seen := _seen_exits(draft, pod):  # Measure on our own clock, not against the node's.
         last = last + MAX_CLOCK_SKEW if surely_before(last, seen.at) else seen.at
-    grace = draft.job.stored.metadata.annotations.get(names.SIDECAR_GRACE, "")
+    grace = draft.job.stored.metadata.annotations.get(SIDECAR_GRACE, "")
     seconds = float(grace) if grace.isdecimal() else SIDECAR_GRACE_SECONDS
     return pod.terminating or draft.due(last, seconds)
 

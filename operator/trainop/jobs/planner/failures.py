@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from trainop.jobs.blueprint import Replica
-from trainop.jobs.notices import exit_events
+from trainop.jobs.model.resolve import Replica
 from trainop.jobs.planner import restarts
-from trainop.jobs.planner.actions import COUNT, FAIL, IGNORE, casualty, explain, matching_rule
+from trainop.jobs.planner.builder import Draft
+from trainop.jobs.planner.classify import Survey
 from trainop.jobs.planner.clocks import on_different_nodes, surely_before
-from trainop.jobs.planner.draft import Draft
 from trainop.jobs.planner.exits import Outcome, earliness, is_sudden
-from trainop.jobs.planner.survey import Survey
+from trainop.jobs.planner.failure_rules import COUNT, FAIL, IGNORE, casualty, explain, matching_rule
+from trainop.jobs.render.events import exit_events
 from trainop_api import Casualty, Failure, Incident
 
 INCIDENT_SECONDS = 2

@@ -7,9 +7,9 @@ crash-loops or hangs would hold its GPUs for ever. The job stays Succeeded whate
 from collections.abc import Sequence
 
 from kubeloop import Event
-from trainop.jobs.notices import some_of
-from trainop.jobs.objects import Pod
-from trainop.jobs.planner.draft import Draft
+from trainop.jobs.model.objects import Pod
+from trainop.jobs.planner.builder import Draft
+from trainop.jobs.render.events import some_of
 
 MAX_CRASHES = 3
 WARN_AFTER_SECONDS = 600

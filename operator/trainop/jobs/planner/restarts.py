@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from datetime import timedelta
 
-from trainop.jobs.avoidance import blamed
-from trainop.jobs.planner.draft import Draft
-from trainop.jobs.planner.survey import Survey
+from trainop.jobs.planner.builder import Draft
+from trainop.jobs.planner.classify import Survey
+from trainop.jobs.render.node_avoidance import blamed
 from trainop_api import Casualty, Failure, RestartDelay
 
 LONGEST_DELAY_SECONDS = 300

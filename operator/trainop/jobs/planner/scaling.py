@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from trainop.jobs import names
-from trainop.jobs.blueprint import Replica
-from trainop.jobs.objects import Pod, Service
-from trainop.jobs.planner.draft import Draft
+from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
+from trainop.jobs.model.objects import Pod, Service
+from trainop.jobs.model.resolve import Replica
+from trainop.jobs.planner.builder import Draft
+from trainop.jobs.planner.classify import Survey
 from trainop.jobs.planner.restarts import is_delayed
-from trainop.jobs.planner.survey import Survey
 
 FIRST_BATCH = 8
 LARGEST_BATCH = 512
@@ -66,7 +66,7 @@ def finish_scale_down(draft: Draft) -> None:
 
 def _is_beyond(sizes: Mapping[str, int], child: Pod | Service) -> bool:
     labels = child.metadata.labels
-    size, index = sizes.get(labels.get(names.REPLICA_TYPE, "")), labels.get(names.REPLICA_INDEX, "")
+    size, index = sizes.get(labels.get(REPLICA_TYPE, "")), labels.get(REPLICA_INDEX, "")
     return size is not None and index.isdecimal() and int(index) >= size
 
 

@@ -3,19 +3,19 @@
 from datetime import datetime
 from typing import Any
 
-from trainop.jobs.blueprint import Blueprint
-from trainop.jobs.notices import exit_events
-from trainop.jobs.observed import Observed
-from trainop.jobs.plan import Plan
+from trainop.jobs.model.resolve import Blueprint
 from trainop.jobs.planner import cleanup, conditions, dead_nodes, scaling, suspension, timeouts
+from trainop.jobs.planner.builder import Draft
+from trainop.jobs.planner.classify import Survey, survey
+from trainop.jobs.planner.container_restarts import count_container_restarts
 from trainop.jobs.planner.counts import count_replicas
-from trainop.jobs.planner.draft import Draft
 from trainop.jobs.planner.failures import judge_failures
-from trainop.jobs.planner.in_place import count_container_restarts
+from trainop.jobs.planner.inputs import Observed
+from trainop.jobs.planner.plan import Plan
 from trainop.jobs.planner.restarts import restart_for_scheduler
-from trainop.jobs.planner.survey import Survey, survey
 from trainop.jobs.planner.templates import replace_outdated
 from trainop.jobs.planner.waiting import explain_wait
+from trainop.jobs.render.events import exit_events
 from trainop_api import Attempt, JobStatus
 
 # In order of precedence: each runs only if none before it has ended the job.

@@ -1,9 +1,9 @@
 """Suspend and resume, on which Kueue's admission and preemption rest."""
 
-from trainop.jobs.objects import Pod
+from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner import conditions, waiting
+from trainop.jobs.planner.builder import Draft
 from trainop.jobs.planner.counts import count_active, count_ready
-from trainop.jobs.planner.draft import Draft
 
 STUCK_SECONDS = 300
 

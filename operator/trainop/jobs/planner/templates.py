@@ -1,11 +1,11 @@
 """Replaces the pods that cannot start, once their template has been corrected."""
 
-from trainop.jobs import names
-from trainop.jobs.blueprint import Replica
-from trainop.jobs.notices import some_of
-from trainop.jobs.objects import Pod
-from trainop.jobs.planner.draft import Draft
-from trainop.jobs.planner.survey import Survey
+from trainop.jobs.model.labels import TEMPLATE_HASH
+from trainop.jobs.model.objects import Pod
+from trainop.jobs.model.resolve import Replica
+from trainop.jobs.planner.builder import Draft
+from trainop.jobs.planner.classify import Survey
+from trainop.jobs.render.events import some_of
 
 CREATING_SECONDS = 120
 """A pod's status does not tell a volume that cannot be mounted from a slow start, so time does."""
@@ -33,7 +33,7 @@ def _is_outdated(draft: Draft, replica: Replica, pod: Pod) -> bool:
     stored = draft.job.stored
     if stored.metadata.generation == 1:
         return False
-    if made_from := pod.metadata.annotations.get(names.TEMPLATE_HASH):
+    if made_from := pod.metadata.annotations.get(TEMPLATE_HASH):
         return made_from != draft.job.template_hashes[replica.role.name]
     return stored.status.observed_generation not in (None, stored.metadata.generation)
 

@@ -1,9 +1,9 @@
 """The three clocks that can end an attempt: the deadline, the start-up timeout and a stall."""
 
-from trainop.jobs.notices import some_of
 from trainop.jobs.planner import restarts
-from trainop.jobs.planner.draft import Draft
-from trainop.jobs.planner.survey import Survey
+from trainop.jobs.planner.builder import Draft
+from trainop.jobs.planner.classify import Survey
+from trainop.jobs.render.events import some_of
 from trainop_api import Failure
 
 

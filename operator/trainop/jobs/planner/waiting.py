@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from trainop.jobs.names import JOB_NAME, REPLICA_INDEX, REPLICA_TYPE
-from trainop.jobs.notices import some_of
-from trainop.jobs.objects import Pod
-from trainop.jobs.planner.draft import Draft
+from trainop.jobs.model.labels import JOB_NAME, REPLICA_INDEX, REPLICA_TYPE
+from trainop.jobs.model.objects import Pod
+from trainop.jobs.planner.builder import Draft
+from trainop.jobs.planner.classify import Survey
 from trainop.jobs.planner.restarts import is_delayed
-from trainop.jobs.planner.survey import Survey
+from trainop.jobs.render.events import some_of
 from trainop_api import Waiting, WaitingReason
 
 MESSAGE_LENGTH = 1024

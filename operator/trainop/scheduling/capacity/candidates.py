@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from kubeloop import Event
 from trainop.jobs import Blueprint, Role
-from trainop.jobs.companions import Companion
-from trainop.scheduling.marks import (
-    AUTOSCALE,
+from trainop.jobs.model.labels import AUTOSCALE
+from trainop.jobs.reconcile.companion import Companion
+from trainop.scheduling.annotations import (
     asks_for_autoscaling,
     in_kueue,
     is_annotated_for_autoscaling,

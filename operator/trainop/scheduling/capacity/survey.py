@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from trainop.jobs import Blueprint, Role, names
+from trainop.jobs import Blueprint, Role
+from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
 from trainop.scheduling.capacity.candidates import Bounds, bounds
 from trainop.scheduling.capacity.cluster import (
     Claim,
@@ -145,9 +146,9 @@ class _JobSurvey:
         self._by_role: dict[str, dict[int, AnyPod]] = defaultdict(dict)
         for pod in pods:
             labels = pod.metadata.labels
-            index = labels.get(names.REPLICA_INDEX, "")
+            index = labels.get(REPLICA_INDEX, "")
             if index.isdecimal() and not pod.terminating:
-                self._by_role[labels.get(names.REPLICA_TYPE, "")][int(index)] = pod
+                self._by_role[labels.get(REPLICA_TYPE, "")][int(index)] = pod
 
     def report(self, span: Bounds | None, findings: _Findings) -> None:
         for role in self._job.roles.values():

@@ -7,12 +7,12 @@ from typing import Annotated, NamedTuple
 from pydantic import AfterValidator, GetPydanticSchema
 
 from kubeloop import ObjectMeta, Resource, compact
-from trainop.jobs import names
+from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
 from trainop.scheduling.capacity.cluster import Demand, Taint
 from trainop.scheduling.podspec import PodSpec, Quantities
 from trainop.scheduling.schedulers import PLUGINS_GROUP, VOLCANO_GROUP
 
-_LABELS_READ = (names.REPLICA_TYPE, names.REPLICA_INDEX, PLUGINS_GROUP)
+_LABELS_READ = (REPLICA_TYPE, REPLICA_INDEX, PLUGINS_GROUP)
 _OUT_OF_SERVICE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
@@ -49,7 +49,7 @@ def _trimmed(metadata: ObjectMeta) -> ObjectMeta:
     if group := metadata.annotations.get(VOLCANO_GROUP):
         labels[VOLCANO_GROUP] = group
     owner = metadata.controller
-    owners = (owner,) if owner and names.REPLICA_TYPE in labels else ()
+    owners = (owner,) if owner and REPLICA_TYPE in labels else ()
     return replace(metadata, labels=labels, annotations={}, owner_references=owners, finalizers=())
 
 

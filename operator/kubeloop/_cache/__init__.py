@@ -1,0 +1,1 @@
+"""The shared cache, and the watches that keep it current."""

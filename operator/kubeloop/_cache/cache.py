@@ -1,0 +1,129 @@
+"""A local, always current copy of the objects of one kind."""
+
+import asyncio
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Generic, TypeVar
+
+from kubeloop._cache.reflector import Watch
+from kubeloop._cache.store import Index, Listener, Store
+from kubeloop._client.client import Client
+from kubeloop._client.listing import list_all
+from kubeloop._model.errors import (
+    Forbidden,
+    KubeError,
+    NotFound,
+    NotServed,
+    Unauthorized,
+    is_outage,
+)
+from kubeloop._model.resource import Key, ObjectMeta, Resource
+from kubeloop._model.selectors import Selection
+from kubeloop._util.callbacks import require_plain_function
+
+R = TypeVar("R", bound=Resource)
+
+
+class Cache(Generic[R]):
+    """The selected objects of one kind, read without a request. Get one from `Manager.cache`.
+
+    It trails the server a little, and leaves out objects that its selectors exclude or that do
+    not decode, so a miss does not prove that a name is free. Objects are shared: never edit the
+    mappings inside them.
+    """
+
+    def __init__(
+        self, client: Client, model: type[R], selection: Selection, namespaces: Sequence[str] = ()
+    ) -> None:
+        self.model, self.selection = model, selection
+        self.store = Store[R]()
+        self.watches = {
+            namespace: Watch(client, model, namespace, selection, self.store)
+            for namespace in namespaces or [""]
+        }
+        self._client = client
+        self._synced = False
+
+    def get(self, key: Key) -> R | None:
+        """Return the object with this namespace and name."""
+        return self.store.objects.get(key)
+
+    def all(self) -> Sequence[R]:
+        """Return every object, in no particular order. For part of a large cache, use an index."""
+        return list(self.store.objects.values())
+
+    def index(self, values_of: Callable[[R], Iterable[Hashable]]) -> Index[R]:
+        """Keep the objects grouped by each value that `values_of`, a pure function, returns.
+
+        A lone string or `Key` is one value.
+        """
+        require_plain_function(values_of, "an index function")
+        return self.store.add_index(values_of)
+
+    def on_change(self, listener: Listener[R]) -> None:
+        """Call `listener(old, new)` after each change, on standbys too. It must not block.
+
+        `old` is `None` for a new object and `new` for one that is gone; a new UID under an old
+        name is one of each. The first list arrives as new objects, while `synced` is false.
+        """
+        require_plain_function(listener, "an on_change listener")
+        self.store.listeners.append(listener)
+
+    def on_reconnect(self, listener: Callable[[], object]) -> None:
+        """Call `listener()` each time a watch ends, before it is opened again. It must not block.
+
+        The API server ends a kind's watches when its CRD changes, and also every few minutes.
+        """
+        require_plain_function(listener, "an on_reconnect listener")
+        for watch in self.watches.values():
+            watch.reconnect_listeners.append(listener)
+
+    @property
+    def synced(self) -> bool:
+        """Whether the first list is complete. It stays true through later outages."""
+        if not self._synced:
+            self._synced = all(watch.established for watch in self.watches.values())
+        return self._synced
+
+    async def run(self) -> None:
+        """Keep the cache current until cancelled. The manager calls this."""
+        async with asyncio.TaskGroup() as tasks:
+            for watch in self.watches.values():
+                tasks.create_task(watch.run(), name=f"watch {watch}")
+
+    async def sync(self, *, patient: bool = True, optional: bool = False) -> None:
+        """Wait until `synced`. Unless `patient`, raise an error that waiting would not fix.
+
+        With `optional`, also return once the server answers that the kind's API is down.
+        """
+        for watch in self.watches.values():
+            if not (watch.established and watch.caught_up):
+                await self._establish(watch, patient, optional)
+
+    def watch_of(self, key: Key) -> Watch[R] | None:
+        """Return the watch that covers a key's namespace."""
+        return self.watches.get("") or self.watches.get(key.namespace)
+
+    async def look_up(self, key: Key) -> tuple[ObjectMeta | None, str]:
+        """Ask the server what the cache should hold under `key`, and as of which version."""
+        found, version = await list_all(
+            self._client.transport, self.model, key.namespace, self.selection.named(key.name)
+        )
+        return (found[0].metadata if found else None), version
+
+    async def _establish(self, watch: Watch[R], patient: bool, optional: bool) -> None:
+        def finished() -> bool:
+            return (watch.established and watch.caught_up) or (optional and watch.unavailable)
+
+        await watch.until(lambda: finished() or (not patient and self._obstacle(watch)))
+        if not finished() and (obstacle := self._obstacle(watch)):
+            raise obstacle
+
+    def _obstacle(self, watch: Watch[R]) -> KubeError | None:
+        error = watch.error
+        if isinstance(error, NotFound):
+            return NotServed.of(self.model.resource_type)
+        if isinstance(error, Forbidden):
+            error.advice = f"bind this account to a role that may list and watch {watch}"
+        if isinstance(error, Forbidden | Unauthorized) or getattr(error, "code", 0) == 400:
+            return error
+        return error if is_outage(error) and not self._client.transport.has_answered else None

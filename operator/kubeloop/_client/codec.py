@@ -1,0 +1,223 @@
+"""JSON, to and from the API server. Pure functions only.
+
+Bytes are sieved down to the fields that a model declares, and go straight into pydantic-core. The
+slower way, through plain dictionaries, is taken for errors, bookmarks and broken objects.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json, to_jsonable_python
+
+from kubeloop._client.prefilter import sieve_for
+from kubeloop._model.errors import KubeError, Unreachable, from_status
+from kubeloop._model.resource import (
+    Key,
+    Model,
+    ObjectMeta,
+    Resource,
+    ResourceType,
+    Untyped,
+    compact,
+)
+
+R = TypeVar("R", bound=Resource)
+T = TypeVar("T")
+
+JSON = "application/json"
+_CHANGES = frozenset({"ADDED", "MODIFIED", "DELETED"})
+
+
+class GeneratedModel(Protocol):
+    """A model of kubernetes-asyncio, such as `V1Pod`."""
+
+    @property
+    def attribute_map(self) -> Mapping[str, str]:
+        """The wire name of each attribute."""
+
+
+Body: TypeAlias = Mapping[str, Any] | Model | GeneratedModel
+"""An object to write: plain JSON, a `Model` or a kubernetes-asyncio model, nested in any mix."""
+
+
+class Undecodable(KubeError):
+    """A stored object does not fit its model. `metadata` says which; the text names the field."""
+
+    def __init__(self, metadata: ObjectMeta, error: Exception) -> None:
+        super().__init__(explain(error))
+        self.metadata = metadata
+
+    @property
+    def key(self) -> Key:
+        """The object's namespace and name."""
+        return Key(self.metadata.namespace, self.metadata.name)
+
+
+def explain(error: Exception) -> str:
+    """Name the fields at fault in one line, without their values, which may be secret."""
+    if not isinstance(error, ValidationError):
+        return f"{type(error).__name__}: {error}"
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+        for problem in error.errors(include_input=False, include_url=False)[:5]
+    )
+
+
+def accept(model: type[Resource], *, listing: bool) -> str:
+    """Return the `Accept` header: a model that declares only metadata is sent only that."""
+    if model.model_fields.keys() != {"metadata"} or issubclass(model, Untyped):
+        return JSON
+    kind = "PartialObjectMetadataList" if listing else "PartialObjectMetadata"
+    return f"{JSON};as={kind};g=meta.k8s.io;v=v1,{JSON}"
+
+
+def encode(value: Any) -> bytes:
+    """Return JSON. A `None` in a mapping is kept, since it deletes in a merge patch."""
+    return to_json(value, by_alias=True, exclude_none=True, fallback=_fields)
+
+
+def plain(value: Any) -> Any:
+    """Return what `encode` would send, as dictionaries and lists."""
+    return to_jsonable_python(value, by_alias=True, exclude_none=True, fallback=_fields)
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Model):
+        return value.to_wire()
+    if not hasattr(value, "attribute_map"):
+        raise TypeError(f"a {type(value).__name__} cannot be sent to the API server")
+    pairs = ((wire, getattr(value, name)) for name, wire in value.attribute_map.items())
+    return {wire: item for wire, item in pairs if item is not None}
+
+
+def manifest(resource: ResourceType, body: Body) -> dict[str, Any]:
+    """Return `body` with its kind filled in. It and its `metadata` are the caller's to edit."""
+    fields = _fields(body)
+    metadata = fields.get("metadata") or {}
+    if not isinstance(metadata, Mapping):
+        metadata = plain(metadata)
+    fields["metadata"] = {name: value for name, value in metadata.items() if value}
+    fields["apiVersion"], fields["kind"] = resource.api_version, resource.kind
+    return fields
+
+
+def decode(model: type[R], data: bytes) -> R:
+    """Decode one object, or raise `Undecodable`."""
+    try:
+        obj: R = _reader(cast("Any", model))(data)
+    except Exception as error:  # A model's own validators can raise anything.
+        raise Undecodable(_parse(Resource, data).metadata, error) from None
+    return obj
+
+
+def salvage(model: type[R], obj: Any) -> R | Undecodable:
+    """Decode parsed JSON, and return the error instead of raising it."""
+    try:
+        return decode(model, to_json(obj))
+    except Undecodable as error:
+        return error.with_traceback(None)
+
+
+@functools.cache
+def _reader(shape: Any, *parameters: Any) -> Callable[[bytes], Any]:
+    adapter: TypeAdapter[Any] = TypeAdapter(shape[parameters] if parameters else shape)
+    adapter.rebuild()
+    sieve = sieve_for(adapter.core_schema)
+
+    def read(data: bytes) -> Any:
+        try:
+            return adapter.validate_json(sieve(data))
+        except (Exception, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # A validator's `sys.exit()` must not end the watch.
+            raise RuntimeError(f"a validator raised {error!r}") from error
+
+    return read
+
+
+def _parse(shape: type[T], data: bytes, *parameters: Any) -> T:
+    try:
+        parsed: T = _reader(cast("Any", shape), *parameters)(data)
+    except ValidationError as error:
+        raise Unreachable(f"the reply is not from a Kubernetes API: {explain(error)}") from None
+    return parsed
+
+
+@compact
+class ListMeta:
+    """Where a page stands in its list."""
+
+    resource_version: str = ""
+    next_page: str = field(default="", metadata={"alias": "continue"})
+
+
+@dataclass(slots=True)
+class Page(Generic[T]):
+    """One reply to a list request."""
+
+    metadata: ListMeta
+    items: list[T] | None = None
+
+
+def decode_page(model: type[R], data: bytes) -> Page[R | Undecodable]:
+    """Decode a page of a list. One broken object does not spoil the others."""
+    try:
+        return _parse(Page, data, model)
+    except Exception:
+        page = _parse(Page, data, Any)
+        return Page(page.metadata, [salvage(model, item) for item in page.items or ()])
+
+
+@dataclass(slots=True)
+class Frame(Generic[T]):
+    """One event of a watch."""
+
+    type: str
+    object: T
+
+
+def decode_frame(model: type[R], line: bytes) -> Frame[R | Undecodable]:
+    """Decode a line of a watch, or raise the error that it carries.
+
+    Only the resource version of a bookmark's object means anything.
+    """
+    try:
+        frame = _parse(Frame, line, model)
+        if frame.type in _CHANGES:
+            return frame
+    except Exception:
+        pass
+    frame = _parse(Frame, line, dict[str, Any])
+    if frame.type == "ERROR":
+        raise from_status(frame.object)
+    return Frame(frame.type, salvage(model, frame.object))
+
+
+def decode_deletion(data: bytes) -> ObjectMeta:
+    """Decode the reply to a delete, which is either the object or a `Status` that names it."""
+    reply = from_json(data)
+    if reply.get("kind") == "Status":
+        return ObjectMeta(uid=(reply.get("details") or {}).get("uid", ""))
+    return Resource.model_validate(reply).metadata
+
+
+class Lines:
+    """Cuts a stream into lines of any length. aiohttp's own reader refuses long ones."""
+
+    def __init__(self) -> None:
+        self._unfinished: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """Return the lines that this chunk completes, without blank ones."""
+        *lines, rest = chunk.split(b"\n")
+        if lines and self._unfinished:
+            lines[0] = b"".join([*self._unfinished, lines[0]])
+            self._unfinished.clear()
+        if rest:
+            self._unfinished.append(rest)
+        return [line for line in lines if line and not line.isspace()]

@@ -1,0 +1,63 @@
+"""A consistent list, read in pages."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from kubeloop._client import codec
+from kubeloop._client.codec import Undecodable
+from kubeloop._client.paths import collection_path
+from kubeloop._client.transport import Request, Transport
+from kubeloop._model.errors import Expired
+from kubeloop._model.resource import Resource
+from kubeloop._model.selectors import Selection
+
+R = TypeVar("R", bound=Resource)
+
+PAGE_SIZE = 1000
+"""The most objects in a page. Each page costs the server some work, whatever its size."""
+
+_FIRST_PAGE, _LEAST_PAGE = 100, 10
+_PAGE_SECONDS = 0.015
+
+
+def page_size(decoded: int, seconds: float) -> int:
+    """Return how many objects to ask for, given how long those of the last page took to decode.
+
+    A page is decoded without yielding, so its size bounds both a stall and a peak in memory.
+    """
+    fitting = round(decoded * _PAGE_SECONDS / max(seconds, 0.001)) if decoded else _FIRST_PAGE
+    return min(max(fitting, _LEAST_PAGE), PAGE_SIZE)
+
+
+async def list_all(
+    transport: Transport,
+    model: type[R],
+    namespace: str,
+    selection: Selection,
+    keep: Callable[[list[R | Undecodable]], list[R | Undecodable]] = lambda page: page,
+) -> tuple[list[R | Undecodable], str]:
+    """Return `keep` of each page's objects, and the resource version to watch from.
+
+    No resource version is sent, so the list is never older than a write that came before it.
+    """
+    path = collection_path(model.resource_type, namespace)
+    accept = codec.accept(model, listing=True)
+    paging = {"limit": str(page_size(0, 0))}
+    objects: list[R | Undecodable] = []
+    while True:
+        request = Request("GET", path, selection.params() | paging, accept=accept)
+        try:
+            reply = await transport.send(request)
+        except Expired:
+            if "continue" not in paging:
+                raise
+            objects, paging = [], {}  # Paging again could be too slow again.
+            continue
+        started = time.thread_time()
+        page = codec.decode_page(model, reply)
+        objects += keep(page.items or [])
+        if not page.metadata.next_page:
+            return objects, page.metadata.resource_version
+        size = page_size(len(page.items or ()), time.thread_time() - started)
+        paging = {"limit": str(size), "continue": page.metadata.next_page}

@@ -1,0 +1,267 @@
+"""HTTP to the API server: connection pools, limits, credentials and retries.
+
+HTTP/1.1 gives each watch a connection of its own, so one bounded pool would let watches starve
+requests, and requests starve the Lease. There are three.
+"""
+
+import asyncio
+import functools
+import logging
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from urllib.parse import urlencode
+
+import aiohttp
+from yarl import URL
+
+from kubeloop._client.codec import JSON
+from kubeloop._client.connections import CONNECT_SECONDS, new_pool
+from kubeloop._client.context import check_fence, current_scope
+from kubeloop._client.credentials import Access, Credentials
+from kubeloop._client.flow_control import Place, RightOfWay, Windows
+from kubeloop._model.errors import Unreachable, from_reply
+from kubeloop._util.ratelimit import FairSlots, TokenBucket, backoff
+
+log = logging.getLogger("kubeloop.transport")
+
+IDLE_SECONDS = 60.0
+"""The API server closes a connection after 90 idle seconds. We must be the first to drop it."""
+
+_MAX_RETRIES = 10
+_MAX_RETRY_AFTER = 60
+_READ_RETRIES = 3
+_NO_ANSWER = (aiohttp.ClientError, OSError)  # `TimeoutError` is an `OSError`.
+_NOT_CONNECTED = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+)
+_WARNING = re.compile(r'\b299 \S+ "((?:[^"\\]|\\.)*)"')
+
+
+@dataclass(slots=True)
+class Request:
+    """One request. `sent` turns true once the server may have seen it."""
+
+    method: str
+    path: str
+    params: Mapping[str, str] | None = None
+    body: bytes | None = None
+    content_type: str = JSON
+    accept: str = JSON
+    sent: bool = False
+    resource: str = ""
+    """What a write is to, such as `pods`. Writes of one method and resource slow down together."""
+    namespace: str = ""
+    """Where a write goes. A webhook may be slow in one namespace alone."""
+
+
+class Transport:
+    """Sends requests and raises typed errors. It knows nothing of kinds."""
+
+    def __init__(
+        self,
+        credentials: Credentials,
+        *,
+        slots: FairSlots,
+        rate: TokenBucket | None,
+        timeout: float,
+        user_agent: str,
+    ) -> None:
+        self.credentials = credentials
+        self.replies: Counter[tuple[str, int]] = Counter()
+        """How many replies came, by method and status. Status 0 counts those that did not."""
+        self.right_of_way = RightOfWay()
+        self._slots, self._windows = slots, Windows(slots.size)
+        self._rate, self._timeout = rate, timeout
+        pools = (new_pool(user_agent, credentials.proxy, IDLE_SECONDS) for _ in range(3))
+        self._requests, self._streams, self._urgent = pools
+
+    @property
+    def has_answered(self) -> bool:
+        """Whether the server has ever replied."""
+        return any(status for _, status in self.replies)
+
+    async def close(self) -> None:
+        """Close every connection."""
+        for pool in (self._requests, self._streams, self._urgent):
+            await pool.close()
+        await self.credentials.close()
+
+    async def send(self, request: Request) -> bytes:
+        """Return the reply's body, after any retries that are safe."""
+        place = Place()
+        try:
+            if request.method != "GET":
+                kind = request.method, request.resource
+                await self._windows.enter(place, kind, request.namespace, current_scope.get())
+            return await self._send_with_retries(request, place)
+        finally:
+            self._windows.leave(place)
+
+    async def _send_with_retries(self, request: Request, place: Place) -> bytes:
+        retries = 0
+        while True:
+            try:
+                response, body = await self._send_in_turn(request, place)
+            except Unreachable:
+                if request.method != "GET" or not request.sent or retries >= _READ_RETRIES:
+                    raise
+                delay = backoff(retries, first=0.1, longest=1.0)
+            else:
+                if response.status < 300:
+                    return body
+                asked = _retry_after(response)
+                if asked is None or retries >= _MAX_RETRIES:
+                    raise from_reply(response.status, body)
+                delay = asked
+            retries += 1
+            await asyncio.sleep(delay)
+
+    async def send_urgently(self, request: Request, timeout: float) -> bytes:
+        """Send once, outside every limit and on connections that nothing else uses."""
+        try:
+            async with asyncio.timeout(timeout):
+                response, body = await self._exchange(self._urgent, request)
+        except _NO_ANSWER as error:
+            raise self._unreachable(error) from error
+        if response.status >= 300:
+            raise from_reply(response.status, body)
+        return body
+
+    @asynccontextmanager
+    async def stream(
+        self, request: Request, *, silence: float | None = None
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Yield a reply's chunks. Raise `Unreachable` if nothing comes for `silence` seconds."""
+        limits = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silence)
+        try:
+            async with asyncio.timeout(self._timeout):
+                response = await self._open(self._streams, request, limits)
+            async with response:
+                if response.status >= 300:
+                    error = from_reply(response.status, await response.read())
+                    await asyncio.sleep(_retry_after(response) or 0)
+                    raise error
+                yield response.content.iter_any()
+        except _NO_ANSWER as error:
+            raise self._unreachable(error) from error
+
+    async def _send_in_turn(
+        self, request: Request, place: Place
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
+        await self._slots.acquire(current_scope.get())
+        try:
+            if self._rate:
+                await self._rate.take()
+            await self.right_of_way.clear.wait()
+            sent = self._windows.sending(place)
+            response, body = await self._exchange_in_time(request)
+            if response.status != 429:
+                self._windows.answered(place, sent)
+            return response, body
+        finally:
+            self._slots.release()
+
+    async def _exchange_in_time(self, request: Request) -> tuple[aiohttp.ClientResponse, bytes]:
+        in_flight, limit = self.right_of_way.in_flight, asyncio.timeout(self._timeout)
+        try:
+            async with limit:
+                in_flight.add(limit)
+                return await self._exchange(self._requests, request)
+        except _NO_ANSWER as error:
+            if limit not in in_flight:
+                raise Unreachable(
+                    "gave up waiting for the API server, so that the Lease could be renewed: "
+                    "look for a slow admission webhook, or give the Lease a FlowSchema"
+                ) from error
+            raise self._unreachable(error) from error
+        finally:
+            in_flight.discard(limit)
+
+    async def _exchange(
+        self, pool: aiohttp.ClientSession, request: Request
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
+        response = await self._open(pool, request, pool.timeout)
+        return response, await response.read()
+
+    async def _open(
+        self, pool: aiohttp.ClientSession, request: Request, limits: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        access = await self.credentials.current()
+        response = await self._open_as(access, pool, request, limits)
+        if response.status == 401:
+            await response.read()
+            fresh = await self.credentials.current(refused=access)
+            if fresh != access:
+                response = await self._open_as(fresh, pool, request, limits)
+        for header in response.headers.getall("Warning", ()):
+            for warning in _WARNING.findall(header):  # A proxy may join several into one header.
+                _warn_once(warning)
+        return response
+
+    async def _open_as(
+        self,
+        access: Access,
+        pool: aiohttp.ClientSession,
+        request: Request,
+        limits: aiohttp.ClientTimeout,
+    ) -> aiohttp.ClientResponse:
+        check_fence(request.method)
+        headers = [("Accept", request.accept), *access.impersonation]
+        if access.authorization:
+            headers.append(("Authorization", access.authorization))
+        if request.body is not None:
+            headers.append(("Content-Type", request.content_type))
+        query = f"?{urlencode(request.params)}" if request.params else ""
+        sent_before, request.sent, status = request.sent, True, 0
+        try:
+            response = await pool.request(
+                request.method,
+                URL(access.server + request.path + query, encoded=True),
+                data=request.body,
+                headers=headers,
+                ssl=access.tls,
+                server_hostname=access.tls_name,
+                timeout=limits,
+                allow_redirects=False,
+            )
+            status = response.status
+            return response
+        except _NOT_CONNECTED:
+            request.sent = sent_before
+            raise
+        finally:
+            self.replies[request.method, status] += 1
+
+    def _unreachable(self, error: Exception) -> Unreachable:
+        if isinstance(error, TimeoutError):
+            problem = "timed out"
+        elif isinstance(error, aiohttp.ClientResponseError):  # Its text has the proxy's password.
+            problem = " ".join(f"HTTP {error.status} {error.message}".split())
+        elif isinstance(error, aiohttp.ClientConnectorError):
+            problem = str(error.os_error)
+        else:
+            problem = " ".join(str(error).split()) or type(error).__name__
+        server, proxy = self.credentials.access.server, self.credentials.proxy
+        route, advice = "", "check that the cluster is up and that the kubeconfig names it"
+        if proxy:
+            route, advice = f" through {proxy}", "check the proxy, or connect without it"
+            if proxy.setting != "proxy-url":
+                advice += f" by adding {URL(server).host} to $NO_PROXY"
+        return Unreachable(f"cannot reach the API server at {server}{route} ({problem}): {advice}")
+
+
+def _retry_after(response: aiohttp.ClientResponse) -> float | None:
+    seconds = response.headers.get("Retry-After", "")
+    if (response.status == 429 or response.status >= 500) and seconds.isdecimal():
+        return min(int(seconds), _MAX_RETRY_AFTER)
+    return None
+
+
+@functools.lru_cache(maxsize=256)
+def _warn_once(quoted: str) -> None:
+    log.warning("The API server warns: %s", re.sub(r"\\(.)", r"\1", quoted))

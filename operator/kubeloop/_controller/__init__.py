@@ -1,0 +1,1 @@
+"""Controllers: the work queue, its workers, owned objects, events and metrics."""

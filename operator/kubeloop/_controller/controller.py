@@ -1,0 +1,311 @@
+"""A controller: which changes wake which object, and what then runs."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+
+from kubeloop._cache.cache import Cache
+from kubeloop._cache.read_your_writes import WriteLog
+from kubeloop._client import codec
+from kubeloop._client.codec import Undecodable
+from kubeloop._controller.events import Event
+from kubeloop._controller.metrics import ControllerMetrics
+from kubeloop._controller.optimistic_patch import patch_status, patch_version
+from kubeloop._controller.owned import Owned
+from kubeloop._controller.workers import Requeue, Workers
+from kubeloop._controller.workqueue import BACKLOG, MAX_RETRY_SECONDS, NORMAL, WorkQueue
+from kubeloop._model.patches import merge_patch
+from kubeloop._model.resource import Key, ObjectMeta, Resource
+from kubeloop._model.selectors import Fields, Selector
+from kubeloop._util.callbacks import (
+    call_logged,
+    call_plain,
+    require_plain_function,
+    resolve,
+    to_seconds,
+)
+from kubeloop._util.ratelimit import jitter
+from kubeloop._util.tasks import Stage
+
+if TYPE_CHECKING:
+    from kubeloop._manager.manager import Manager
+
+log = logging.getLogger("kubeloop.controller")
+
+R = TypeVar("R", bound=Resource)
+C = TypeVar("C", bound=Resource)
+
+Predicate: TypeAlias = Callable[[R | None, R | None], bool]
+"""Decides from `(old, new)` whether a change wakes the controller. Either can be `None`."""
+
+Reconciler: TypeAlias = Callable[[R], Awaitable[Requeue | None]]
+OnUndecodable: TypeAlias = Callable[[ObjectMeta, Undecodable], Awaitable[None]]
+
+_RESYNC_SECONDS = 10 * 3600
+
+
+def generation_changed(old: Resource | None, new: Resource | None) -> bool:
+    """A predicate that ignores changes of status, and also of labels and annotations."""
+    return old is None or new is None or old.metadata.generation != new.metadata.generation
+
+
+def _passes(when: Predicate[R] | None, old: R | None, new: R | None) -> bool:
+    """Evaluate a predicate. One that raises is logged, and filters the change out."""
+    if when is None:
+        return True
+    return bool(call_logged("A when= predicate", lambda: bool(call_plain(when, old, new))))
+
+
+class Controller(Generic[R]):
+    """Reconciles the objects of one kind. Get one from `Manager.controller`."""
+
+    def __init__(
+        self,
+        manager: "Manager",
+        cache: Cache[R],
+        *,
+        name: str,
+        workers: int,
+        when: Predicate[R] | None,
+        timeout: float | None,
+        max_retry_seconds: float = MAX_RETRY_SECONDS,
+    ) -> None:
+        self.name = name
+        self.cache = cache
+        """The objects that this controller reconciles."""
+        self.queue = WorkQueue(max_retry_seconds)
+        self._manager, self._when = manager, when
+        self._sources: list[Cache[Any]] = []
+        self._reconciler: Reconciler[R] | None = None
+        self._finalizers: dict[str, Reconciler[R]] = {}
+        self._on_undecodable: OnUndecodable = self._warn_undecodable
+        self._started = False
+        self._deleted: dict[Key, list[str]] = {}
+        self._workers = Workers(
+            name,
+            workers,
+            timeout,
+            self.queue,
+            ControllerMetrics(manager.metrics, name, self.queue, workers),
+            self._handle,
+            lambda: WriteLog(manager.caches_of),
+            self._tidy,
+        )
+        cache.on_change(self._changed)
+        cache.store.broken_listeners.append(self._wake)
+
+    def owns(
+        self,
+        model: type[C],
+        *,
+        labels: Selector | None = None,
+        when: Predicate[C] | None = None,
+        verbs: Sequence[str] = ("create", "delete", "patch"),
+    ) -> Owned[C]:
+        """Declare a kind of child. A change to one wakes its owner, if `when` agrees.
+
+        Without `labels`, every object of the kind is cached. `verbs` only feeds `Manager.rules`.
+        """
+        cache = self.watches(model, to=self._owner_key, labels=labels, when=when)
+        self._manager.needs(model, *verbs)
+        self._manager.needs(self.cache.model, "update", subresource="finalizers")
+        return Owned(self._manager.client, cache, self.cache.model.resource_type, self.name)
+
+    def watches(
+        self,
+        model: type[C],
+        *,
+        to: Callable[[C], Iterable[Key]],
+        labels: Selector | None = None,
+        fields: Fields | None = None,
+        when: Predicate[C] | None = None,
+    ) -> Cache[C]:
+        """Wake the keys that `to` returns for the old and the new state of a changed object."""
+        require_plain_function(to, "a to= mapper")
+        if when is not None:
+            require_plain_function(when, "a when= predicate")
+        cache = self._manager.cache(model, labels=labels, fields=fields)
+
+        def wake_keys_of(obj: C) -> None:
+            keys = call_plain(to, obj)
+            for key in [keys] if isinstance(keys, Key) else keys:
+                if not isinstance(key, tuple):
+                    raise TypeError(f"a to= mapper must return Keys, not {type(key).__name__}")
+                self._wake(key, NORMAL if cache.synced else BACKLOG)
+
+        def changed(old: C | None, new: C | None) -> None:
+            if self._started and _passes(when, old, new):
+                for obj in (old, new):
+                    if obj is not None:
+                        call_logged("A to= mapper", wake_keys_of, obj)
+
+        cache.on_change(changed)
+        self._sources.append(cache)
+        return cache
+
+    def enqueue(self, key: Key, after: float | timedelta = 0.0, *, urgent: bool = True) -> None:
+        """Reconcile an object in `after` seconds, or sooner. Call this on the event loop only.
+
+        It does nothing on a standby, or for a key that the cache lacks: every object is
+        reconciled anyway when it appears and when this process comes to lead. Work that is not
+        `urgent` waits for as long as any other is due.
+        """
+        seconds = to_seconds(after, "after")
+        if self._started and self.cache.get(key) is not None:
+            self.queue.add(key, after=seconds, priority=NORMAL if urgent else BACKLOG)
+
+    @property
+    def backlog(self) -> int:
+        """How many objects are due. That includes any that an idle worker is about to take."""
+        return sum(self.queue.depths().values())
+
+    @property
+    def load(self) -> int:
+        """How many objects are due, are being reconciled, or wait to see their own writes."""
+        return self.backlog + len(self.queue.active)
+
+    def owner_of(self, child: Resource) -> R | None:
+        """Return the cached object that controls a child, if it is of this controller's kind."""
+        for key in self._owner_key(child):
+            if (owner := self.cache.get(key)) is not None and owner.controls(child):
+                return owner
+        return None
+
+    def reconciler(self, reconcile: Reconciler[R]) -> Reconciler[R]:
+        """Decorate the function that makes the world match one object.
+
+        It gets the cached object, never the change. It returns `None` or a `Requeue`; any other
+        result, like an exception, is logged and retried with back-off. It is not called for an
+        object that is gone or being deleted.
+        """
+        if self._reconciler is not None:
+            raise ValueError(f"{self.name} has a reconciler already")
+        self._reconciler = reconcile
+        return reconcile
+
+    def finalizer(self, name: str) -> Callable[[Reconciler[R]], Reconciler[R]]:
+        """Decorate a clean-up that must succeed before an object can go. It may run twice.
+
+        `name`, such as `example.com/dns`, is put on each object before its first reconcile and
+        removed when the function returns `None`. While the controller is down, deletions wait.
+        """
+        if not isinstance(name, str):
+            raise TypeError(
+                'a finalizer needs a name: write @controller.finalizer("example.com/x")'
+            )
+
+        def register(clean_up: Reconciler[R]) -> Reconciler[R]:
+            self._finalizers[name] = clean_up
+            self._manager.needs(self.cache.model, "patch")
+            return clean_up
+
+        return register
+
+    def undecodable(self, report: OnUndecodable) -> OnUndecodable:
+        """Decorate what runs for an object that does not fit the model; by default, a Warning."""
+        self._on_undecodable = report
+        return report
+
+    async def set_status(self, obj: R, status: object, events: Iterable[Event] = ()) -> R:
+        """Save the status unless it is unchanged, then record `events`. Return the new object.
+
+        Raise `Conflict` if the object's UID, generation or status is no longer that of `obj`.
+        Stored fields that the model does not declare are left alone.
+        """
+        current = getattr(obj, "status", None)
+        if status != current and (new := codec.plain(status)) != (old := codec.plain(current)):
+            obj = await patch_status(self._manager.client, obj, merge_patch(old, new))
+        for event in events:
+            self.record(obj, event)
+        return obj
+
+    def record(self, obj: Resource, event: Event) -> None:
+        """Show an event under `kubectl describe`. It is sent later, or dropped in a flood."""
+        self._manager.recorder.record(obj.resource_type, obj.metadata, self.name, event)
+
+    async def run(self) -> None:
+        """Reconcile until the queue is closed. The manager calls this, on the leader."""
+        self._check_complete()
+        self._started = True
+        async with Stage(self._resync).running():
+            await self._workers.run()
+
+    def _check_complete(self) -> None:
+        if self._reconciler is None:
+            raise ValueError(f"{self.name} has no reconciler")
+
+    async def _resync(self) -> None:
+        """Look over every object at the start, and rarely again as insurance against bugs."""
+        while True:
+            for count, key in enumerate([*self.cache.store.objects, *self.cache.store.broken], 1):
+                obj = self.cache.get(key)
+                if obj is None or _passes(self._when, None, obj) or obj.terminating:
+                    self._wake(key, BACKLOG)
+                if count % 1000 == 0:
+                    await asyncio.sleep(0)
+            await asyncio.sleep(jitter(_RESYNC_SECONDS, 0.1))
+
+    def _changed(self, old: R | None, new: R | None) -> None:
+        if new is not None:
+            if _passes(self._when, old, new) or new.terminating:
+                self._wake(new.key)
+        elif old is not None:
+            self.queue.discard(old.key)
+            self._deleted.setdefault(old.key, []).append(old.metadata.uid)
+            if old.key not in self.queue.active:
+                self._tidy(old.key)
+
+    def _wake(self, key: Key, priority: int = NORMAL) -> None:
+        if self._started and self.cache.store.metadata(key) is not None:
+            self.queue.add(key, priority=priority)
+
+    def _tidy(self, key: Key) -> None:
+        """Keep nothing about an object that is gone, once no reconcile can add to it."""
+        for uid in self._deleted.pop(key, ()):
+            self._manager.recorder.forget(uid)
+        if self.cache.store.metadata(key) is None:
+            self.queue.discard(key)
+
+    def _owner_key(self, child: Resource) -> tuple[Key, ...]:
+        owner, ours = child.metadata.controller, self.cache.model.resource_type
+        if owner is None or owner.kind != ours.kind:
+            return ()
+        if owner.api_version.rpartition("/")[0] != ours.group:
+            return ()
+        return (Key(child.metadata.namespace if ours.namespaced else "", owner.name),)
+
+    async def _handle(self, key: Key) -> Requeue | None:
+        for source in self._sources:
+            await source.sync()  # It may have been declared late, or its API may have been down.
+        obj = self.cache.get(key)
+        if obj is None:
+            if broken := self.cache.store.broken.get(key):
+                await resolve(self._on_undecodable(broken.metadata, broken))
+            return None
+        if obj.terminating:
+            return await self._finalize(obj)
+        if missing := [name for name in self._finalizers if name not in obj.metadata.finalizers]:
+            obj = await self._set_finalizers(obj, [*obj.metadata.finalizers, *missing])
+        assert self._reconciler is not None
+        return await resolve(self._reconciler(obj))
+
+    async def _finalize(self, obj: R) -> Requeue | None:
+        for name, clean_up in self._finalizers.items():
+            if name in obj.metadata.finalizers:
+                if (requeue := await resolve(clean_up(obj))) is not None:
+                    return requeue
+                rest = [other for other in obj.metadata.finalizers if other != name]
+                obj = await self._set_finalizers(obj, rest)
+        return None
+
+    async def _set_finalizers(self, obj: R, finalizers: list[str]) -> R:
+        return await patch_version(
+            self._manager.client, obj, {"metadata": {"finalizers": finalizers}}
+        )
+
+    async def _warn_undecodable(self, meta: ObjectMeta, error: Undecodable) -> None:
+        log.warning("The object is not reconciled, because it cannot be read: %s", error)
+        event = Event("Undecodable", f"The controller cannot read this object: {error}", True)
+        self._manager.recorder.record(self.cache.model.resource_type, meta, self.name, event)

@@ -1,0 +1,182 @@
+"""A controller's children of one kind."""
+
+import hashlib
+import json
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+from kubeloop._cache.cache import Cache
+from kubeloop._client import codec
+from kubeloop._client.client import Client
+from kubeloop._client.codec import Body, Undecodable
+from kubeloop._model.errors import AlreadyExists, Conflict, Invalid, NotFound
+from kubeloop._model.patches import contains
+from kubeloop._model.resource import Key, ObjectMeta, Resource, ResourceType
+
+C = TypeVar("C", bound=Resource)
+
+APPLIED = "kubeloop/applied"
+"""The annotation that holds a digest of the body last applied."""
+
+_NO_OBJECTS_VERSION = "1"
+"""The revision of an empty etcd. An apply that names it can create, but never update."""
+
+
+def _by_owner(child: Resource) -> tuple[Hashable, ...]:
+    """Index a child by its controller's UID, since a name can outlive the object that had it."""
+    owner = child.metadata.controller
+    return ((owner.uid, ""),) if owner else ()
+
+
+def _by_owner_beside(child: Resource) -> tuple[Hashable, ...]:
+    """The same for owners in a namespace, which Kubernetes lets own nothing outside it."""
+    owner = child.metadata.controller
+    return ((owner.uid, child.metadata.namespace),) if owner else ()
+
+
+class Owned(Generic[C]):
+    """Reads and writes children of one kind. Get one from `Controller.owns`."""
+
+    def __init__(
+        self, client: Client, cache: Cache[C], owners: ResourceType, field_manager: str
+    ) -> None:
+        self.cache = cache
+        """Every selected object of the kind, whoever owns it."""
+        self._client, self._field_manager = client, field_manager
+        self._by_owner = cache.index(_by_owner_beside if owners.namespaced else _by_owner)
+        self._applied: dict[Key, Hashable] = {}
+        cache.on_change(self._forget_deleted)
+
+    def of(self, owner: Resource) -> Sequence[C]:
+        """Return the owner's children, as they are after the writes of its earlier reconciles.
+
+        Those being deleted are included. Writes of the running reconcile may not show yet.
+        """
+        return self._by_owner.get((owner.metadata.uid, owner.metadata.namespace))
+
+    async def create(self, body: Body, *, owner: Resource) -> C:
+        """Create a child in its owner's namespace, or raise `AlreadyExists`.
+
+        Derive its name from the owner's, and give it the labels that `owns` selects.
+        """
+        return await self._client.create(self.cache.model, self._manifest(body, owner))
+
+    async def apply(self, body: Body, *, owner: Resource) -> C:
+        """Create or update a child by server-side apply, with no request if nothing differs.
+
+        If the model lacks fields that the body sets, each child costs one idle request after a
+        restart. An object of that name which is not the owner's is left alone, whether or not it
+        is cached, and `AlreadyExists` is raised.
+        """
+        manifest = codec.plain(self._manifest(body, owner))
+        metadata = manifest["metadata"]
+        digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:20]
+        metadata.setdefault("annotations", {})[APPLIED] = digest
+        namespace = metadata.get("namespace", self._client.namespace)
+        namespaced = self.cache.model.resource_type.namespaced
+        key = Key(namespace if namespaced else "", metadata.get("name", ""))
+        if (child := self.cache.get(key)) is not None:
+            self._check_owner(child.metadata, owner)
+            if child.metadata.annotations.get(APPLIED) == digest and self._intact(child, manifest):
+                return child
+        expected = None if child is None else child.metadata
+        try:
+            child = await self._apply_over(expected, manifest)
+        except (Conflict, Invalid) as error:
+            if isinstance(error, Invalid) and not _blames_uid(error):
+                raise
+            # The cache is behind, or its selector hides the object that has the name.
+            if stored := await self._read_metadata(key):
+                self._check_owner(stored, owner)
+            child = await self._apply_over(stored, manifest)
+        self._applied[child.key] = _revision(child.metadata)
+        return child
+
+    async def patch(self, child: C, patch: Mapping[str, Any]) -> C:
+        """Send a merge patch. Raise `Conflict` if another object has taken the child's name."""
+        meta = child.metadata
+        guarded = {**patch, "metadata": {**patch.get("metadata", {}), "uid": meta.uid}}
+        try:
+            return await self._client.patch(self.cache.model, meta.name, guarded, meta.namespace)
+        except Invalid as error:
+            if _blames_uid(error):
+                raise Conflict(f"{child.key} was replaced") from None
+            raise
+
+    async def delete(self, child: C, *, grace_seconds: int | None = None) -> bool:
+        """Delete this very child, never a namesake. Return false if it was gone already."""
+        meta = child.metadata
+        try:
+            await self._client.delete(
+                self.cache.model,
+                meta.name,
+                meta.namespace,
+                uid=meta.uid,
+                grace_seconds=grace_seconds,
+                propagation="Background",
+            )
+        except (NotFound, Conflict):
+            return False
+        return True
+
+    async def _apply_over(self, expected: ObjectMeta | None, manifest: Mapping[str, Any]) -> C:
+        """Apply to the expected object and no other, or with `None`, only if the name is free."""
+        guard = {"uid": expected.uid} if expected else {"resourceVersion": _NO_OBJECTS_VERSION}
+        guarded = {**manifest, "metadata": {**manifest["metadata"], **guard}}
+        return await self._client.apply(
+            self.cache.model, guarded, field_manager=self._field_manager
+        )
+
+    async def _read_metadata(self, key: Key) -> ObjectMeta | None:
+        try:
+            return (await self._client.get(self.cache.model, key.name, key.namespace)).metadata
+        except Undecodable as error:
+            return error.metadata
+        except NotFound:
+            return None
+
+    def _check_owner(self, child: ObjectMeta, owner: Resource) -> None:
+        other = child.controller
+        if other is None or other.uid != owner.metadata.uid:
+            whose = f"the owner {other.kind} {other.name}" if other else "no controller"
+            raise AlreadyExists(
+                f"{self.cache.model.resource_type.kind} {Key(child.namespace, child.name)} exists "
+                f"and belongs to something else (it has {whose}): delete it, or use another name"
+            )
+
+    def _manifest(self, body: Body, owner: Resource) -> dict[str, Any]:
+        resource = self.cache.model.resource_type
+        manifest = codec.manifest(resource, body)
+        metadata = manifest["metadata"]
+        if not self.cache.selection.matches_labels(metadata.get("labels", {})):
+            wanted = self.cache.selection.params()["labelSelector"]
+            raise ValueError(f"a {resource.kind} without the labels {wanted} would never be seen")
+        if owner.metadata.namespace:
+            if not resource.namespaced:
+                raise ValueError(f"{owner.key} cannot own a {resource.kind}: it has no namespace")
+            metadata["namespace"] = owner.metadata.namespace
+        others = codec.plain(metadata["ownerReferences"]) if "ownerReferences" in metadata else ()
+        metadata["ownerReferences"] = [
+            owner.owner_reference(),
+            *(other for other in others if other.get("uid") != owner.metadata.uid),
+        ]
+        return manifest
+
+    def _intact(self, child: C, manifest: Mapping[str, Any]) -> bool:
+        if self._applied.get(child.key) == _revision(child.metadata):
+            return True
+        return contains(codec.plain(codec.manifest(child.resource_type, child)), manifest)
+
+    def _forget_deleted(self, old: C | None, new: C | None) -> None:
+        if new is None and old is not None:
+            self._applied.pop(old.key, None)
+
+
+def _blames_uid(error: Invalid) -> bool:
+    return any(cause.field == "metadata.uid" for cause in error.causes)
+
+
+def _revision(meta: ObjectMeta) -> Hashable:
+    """Return a value that changes with all that an apply sets, but not with the status."""
+    version = meta.generation or meta.resource_version
+    return hash((meta.uid, version, *meta.labels.items(), *meta.annotations.items()))

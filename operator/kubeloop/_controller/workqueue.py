@@ -1,0 +1,157 @@
+"""The work queue: each key once, to one worker at a time, the urgent first."""
+
+import asyncio
+from collections import OrderedDict, deque
+from dataclasses import dataclass
+
+from kubeloop._model.resource import Key
+from kubeloop._util.ratelimit import backoff
+
+NORMAL = 0
+BACKLOG = -100
+"""For objects that are only being looked over, as after a restart. Real changes overtake them."""
+
+MAX_RETRY_SECONDS = 1000.0
+"""The default cap on the back-off, as in client-go."""
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """A key that a worker holds until it calls `done`."""
+
+    key: Key
+    priority: int
+    due: float
+    started: float
+
+
+class WorkQueue:
+    """Adding a key that is waiting keeps the earlier time and the higher priority.
+
+    Adding one that a worker holds yields exactly one more run after `done`.
+    """
+
+    def __init__(self, max_retry_seconds: float = MAX_RETRY_SECONDS) -> None:
+        self._max_retry_seconds = max_retry_seconds
+        self.active: dict[Key, Work] = {}
+        self.adds = 0
+        self.retries = 0
+        self._ready: dict[int, OrderedDict[Key, float]] = {}
+        self._again: dict[Key, int] = {}
+        self._timers: dict[Key, tuple[float, int, asyncio.TimerHandle]] = {}
+        self._failures: dict[Key, int] = {}
+        self._idle: deque[asyncio.Future[None]] = deque()
+        self._closed = False
+
+    def add(self, key: Key, *, after: float = 0.0, priority: int = NORMAL) -> None:
+        """Have `key` handed to a worker in `after` seconds, or sooner if it is due sooner."""
+        if self._closed:
+            return
+        if key in self._again:
+            self._again[key] = max(priority, self._again[key])
+        elif not self._promote(key, priority):
+            self._schedule(key, after, priority)
+
+    def retry(self, key: Key, *, priority: int = NORMAL) -> None:
+        """Add a key that failed, after 5 ms doubled for each failure in a row, up to the cap."""
+        failures = self._failures.get(key, 0)
+        self._failures[key] = failures + 1
+        self.retries += 1
+        delay = backoff(failures, first=0.005, longest=self._max_retry_seconds)
+        self.add(key, after=delay, priority=priority)
+
+    def forget(self, key: Key) -> None:
+        """Drop a key's count of failures."""
+        self._failures.pop(key, None)
+
+    def discard(self, key: Key) -> None:
+        """Drop a key's count of failures and its timer, because its object is gone."""
+        self.forget(key)
+        if timer := self._timers.pop(key, None):
+            timer[2].cancel()
+
+    async def get(self) -> Work | None:
+        """Wait for the most urgent key. Return `None` once the queue is closed."""
+        loop = asyncio.get_running_loop()
+        while not self._closed:
+            waiting = [priority for priority, keys in self._ready.items() if keys]
+            if waiting:
+                key, due = self._ready[priority := max(waiting)].popitem(last=False)
+                work = self.active[key] = Work(key, priority, due, loop.time())
+                return work
+            self._idle.append(wake_up := loop.create_future())
+            try:
+                await wake_up
+            except asyncio.CancelledError:
+                self._wake_one()
+                raise
+        return None
+
+    def done(self, key: Key) -> None:
+        """Give back a key that `get` returned."""
+        del self.active[key]
+        if key in self._again:
+            self._offer(key, self._again.pop(key))
+
+    def close(self) -> None:
+        """Hand out no more work, and end every waiting `get`."""
+        self._closed = True
+        for key in list(self._timers):
+            self.discard(key)
+        while self._idle:
+            self._wake_one()
+
+    def depths(self) -> dict[int, int]:
+        """Return how many keys are due, by priority."""
+        return {NORMAL: 0} | {priority: len(keys) for priority, keys in self._ready.items()}
+
+    def ages(self) -> list[float]:
+        """Return for how many seconds each key that is held has been held."""
+        return [asyncio.get_running_loop().time() - work.started for work in self.active.values()]
+
+    def remembered(self) -> set[Key]:
+        """Return every key about which anything is kept."""
+        due = (key for keys in self._ready.values() for key in keys)
+        return {*due, *self.active, *self._again, *self._timers, *self._failures}
+
+    def _promote(self, key: Key, priority: int) -> bool:
+        """Raise the priority of a key that is due already. Return whether it is."""
+        for current, keys in self._ready.items():
+            if key in keys:
+                if priority > current:
+                    self._ready.setdefault(priority, OrderedDict())[key] = keys.pop(key)
+                return True
+        return False
+
+    def _schedule(self, key: Key, after: float, priority: int) -> None:
+        loop = asyncio.get_running_loop()
+        due = loop.time() + after
+        if timer := self._timers.pop(key, None):
+            priority = max(priority, timer[1])
+            if after > 0 and timer[0] <= due:
+                self._timers[key] = timer[0], priority, timer[2]
+                return
+            timer[2].cancel()
+        if after > 0:
+            self._timers[key] = due, priority, loop.call_later(after, self._ring, key)
+            return
+        self.adds += 1
+        if key in self.active:
+            self._again[key] = priority
+        else:
+            self._offer(key, priority)
+
+    def _ring(self, key: Key) -> None:
+        self.add(key, priority=self._timers.pop(key)[1])
+
+    def _offer(self, key: Key, priority: int) -> None:
+        if priority not in self._ready:
+            self._ready[priority] = OrderedDict()
+        self._ready[priority][key] = asyncio.get_running_loop().time()
+        self._wake_one()
+
+    def _wake_one(self) -> None:
+        while self._idle:
+            if not (wake_up := self._idle.popleft()).done():
+                wake_up.set_result(None)
+                return

@@ -1,0 +1,1 @@
+"""The manager, leader election and the process around them."""

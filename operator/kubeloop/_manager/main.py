@@ -1,0 +1,67 @@
+"""The outermost layer of a controller's process: the loop, signals and the exit code."""
+
+import asyncio
+import importlib
+import logging
+import signal
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import uvloop
+
+from kubeloop._cache.gc import shorten_pauses
+from kubeloop._manager.logging import configure_logging
+from kubeloop._model.errors import KubeError
+
+log = logging.getLogger("kubeloop")
+
+
+def run(main: Callable[[asyncio.Event], Awaitable[object]]) -> int:
+    """Run `main(stop)` on uvloop, and return the exit code to pass to `sys.exit`.
+
+    SIGTERM or SIGINT sets `stop`, which is for `Manager.run`; a second signal cancels `main` and
+    gives 1. A `KubeError` is logged as one line and gives 1. This sets up logging unless that has
+    been done, and tunes the garbage collector, so call it once, from the main thread.
+    """
+    if not logging.getLogger().handlers:
+        configure_logging()
+    try:
+        uvloop.run(_supervise(main))
+    except KubeError as error:
+        log.error("%s", error)
+    except asyncio.CancelledError:
+        log.error("Stopped by a second signal, without waiting for the work in progress")
+    except Exception:
+        log.exception("Stopped by an unexpected error")
+    else:
+        return 0
+    return 1
+
+
+def report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Log what the loop caught, but a TLS connection cut in mid-read only at the debug level.
+
+    uvloop calls that fatal. The request or watch on the connection fails too, and is retried.
+    """
+    error = context.get("exception")
+    in_tls = context.get("message") == "Fatal error on SSL protocol"
+    if in_tls and isinstance(error, RuntimeError) and "the handler is closed" in str(error):
+        log.debug("A connection was cut while it was being read")
+    else:
+        loop.default_exception_handler(context)
+
+
+async def _supervise(main: Callable[[asyncio.Event], Awaitable[object]]) -> None:
+    stop, task = asyncio.Event(), asyncio.current_task()
+
+    def on_signal() -> None:
+        if stop.is_set() and task:
+            task.cancel()
+        stop.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    asyncio.get_running_loop().set_exception_handler(report_loop_error)
+    importlib.import_module("kubeloop.manager")
+    shorten_pauses()
+    await main(stop)

@@ -1,0 +1,1 @@
+"""Typed Kubernetes objects and errors. It loads no network library."""

@@ -1,0 +1,154 @@
+"""Everything that can go wrong between a controller and the API server."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from kubeloop._model.resource import ResourceType
+
+
+class KubeError(Exception):
+    """The base of kubeloop's errors. Its text is one line, fit to show to a person."""
+
+
+class ConfigError(KubeError):
+    """The process cannot start as configured: no usable kubeconfig, say, or a port in use."""
+
+
+class Unreachable(KubeError):
+    """No complete answer came from the API server. A write may have happened all the same."""
+
+
+class NotLeader(KubeError):
+    """This process can no longer be sure that it holds the Lease, so it must not write."""
+
+
+class NotServed(KubeError):
+    """The cluster does not know this kind, usually because its CRD is not installed."""
+
+    def __init__(self, api_version: str, kind: str) -> None:
+        super().__init__(f"the cluster does not serve {kind} in {api_version}: install its CRD")
+        self.api_version = api_version
+        self.kind = kind
+
+    @classmethod
+    def of(cls, resource: ResourceType) -> "NotServed":
+        """Return the error for a declared kind."""
+        return cls(resource.api_version, resource.kind)
+
+
+class Cause(NamedTuple):
+    """One reason for a refusal, with the path of the field at fault if there is one."""
+
+    reason: str
+    message: str
+    field: str
+
+
+class ApiError(KubeError):
+    """The API server refused. `code`, `reason`, `message` and `causes` are from its `Status`."""
+
+    code = 0
+    reason = ""
+    advice = ""
+
+    def __init__(
+        self, message: str, *, code: int = 0, reason: str = "", causes: Sequence[Cause] = ()
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.code
+        self.reason = reason or self.reason
+        self.causes = tuple(causes)
+
+    def __str__(self) -> str:
+        return " ".join(self.message.split()) + (f"; {self.advice}" if self.advice else "")
+
+
+class Unauthorized(ApiError):
+    """401: the credentials were refused, also after they were loaded anew."""
+
+    advice = "the API server refused the credentials, so log in again or renew them"
+
+
+class Forbidden(ApiError):
+    """403: a missing right, but also an exceeded quota or a refusal by admission control."""
+
+
+class NotFound(ApiError):
+    """404: no such object, namespace or kind."""
+
+
+class AlreadyExists(ApiError):
+    """409 on a create. The object may be an earlier create's, whose reply was lost."""
+
+    code, reason = 409, "AlreadyExists"
+
+
+class Conflict(ApiError):
+    """409: the object changed or was replaced. A controller retries this without complaint."""
+
+    code, reason = 409, "Conflict"
+
+
+class Expired(ApiError):
+    """410: a resource version or continue token is too old."""
+
+
+class Invalid(ApiError):
+    """422: the object breaks its schema or a validation rule. `causes` names the fields."""
+
+
+class TooManyRequests(ApiError):
+    """429, still, after every retry that `Retry-After` asked for."""
+
+
+_BY_CODE: dict[int, type[ApiError]] = {
+    401: Unauthorized,
+    403: Forbidden,
+    404: NotFound,
+    409: Conflict,
+    410: Expired,
+    422: Invalid,
+    429: TooManyRequests,
+}
+
+
+def from_status(status: Mapping[str, Any]) -> ApiError:
+    """Return the error for a `Status`, whether it came as a reply or inside a watch."""
+    code, reason = int(status.get("code") or 0), str(status.get("reason") or "")
+    causes = [
+        Cause(cause.get("reason", ""), cause.get("message", ""), cause.get("field", ""))
+        for cause in (status.get("details") or {}).get("causes") or ()
+    ]
+    error = AlreadyExists if reason == "AlreadyExists" else _BY_CODE.get(code, ApiError)
+    message = str(status.get("message") or f"the API server answered {code} {reason}")
+    return error(message, code=code, reason=reason, causes=causes)
+
+
+def from_reply(code: int, body: bytes) -> ApiError:
+    """Return the error for an HTTP reply. A proxy or load balancer may send any body at all."""
+    try:
+        status = from_json(body)
+        if status["kind"] == "Status":
+            return from_status({**status, "code": code})
+    except (ValueError, TypeError, KeyError, AttributeError):
+        pass
+    text = body[:200].decode(errors="replace").strip()
+    return from_status({"code": code, "message": f"HTTP {code} {text}".strip()})
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Tell whether the server is down or overloaded, as opposed to refusing this request."""
+    if isinstance(error, ApiError):
+        return error.code == 429 or error.code >= 500
+    return isinstance(error, Unreachable)
+
+
+def sole_cause(error: BaseException) -> BaseException:
+    """Unwrap the groups that nested `TaskGroup`s put around errors of one type."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    causes = [sole_cause(member) for member in error.exceptions]
+    return causes[0] if len({type(cause) for cause in causes}) == 1 else error

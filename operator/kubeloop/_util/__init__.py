@@ -1,0 +1,1 @@
+"""Rate limits and asyncio helpers. They know nothing of Kubernetes."""

@@ -1,0 +1,79 @@
+"""Holds all jobs of a kind while its CRD would prune their status.
+
+Training Operator's CRDs lack the fields in which we count restarts and record attempts. A job run
+on one, as after a GitOps revert, would forget each failure at once and so restart for ever.
+"""
+
+import asyncio
+import contextlib
+import logging
+
+from kubeloop import Controller
+from trainop.jobs.reconcile.status_schemas import StatusSchemas
+from trainop_api import Job
+
+log = logging.getLogger(__name__)
+
+RECHECK_SECONDS = 3
+
+
+class CrdGuard:
+    """Checks the CRD at the start and whenever it may have changed. Each status write does too."""
+
+    def __init__(self, jobs: Controller[Job], schemas: StatusSchemas) -> None:
+        self._jobs, self._schemas, self._model = jobs, schemas, jobs.cache.model
+        resource = self._model.resource_type
+        self.crd = f"{resource.plural}.{resource.group}"
+        self.advice = (
+            f"The CRD {self.crd} is not trainop's and drops fields of the status, so no "
+            f"{resource.kind} is started, restarted or finished. Apply ours: python -m operator "
+            f"crd --enable-scheme={resource.kind} | kubectl apply -f -"
+        )
+        self.outdated = False
+        self._write_was_pruned = False
+        self._check_wanted, self._checked = asyncio.Event(), asyncio.Event()
+        if schemas.has_read(self._model):
+            self._conclude()
+        else:
+            self._check_wanted.set()
+        # The API server ends a kind's watches when its CRD changes.
+        jobs.cache.on_reconnect(self._crd_may_have_changed)
+
+    async def holds_jobs(self) -> bool:
+        """Tell whether jobs must be left as they are, once any check under way has ended."""
+        await self._checked.wait()
+        return self.outdated
+
+    def note_pruned_write(self) -> None:
+        self._write_was_pruned = True
+        self._set_outdated(True)
+
+    async def run(self) -> None:
+        """Check when asked to. While jobs are held, poll too, as the OpenAPI schema can lag."""
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(RECHECK_SECONDS if self.outdated else None):
+                    await self._check_wanted.wait()
+            self._check_wanted.clear()
+            await self._schemas.read(self._model)
+            self._conclude()
+
+    def _crd_may_have_changed(self) -> None:
+        self._write_was_pruned = False
+        self._checked.clear()
+        self._check_wanted.set()
+
+    def _conclude(self) -> None:
+        self._set_outdated(self._write_was_pruned or self._schemas.prunes_status(self._model))
+        self._checked.set()
+
+    def _set_outdated(self, outdated: bool) -> None:
+        if outdated == self.outdated:
+            return
+        self.outdated = outdated
+        if outdated:
+            log.error(self.advice)
+        else:
+            log.info("The CRD %s keeps the whole status again, so its jobs go on", self.crd)
+        for job in self._jobs.cache.all():
+            self._jobs.enqueue(job.key)

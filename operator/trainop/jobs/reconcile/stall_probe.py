@@ -1,0 +1,184 @@
+"""Reads a job's logs for `stallTimeoutSeconds`.
+
+Progress is a line that was not there at the last read. Silence is timed on the operator's clock,
+since a log's timestamps come from its node's, which may be far off. A healthy job has only one
+log read each time. The others are read once that has been quiet for a quarter of the timeout, and
+any doubt about any of them means that the job is not hung.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from kubeloop import ApiError, Client, Unreachable, for_each
+from trainop.jobs.model.labels import JOB_ROLE, REPLICA_TYPE
+from trainop.jobs.model.objects import Pod
+from trainop.jobs.model.resolve import Blueprint
+from trainop.jobs.planner.inputs import Output
+
+READ_BYTES = 256 * 1024
+READ_SECONDS = 5
+FIRST_LINE_READS = 8
+FIRST_LINE_TAIL = 1000
+_LONGEST_TIMEOUT = 2**30
+_LONGEST_INTERVAL = timedelta(minutes=1)
+
+
+class Log(NamedTuple):
+    """The log of one run of a container."""
+
+    pod: str
+    container: str
+    running: bool
+    run: tuple[str, int]
+    """The pod's UID and the container's restart count."""
+
+    def __str__(self) -> str:
+        return f"{self.pod}/{self.container}"
+
+
+class Cursor(NamedTuple):
+    """How far a log has been read."""
+
+    last_line: bytes
+    """With its timestamp, which tells it from an earlier line of the same text."""
+    quiet_since: datetime
+    """No line that counts was written between this time and the last read."""
+
+
+def logs_of(job: Blueprint[Any], pods: Sequence[Pod]) -> list[Log]:
+    """Return the logs of the declared containers that have run, the leader's first."""
+    declared = {role.label: role.containers for role in job.roles.values()}
+    return [
+        Log(
+            pod.metadata.name,
+            each.name,
+            each.state.running is not None,
+            (pod.metadata.uid, each.restart_count),
+        )
+        for pod in sorted(pods, key=lambda p: (JOB_ROLE not in p.metadata.labels, p.key))
+        for each in pod.status.container_statuses
+        if each.name in declared.get(pod.metadata.labels.get(REPLICA_TYPE, ""), ())
+        and (each.state.running or each.state.terminated or each.last_state.terminated)
+    ]
+
+
+def shows_progress(output: bytes, text: str | None) -> bool:
+    """Tell whether `output` has a line that counts."""
+    return text.encode() in output if text else b"\n" in output or b"\r" in output
+
+
+def surely_lacks(text: str, output: bytes, *, after: bytes, up_to: bytes) -> bool:
+    """Tell whether `output` runs from one line to another, with no `text` after the first.
+
+    It lacks one of those lines if the log was rotated or cut short, or its clock was set back.
+    """
+    start = output.find(after)
+    new = output[start + len(after) :]
+    return start >= 0 and up_to in new and not shows_progress(new, text)
+
+
+def timestamp_of(line: bytes) -> datetime | None:
+    try:
+        return datetime.fromisoformat(line.split(b" ", 1)[0].decode()).replace(microsecond=0)
+    except ValueError:
+        return None
+
+
+@dataclass(slots=True)
+class Listener:
+    """Paces the reads for one job, and remembers what they found."""
+
+    client: Client
+    next_read: datetime
+    talker: str | None = None
+    """The log that showed progress last, which is read first."""
+    turn: int = 0
+    logs: Sequence[Log] = ()
+    cursors: dict[Log, Cursor] = field(default_factory=dict)
+
+    async def listen(self, job: Blueprint[Any], pods: Sequence[Pod], now: datetime) -> Output:
+        """Read the logs if it is time to. `next_read` says when to call again."""
+        if now < self.next_read:
+            return Output()
+        seconds = min(job.failure_policy.stall_timeout_seconds or 0, _LONGEST_TIMEOUT)
+        timeout, quarter = timedelta(seconds=seconds), timedelta(seconds=max(seconds / 4, 1))
+        self.next_read = now + min(quarter, _LONGEST_INTERVAL)
+        attempt = job.stored.status.attempt
+        if attempt is None or attempt.draining or not (logs := logs_of(job, pods)):
+            return Output()
+        if attempt.first_logged_by is None or logs != self.logs:
+            self.logs = logs  # A container has started or ended, so the clock starts again.
+            self.cursors.clear()
+        if attempt.first_logged_by is None:
+            return Output(logged_by=await self._first_line(job, logs))
+
+        running = [log for log in logs if log.running]
+        self.talker = self.talker or attempt.first_logged_by
+        running.sort(key=lambda log: str(log) != self.talker)
+        if not running or await self._quiet_for(job, running[0], now) < quarter:
+            return Output()
+        self.next_read = now + quarter
+        quiet = [now - self.cursors[running[0]].quiet_since]
+
+        async def look(log: Log) -> None:
+            quiet.append(await self._quiet_for(job, log, now))
+
+        await for_each(running[1:], look)
+        return Output(silent=min(quiet) >= timeout)
+
+    async def _first_line(self, job: Blueprint[Any], logs: Sequence[Log]) -> str | None:
+        """Look at the leader and, by turns, a few of the others."""
+        leader, *others = logs
+        start = self.turn * FIRST_LINE_READS % max(len(others), 1)
+        self.turn += 1
+        self.talker = None
+
+        async def look(log: Log) -> None:
+            output = await self._read(job, log, tail_lines=FIRST_LINE_TAIL)
+            if output and shows_progress(output, job.failure_policy.stall_log_text):
+                self.talker = self.talker or str(log)
+
+        await look(leader)
+        if self.talker is None:
+            await for_each((others[start:] + others[:start])[:FIRST_LINE_READS], look)
+        return self.talker
+
+    async def _quiet_for(self, job: Blueprint[Any], log: Log, now: datetime) -> timedelta:
+        """Read the end of a log, and return how long it is known to have shown no progress."""
+        last_line = await self._read(job, log, tail_lines=1, timestamps=True)
+        if last_line is None:
+            return timedelta()
+        cursor = self.cursors.get(log)
+        if cursor and await self._nothing_counts(job, log, cursor.last_line, last_line):
+            quiet_since = cursor.quiet_since
+        else:
+            quiet_since = now
+            self.talker = str(log) if cursor else self.talker
+        self.cursors[log] = Cursor(last_line, quiet_since)
+        return now - quiet_since
+
+    async def _nothing_counts(self, job: Blueprint[Any], log: Log, old: bytes, new: bytes) -> bool:
+        """Tell whether the log surely has no line that counts between two of its last lines."""
+        text = job.failure_policy.stall_log_text
+        if new == old:
+            return True
+        if not text or not new or shows_progress(new, text):
+            return False
+        output = await self._read(job, log, since_time=timestamp_of(old), timestamps=True)
+        return output is not None and surely_lacks(text, output, after=old, up_to=new)
+
+    async def _read(self, job: Blueprint[Any], log: Log, **options: Any) -> bytes | None:
+        """Return at most `READ_BYTES` of a log, or `None` if it is unreadable."""
+        options = {"container": log.container, "limit_bytes": READ_BYTES, **options}
+        try:
+            async with (
+                asyncio.timeout(READ_SECONDS),
+                aclosing(self.client.logs(log.pod, job.namespace, **options)) as chunks,
+            ):
+                return b"".join([chunk async for chunk in chunks])
+        except (ApiError, Unreachable, TimeoutError):
+            return None

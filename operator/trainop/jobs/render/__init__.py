@@ -1,0 +1,1 @@
+"""Builds the pods, services and events of a job. Pure functions only."""

@@ -1,0 +1,63 @@
+"""Words the events about a job's spec and about its many pods."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kubeloop import Event
+from trainop.jobs.model.resolve import Blueprint
+from trainop.jobs.render.annotations import annotation_warnings
+from trainop.jobs.render.variables import CONVENIENCES
+from trainop_api import violations
+
+NAMED_PODS = 3
+
+
+def some_of(names: Sequence[str], shown: int = 1) -> str:
+    """List the first few of `names` and count the rest, like `j-worker-2 and 5 more`."""
+    listed = ", ".join(names[:shown])
+    return f"{listed} and {len(names) - shown} more" if len(names) > shown else listed
+
+
+def child_events(verb: str, kind: str, names: Sequence[str]) -> list[Event]:
+    """Report children that were created or deleted. Only the first pods get an event each."""
+    alone = NAMED_PODS - 1 if kind == "Pod" else 0
+    subjects = filter(None, [*names[:alone], some_of(names[alone:], shown=NAMED_PODS)])
+    if verb == "ForceDelete":
+        said = "Force-deleted pod, as its node is down"
+        return [Event("ForceDeletedPod", f"{said}: {each}", warning=True) for each in subjects]
+    return [Event(f"Successful{verb}{kind}", f"{verb}d {kind.lower()}: {s}") for s in subjects]
+
+
+def exit_events(job: Blueprint[Any], exits: Sequence[tuple[str | None, int | None]]) -> list[Event]:
+    """Report the first few of the pods' exit codes."""
+    lines = [
+        f"Pod: {job.namespace}.{pod} exited with code {code}"
+        for pod, code in exits
+        if code is not None
+    ]
+    if len(lines) > NAMED_PODS:
+        lines[NAMED_PODS - 1] += f", and {len(lines) - NAMED_PODS} more exited"
+    return [Event("ExitedWithCode", line) for line in lines[:NAMED_PODS]]
+
+
+def spec_warnings(job: Blueprint[Any]) -> Iterator[Event]:
+    """Yield what is wrong or surprising in the spec."""
+    if broken := violations(job.stored):
+        yield Event("InvalidSpec", "; ".join(map(str, broken)), warning=True)
+    yield from annotation_warnings(job)
+    if job.obstacle:
+        return
+    yield from job.kind.warnings(job)
+    roles = [role for role in job.roles.values() if role.buildable]
+    if any(role.pod_spec.get("restartPolicy") for role in roles):
+        message = "A pod template sets restartPolicy, which the role's restartPolicy overwrites"
+        yield Event("SetPodTemplateRestartPolicy", message, warning=True)
+    clashes = {
+        name
+        for role in roles
+        if (own := role.variables - CONVENIENCES)
+        for name in own & job.kind.env(job, job.replica(role, 0)).keys()
+    }
+    if clashes:
+        message = f"The operator's values win over the template's for {', '.join(sorted(clashes))}"
+        yield Event("EnvironmentOverridden", message, warning=True)

@@ -1,0 +1,38 @@
+"""What the operator caches by the thousand must not lengthen the garbage collector's pauses."""
+
+import gc
+
+import pytest
+import yaml
+
+from kubeloop._cache.gc import exempt
+from kubeloop._client import codec
+from tests.bench.autoscaler_speed import make_scene
+from tests.support import jobs
+from tools.generate import ROOT
+from trainop.jobs.model.objects import Pod
+from trainop.kinds import all_kinds
+
+MODELS = {kind.model.resource_type.kind: kind.model for kind in all_kinds()}
+
+
+def is_skipped(objects):
+    exempt(objects)
+    return objects and not any(map(gc.is_tracked, objects))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("config/samples/*.yaml")), ids=lambda p: p.stem)
+def test_a_job(path):
+    job = list(yaml.safe_load_all(path.read_text()))[-1]
+    job["status"] = {"conditions": [{"type": "Running", "status": "True"}]}
+    assert is_skipped([codec.decode(MODELS[job["kind"]], codec.encode(job))])
+
+
+def test_a_pod():
+    assert is_skipped([codec.decode(Pod, codec.encode({"status": jobs.exited(1)}))])
+
+
+def test_the_autoscalers_pods_and_nodes():
+    _, pods, nodes = make_scene(10, 5, crowded=True)
+    assert is_skipped(pods)
+    assert is_skipped(nodes)
