@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.text import Text
 
 from kubeloop.envtest import Process
-from trainop.jobs import Blueprint
+from trainop.jobs import resolve_job
 from trainop.kinds import select_kinds
 from trainop.local import LocalCluster
 from trainop.views.tracker import Tracker
@@ -87,7 +87,7 @@ def doomed_job() -> dict[str, Any]:
 async def describe_failure() -> str:
     [kind] = select_kinds(["PyTorchJob"])
     async with LocalCluster.start([kind]) as cluster:
-        job = Blueprint(kind, await cluster.client.create(kind.model, doomed_job()))
+        job = resolve_job(kind, await cluster.client.create(kind.model, doomed_job()))
         async with Tracker.watch(cluster.client, job) as tracker:
             await tracker.settle(30)
         terminal = {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": str(WIDTH)}

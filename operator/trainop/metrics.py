@@ -54,7 +54,7 @@ class JobMetrics(Collector):
 
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
-        self._watched: list[tuple[Kind[Any], Cache[Any]]] = []
+        self._watched: list[tuple[Kind, Cache[Any]]] = []
         registry = manager.registry
         self._counters = {
             name: Counter(f"training_operator_jobs_{name}_total", text, _LABELS, registry=registry)
@@ -75,14 +75,14 @@ class JobMetrics(Collector):
         )
         registry.register(self)
 
-    def watch(self, kind: Kind[Any], jobs: Cache[Any], guard: CrdGuard) -> None:
+    def watch(self, kind: Kind, jobs: Cache[Any], guard: CrdGuard) -> None:
         """Report on the jobs of one kind."""
         self._crd_outdated.labels(guard.crd).set_function(lambda: guard.outdated)
         self._watched.append((kind, jobs))
         self._time_to_running.labels(kind.framework)
         jobs.on_change(partial(self._count, kind))
 
-    def _count(self, kind: Kind[Any], old: Job | None, new: Job | None) -> None:
+    def _count(self, kind: Kind, old: Job | None, new: Job | None) -> None:
         job = new or old
         if job is None or not kind.is_ours(job):
             return
@@ -116,7 +116,7 @@ class JobMetrics(Collector):
         yield by_reason
 
 
-def _census(kind: Kind[Any], jobs: Cache[Any]) -> dict[str, collections.Counter[str]]:
+def _census(kind: Kind, jobs: Cache[Any]) -> dict[str, collections.Counter[str]]:
     """For each namespace, count jobs under their state and again under their waiting reason."""
     census: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for job in jobs.all():

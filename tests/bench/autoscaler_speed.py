@@ -17,7 +17,7 @@ from datetime import UTC, datetime
 import kubeloop
 from kubeloop import Client, Manager
 from kubeloop._cache.gc import exempt
-from trainop.jobs import Blueprint, Settings, build_pod
+from trainop.jobs import Settings, build_pod, resolve_job
 from trainop.kinds.pytorch import PyTorch
 from trainop.scheduling.capacity.autoscaler import Autoscaler
 from trainop.scheduling.capacity.survey import Snapshot
@@ -65,7 +65,7 @@ def make_job(name, replicas, gpus, rng, elastic):
 
 
 def pods_of(job, places):
-    blueprint = Blueprint(KIND, job)
+    blueprint = resolve_job(KIND, job)
     for replica in blueprint.replicas():
         pod = build_pod(blueprint, replica, Settings())
         pod["metadata"] |= {"uid": replica.name, "ownerReferences": [job.owner_reference()]}
@@ -105,7 +105,7 @@ async def one_round(jobs, pods, nodes):
     autoscaler = Autoscaler(Manager(Client.offline()), max_load=0.97, cooldown=60)
 
     async def decide():
-        blueprints = [Blueprint(KIND, job) for job in jobs]
+        blueprints = [resolve_job(KIND, job) for job in jobs]
         return await autoscaler.decide(Snapshot(blueprints, pods, nodes, set(), datetime.now(UTC)))
 
     began, cpu, stall = time.perf_counter(), time.process_time(), 0.0

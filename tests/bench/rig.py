@@ -27,7 +27,7 @@ from tests.support import jobs
 from tests.support.cluster import Cluster
 from tests.support.operator import HOME, service_account
 from tests.support.processes import peak_megabytes
-from trainop.jobs import Blueprint, Settings, build_pod, build_service
+from trainop.jobs import Settings, build_pod, build_service, resolve_job
 from trainop.jobs.model.labels import OPERATOR_NAME
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
@@ -63,7 +63,7 @@ def creations(submitted, namespace, builders=("services", "pods")):
     calls = []
     for manifest in submitted:
         metadata = {**manifest["metadata"], "namespace": namespace, "uid": str(uuid.uuid4())}
-        job = Blueprint(PyTorch(), PyTorchJob.model_validate(manifest | {"metadata": metadata}))
+        job = resolve_job(PyTorch(), PyTorchJob.model_validate(manifest | {"metadata": metadata}))
         for replica, plural in itertools.product(job.replicas(), builders):
             is_pod = plural == "pods"
             body = build_pod(job, replica, Settings()) if is_pod else build_service(job, replica)

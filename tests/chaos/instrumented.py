@@ -24,7 +24,7 @@ from kubeloop._client import listing, transport
 from kubeloop._controller import workers
 from trainop.cli import manager as command
 
-PER_OBJECT = ("PyTorchJob", "Pod", "Service", "Memory", "_History", "_Expectation")
+PER_OBJECT = ("PyTorchJob", "Pod", "Service", "JobRuntimeState", "_History", "_Expectation")
 DEFECTS = {
     "no-read-your-writes": (workers.Workers, "_must_hold", lambda *_: False),
     "misses-deletions": (store.Store, "_vanished", lambda *_: []),

@@ -9,10 +9,10 @@ from kubeloop import Client
 from kubeloop.envtest import Answer, Drop, FaultProxy, eventually
 from tests.support.jobs import container, running
 from tests.support.local import create, shell_job
-from trainop.jobs import Blueprint
+from trainop.jobs import resolve_job
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.inputs import Output
-from trainop.jobs.reconcile.stall_probe import READ_BYTES, Cursor, Listener, logs_of
+from trainop.jobs.reconcile.stall_probe import READ_BYTES, Cursor, StallProbe, logs_of
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 
@@ -57,11 +57,11 @@ class Logs:
         status = {"attempt": {"firstLoggedBy": first and self.where(first)}}
         spec = self.manifest["spec"] | {"runPolicy": policy}
         stored = PyTorchJob.model_validate(self.manifest | {"spec": spec, "status": status})
-        return Blueprint(PyTorch(), stored)
+        return resolve_job(PyTorch(), stored)
 
     async def read_all(self):
         """Listen until every log has been read, then let a whole timeout pass."""
-        listener = Listener(self.client, self.now)
+        listener = StallProbe(self.client, self.now)
         while len(listener.cursors) < len(self.pods):
             self.now += QUARTER
             assert await listener.listen(self.job(), [*self.pods.values()], self.now) == Output()
@@ -71,7 +71,7 @@ class Logs:
     def listener(self, *names):
         """Return a listener that has read these pods' logs once, before the late lines."""
         logs = logs_of(self.job(), [self.pods[name] for name in names])
-        return Listener(self.client, self.now, logs=logs, cursors=dict(self.cursors))
+        return StallProbe(self.client, self.now, logs=logs, cursors=dict(self.cursors))
 
     async def listen(self, *names, listener=None, **job):
         pods = [self.pods[name] for name in names]
@@ -161,7 +161,7 @@ async def test_an_unreadable_log_never_makes_a_stall(logs, fault, read):
 
 async def test_a_new_operator_gives_the_job_the_whole_timeout(logs):
     job, pods = logs.job(), [logs.pods["hung"], logs.pods["mute"]]
-    listener = Listener(logs.client, logs.now)
+    listener = StallProbe(logs.client, logs.now)
 
     heard = [await listener.listen(job, pods, logs.now + n * QUARTER) for n in range(6)]
 
@@ -186,7 +186,7 @@ async def test_a_container_that_has_ended_is_not_read_and_alone_is_no_hang(logs)
     ended = logs.reported("mute", container(code=0))
 
     async def hangs(*pods):
-        listener = Listener(logs.client, logs.now)
+        listener = StallProbe(logs.client, logs.now)
         times = [logs.now + n * QUARTER for n in range(6)]
         return any([(await listener.listen(logs.job(), pods, now)).silent for now in times])
 

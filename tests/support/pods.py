@@ -1,12 +1,12 @@
 """Builds the pods of a PyTorchJob with no cluster."""
 
-from trainop.jobs import Blueprint, Settings, build_pod
+from trainop.jobs import Settings, build_pod, resolve_job
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 
 
 def blueprint(manifest, wait=None):
-    return Blueprint(PyTorch(wait), PyTorchJob.model_validate(manifest))
+    return resolve_job(PyTorch(wait), PyTorchJob.model_validate(manifest))
 
 
 def pods(manifest, wait=None, settings=None):

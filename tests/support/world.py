@@ -12,7 +12,7 @@ from trainop.jobs.model.resolve import blueprint_of
 from trainop.jobs.planner import plan_job
 from trainop.jobs.planner.inputs import Observed
 from trainop.jobs.reconcile.adoption import Claim, claim
-from trainop.jobs.reconcile.runtime_state import Memory
+from trainop.jobs.reconcile.runtime_state import JobRuntimeState
 from trainop.jobs.render.children import replica_labels
 from trainop.jobs.render.node_avoidance import nodes_to_avoid
 from trainop.kinds.pytorch import PyTorch
@@ -138,7 +138,7 @@ class World:
 
     def watch(self, name):
         """Have the operator see the pod as it is now. Otherwise it sees pods only as it plans."""
-        memory = Memory(exits=self.seen.setdefault("exits", {}))
+        memory = JobRuntimeState(exits=self.seen.setdefault("exits", {}))
         memory.note_exits(Pod.model_validate(self.pods[name]), self.now)
 
     def exit(self, name, code, ago=0, **details):

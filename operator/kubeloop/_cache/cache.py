@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
 
-from kubeloop._cache.reflector import Watch
+from kubeloop._cache.reflector import Reflector
 from kubeloop._cache.store import Index, Listener, Store
 from kubeloop._client.client import Client
 from kubeloop._client.listing import list_all
@@ -37,7 +37,7 @@ class Cache(Generic[R]):
         self.model, self.selection = model, selection
         self.store = Store[R]()
         self.watches = {
-            namespace: Watch(client, model, namespace, selection, self.store)
+            namespace: Reflector(client, model, namespace, selection, self.store)
             for namespace in namespaces or [""]
         }
         self._client = client
@@ -99,7 +99,7 @@ class Cache(Generic[R]):
             if not (watch.established and watch.caught_up):
                 await self._establish(watch, patient, optional)
 
-    def watch_of(self, key: Key) -> Watch[R] | None:
+    def watch_of(self, key: Key) -> Reflector[R] | None:
         """Return the watch that covers a key's namespace."""
         return self.watches.get("") or self.watches.get(key.namespace)
 
@@ -110,7 +110,7 @@ class Cache(Generic[R]):
         )
         return (found[0].metadata if found else None), version
 
-    async def _establish(self, watch: Watch[R], patient: bool, optional: bool) -> None:
+    async def _establish(self, watch: Reflector[R], patient: bool, optional: bool) -> None:
         def finished() -> bool:
             return (watch.established and watch.caught_up) or (optional and watch.unavailable)
 
@@ -118,7 +118,7 @@ class Cache(Generic[R]):
         if not finished() and (obstacle := self._obstacle(watch)):
             raise obstacle
 
-    def _obstacle(self, watch: Watch[R]) -> KubeError | None:
+    def _obstacle(self, watch: Reflector[R]) -> KubeError | None:
         error = watch.error
         if isinstance(error, NotFound):
             return NotServed.of(self.model.resource_type)

@@ -17,7 +17,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from kubeloop._cache.cache import Cache
-from kubeloop._cache.reflector import Watch, at_least
+from kubeloop._cache.reflector import Reflector, at_least
 from kubeloop._client.client import Client
 from kubeloop._client.credentials import Access
 from kubeloop._model.errors import ApiError, KubeError, NotFound
@@ -33,7 +33,7 @@ class _Expectation:
     """Met once the watch passes `version`, or the cache holds `shown` (`None`: nothing)."""
 
     cache: Cache[Any]
-    watch: Watch[Any]
+    watch: Reflector[Any]
     key: Key
     version: str = ""
     shown: str | None = None
@@ -73,7 +73,7 @@ class _Expectation:
                 self.watch.reconnect_if_quiet(PATIENCE_SECONDS)
 
 
-class WriteLog:
+class PendingWrites:
     """The writes of one reconcile that some cache does not show yet.
 
     `writer` is the client that made a write. By default it is the caches' own.

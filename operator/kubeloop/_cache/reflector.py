@@ -62,7 +62,7 @@ def at_least(version: str, other: str) -> bool:
     return bool(version) and version == other
 
 
-class Watch(Generic[R]):
+class Reflector(Generic[R]):
     """Keeps a sink equal to the selected objects of one kind, in one namespace or in all."""
 
     def __init__(
@@ -80,7 +80,7 @@ class Watch(Generic[R]):
         self._lists_wanted, self._lists_done = 1, 0
         self._lists_required = 0
         self._check_history = False
-        self._heard = self._sound = time.monotonic()
+        self._last_message_at = self._last_healthy_at = time.monotonic()
         self._interrupt: asyncio.Timeout | None = None
         self._progress = asyncio.Event()
 
@@ -92,7 +92,7 @@ class Watch(Generic[R]):
     @property
     def stuck(self) -> bool:
         """Whether it has got nowhere for minutes, for a reason other than an outage."""
-        return time.monotonic() - self._sound > STUCK_SECONDS
+        return time.monotonic() - self._last_healthy_at > STUCK_SECONDS
 
     @property
     def unavailable(self) -> bool:
@@ -116,8 +116,8 @@ class Watch(Generic[R]):
 
     def reconnect_if_quiet(self, seconds: float) -> None:
         """Give up on a stream that has been quiet this long though it is known to be behind."""
-        if time.monotonic() - self._heard >= seconds:
-            self._heard = time.monotonic()
+        if time.monotonic() - self._last_message_at >= seconds:
+            self._last_message_at = time.monotonic()
             self._wake()
 
     async def run(self) -> None:
@@ -161,7 +161,7 @@ class Watch(Generic[R]):
         elif isinstance(error, Unreachable) and not isinstance(error.__cause__, TimeoutError):
             self._check_history = True
         if is_outage(error) or isinstance(error, NotFound):  # A restart would not fix these.
-            self._sound = time.monotonic()
+            self._last_healthy_at = time.monotonic()
         self._announce()
 
     async def _list_if_needed(self) -> None:
@@ -177,7 +177,7 @@ class Watch(Generic[R]):
             self._announce()
 
     def _keep(self, page: list[R | Undecodable]) -> list[R | Undecodable]:
-        self._heard = time.monotonic()
+        self._last_message_at = time.monotonic()
         kept = list(map(self._sink.reuse, page))
         exempt(obj for obj in kept if not isinstance(obj, Undecodable))
         return kept
@@ -218,7 +218,7 @@ class Watch(Generic[R]):
         self.version = frame.object.metadata.resource_version or self.version
 
     def _advanced(self) -> None:
-        self._heard = self._sound = time.monotonic()
+        self._last_message_at = self._last_healthy_at = time.monotonic()
         self._announce()
 
     def _announce(self) -> None:

@@ -24,7 +24,7 @@ from kubeloop._model.selectors import Fields, Selection, Selector
 from kubeloop._util.ratelimit import FairSlots, TokenBucket
 
 if TYPE_CHECKING:
-    from kubeloop._cache.read_your_writes import WriteLog
+    from kubeloop._cache.read_your_writes import PendingWrites
 
 R = TypeVar("R", bound=Resource)
 PatchType: TypeAlias = Literal["merge", "json", "strategic"]
@@ -336,7 +336,7 @@ class Client:
     @contextmanager
     def _writing(
         self, resource: ResourceType, key: Key, request: Request
-    ) -> Iterator["WriteLog | None"]:
+    ) -> Iterator["PendingWrites | None"]:
         """Yield the running reconcile's log, which hears of the write's start and its failure."""
         request.resource, request.namespace = resource.plural, key.namespace
         if (scope := current_scope.get()) is None:

@@ -115,7 +115,7 @@ def decode(model: type[R], data: bytes) -> R:
     return obj
 
 
-def salvage(model: type[R], obj: Any) -> R | Undecodable:
+def try_decode(model: type[R], obj: Any) -> R | Undecodable:
     """Decode parsed JSON, and return the error instead of raising it."""
     try:
         return decode(model, to_json(obj))
@@ -170,7 +170,7 @@ def decode_page(model: type[R], data: bytes) -> Page[R | Undecodable]:
         return _parse(Page, data, model)
     except Exception:
         page = _parse(Page, data, Any)
-        return Page(page.metadata, [salvage(model, item) for item in page.items or ()])
+        return Page(page.metadata, [try_decode(model, item) for item in page.items or ()])
 
 
 @dataclass(slots=True)
@@ -195,7 +195,7 @@ def decode_frame(model: type[R], line: bytes) -> Frame[R | Undecodable]:
     frame = _parse(Frame, line, dict[str, Any])
     if frame.type == "ERROR":
         raise from_status(frame.object)
-    return Frame(frame.type, salvage(model, frame.object))
+    return Frame(frame.type, try_decode(model, frame.object))
 
 
 def decode_deletion(data: bytes) -> ObjectMeta:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from kubeloop._model.resource import Key
 
 if TYPE_CHECKING:
-    from kubeloop._cache.read_your_writes import WriteLog
+    from kubeloop._cache.read_your_writes import PendingWrites
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -17,7 +17,7 @@ class Scope:
 
     controller: str
     key: Key
-    writes: "WriteLog"
+    writes: "PendingWrites"
 
 
 current_scope: ContextVar[Scope | None] = ContextVar("kubeloop.scope", default=None)

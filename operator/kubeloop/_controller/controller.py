@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from kubeloop._cache.cache import Cache
-from kubeloop._cache.read_your_writes import WriteLog
+from kubeloop._cache.read_your_writes import PendingWrites
 from kubeloop._client import codec
 from kubeloop._client.codec import Undecodable
 from kubeloop._controller.events import Event
@@ -27,7 +27,7 @@ from kubeloop._util.callbacks import (
     to_seconds,
 )
 from kubeloop._util.ratelimit import jitter
-from kubeloop._util.tasks import Stage
+from kubeloop._util.tasks import TaskSet
 
 if TYPE_CHECKING:
     from kubeloop._manager.manager import Manager
@@ -90,8 +90,8 @@ class Controller(Generic[R]):
             self.queue,
             ControllerMetrics(manager.metrics, name, self.queue, workers),
             self._handle,
-            lambda: WriteLog(manager.caches_of),
-            self._tidy,
+            lambda: PendingWrites(manager.caches_of),
+            self._forget_deleted,
         )
         cache.on_change(self._changed)
         cache.store.broken_listeners.append(self._wake)
@@ -229,7 +229,7 @@ class Controller(Generic[R]):
         """Reconcile until the queue is closed. The manager calls this, on the leader."""
         self._check_complete()
         self._started = True
-        async with Stage(self._resync).running():
+        async with TaskSet(self._resync).running():
             await self._workers.run()
 
     def _check_complete(self) -> None:
@@ -255,13 +255,13 @@ class Controller(Generic[R]):
             self.queue.discard(old.key)
             self._deleted.setdefault(old.key, []).append(old.metadata.uid)
             if old.key not in self.queue.active:
-                self._tidy(old.key)
+                self._forget_deleted(old.key)
 
     def _wake(self, key: Key, priority: int = NORMAL) -> None:
         if self._started and self.cache.store.metadata(key) is not None:
             self.queue.add(key, priority=priority)
 
-    def _tidy(self, key: Key) -> None:
+    def _forget_deleted(self, key: Key) -> None:
         """Keep nothing about an object that is gone, once no reconcile can add to it."""
         for uid in self._deleted.pop(key, ()):
             self._manager.recorder.forget(uid)

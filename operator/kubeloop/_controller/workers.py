@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from kubeloop._cache.read_your_writes import WriteLog
+from kubeloop._cache.read_your_writes import PendingWrites
 from kubeloop._client.context import Scope, current_scope
 from kubeloop._controller.metrics import ControllerMetrics
 from kubeloop._controller.workqueue import Work, WorkQueue
 from kubeloop._model.errors import Conflict, KubeError, NotLeader, sole_cause
 from kubeloop._model.resource import Key
 from kubeloop._util.callbacks import is_interruption, to_seconds
-from kubeloop._util.tasks import apart
+from kubeloop._util.tasks import run_in_own_task
 
 log = logging.getLogger("kubeloop.controller")
 
@@ -46,7 +46,7 @@ class Workers:
     queue: WorkQueue
     metrics: ControllerMetrics
     handle: Callable[[Key], Awaitable[object]]
-    new_log: Callable[[], WriteLog]
+    new_log: Callable[[], PendingWrites]
     released: Callable[[Key], None]
 
     async def run(self) -> None:
@@ -54,7 +54,7 @@ class Workers:
         holds: set[asyncio.Task[None]] = set()
         async with asyncio.TaskGroup() as group:
 
-            def hold(work: Work, writes: WriteLog) -> None:
+            def hold(work: Work, writes: PendingWrites) -> None:
                 holds.add(task := group.create_task(self._hold(work, writes)))
                 task.add_done_callback(holds.discard)
 
@@ -62,12 +62,12 @@ class Workers:
             for task in holds:
                 task.cancel()
 
-    async def _work(self, hold: Callable[[Work, WriteLog], None]) -> None:
+    async def _work(self, hold: Callable[[Work, PendingWrites], None]) -> None:
         while work := await self.queue.get():
             writes = self.new_log()
             token = current_scope.set(Scope(self.name, work.key, writes))
             try:
-                if not await apart(partial(self._measure, work)):
+                if not await run_in_own_task(partial(self._measure, work)):
                     error = RuntimeError("the reconcile's task was cancelled")
                     self.metrics.results[self._failed(work, error, False)].inc()
             finally:
@@ -77,10 +77,10 @@ class Workers:
             else:
                 self._release(work)
 
-    def _must_hold(self, writes: WriteLog) -> bool:
+    def _must_hold(self, writes: PendingWrites) -> bool:
         return not writes.visible()
 
-    async def _hold(self, work: Work, writes: WriteLog) -> None:
+    async def _hold(self, work: Work, writes: PendingWrites) -> None:
         await writes.catch_up()
         self._release(work)
 

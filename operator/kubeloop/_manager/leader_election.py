@@ -30,10 +30,10 @@ from kubeloop._model.errors import (
     NotLeader,
     is_outage,
 )
-from kubeloop._model.rbac import Rights
+from kubeloop._model.rbac import PolicyRules
 from kubeloop._model.resource import Key, Model, Resource
 from kubeloop._util.ratelimit import jitter
-from kubeloop._util.tasks import Stage
+from kubeloop._util.tasks import TaskSet
 
 log = logging.getLogger("kubeloop.election")
 
@@ -77,7 +77,7 @@ class LeaderElection:
 
     def rules(self) -> list[dict[str, Any]]:
         """Return the RBAC rules that the election needs in the Lease's namespace."""
-        rights = Rights()
+        rights = PolicyRules()
         rights.add(Lease.resource_type, "create", "get", "update")
         return rights.rules()
 
@@ -114,7 +114,7 @@ class Elector:
         """Renew the Lease and fence the block's writes; release it if the block ends well."""
         fence = write_fence.set(self._check)
         try:
-            async with Stage(self._keep_renewing).running():
+            async with TaskSet(self._keep_renewing).running():
                 yield
             await self._release()
         finally:

@@ -16,7 +16,7 @@ from typing import Any, Self, TypeVar
 from aiohttp import web
 
 from kubeloop._cache.cache import Cache
-from kubeloop._cache.reflector import Watch
+from kubeloop._cache.reflector import Reflector
 from kubeloop._client.client import Client
 from kubeloop._controller.controller import Controller, Predicate
 from kubeloop._controller.metrics import Metrics
@@ -25,7 +25,7 @@ from kubeloop._controller.setups import Declarations, OptionalKinds
 from kubeloop._controller.workqueue import MAX_RETRY_SECONDS
 from kubeloop._manager.leader_election import Elector, LeaderElection
 from kubeloop._model.errors import ConfigError, Unreachable, sole_cause
-from kubeloop._model.rbac import Rights
+from kubeloop._model.rbac import PolicyRules
 from kubeloop._model.resource import Resource, ResourceType, Untyped
 from kubeloop._model.selectors import Fields, Selection, Selector
 from kubeloop._util.callbacks import (
@@ -35,7 +35,7 @@ from kubeloop._util.callbacks import (
     resolve,
     to_seconds,
 )
-from kubeloop._util.tasks import Job, Stage, repeat, unless
+from kubeloop._util.tasks import Job, TaskSet, repeat, run_until_stopped
 from kubeloop._webhooks import servers
 from kubeloop._webhooks.registry import Webhooks
 
@@ -86,7 +86,7 @@ class Manager:
         self.recorder = Recorder(client)
         self._election, self._drain_seconds = election, to_seconds(drain_seconds, "drain_seconds")
         self._addresses = {"metrics": metrics_address, "health": health_address}
-        self._rights = Rights()
+        self._rights = PolicyRules()
         self._caches: dict[tuple[type[Resource], Selection, tuple[str, ...]], Cache[Any]] = {}
         self._by_kind: dict[tuple[str, str], list[Cache[Any]]] = {}
         self._required = self._declaring = Declarations()
@@ -94,8 +94,8 @@ class Manager:
         self._optional = OptionalKinds(client, self._run_setup)
         self._start_up_problems: list[str] = []
         self._has_webhooks = asyncio.Event()
-        self._watching, self._reconciling = Stage(), Stage()
-        self._everywhere, self._leading = Stage(self._serve_late_webhooks), Stage()
+        self._watching, self._reconciling = TaskSet(), TaskSet()
+        self._everywhere, self._leading = TaskSet(self._serve_late_webhooks), TaskSet()
         self._used = False
 
     def now(self) -> datetime:
@@ -305,19 +305,19 @@ class Manager:
         async with AsyncExitStack() as stack:
             await self._serve(stack)
             await stack.enter_async_context(self._watching.running())
-            if not await unless(stop, self._start_up):
+            if not await run_until_stopped(stop, self._start_up):
                 return
             await self._serve_webhooks(stack)  # Those that the set-ups have just declared.
             self.ready.set()
             self._declaring = Declarations()
-            await stack.enter_async_context(Stage(self.recorder.run).running())
+            await stack.enter_async_context(TaskSet(self.recorder.run).running())
             await stack.enter_async_context(self._everywhere.running())
             if self._election:
                 elector = Elector(self.client, self._election)
-                if not await unless(stop, elector.acquire):
+                if not await run_until_stopped(stop, elector.acquire):
                     return
                 await stack.enter_async_context(elector.holding())
-                if not await unless(stop, self._catch_up):
+                if not await run_until_stopped(stop, self._catch_up):
                     return
             await self._lead(stop)
 
@@ -326,7 +326,7 @@ class Manager:
             "metrics": [servers.scrape(self.registry)],
             "health": [
                 servers.probe("/healthz", self._stuck),
-                servers.probe("/readyz", self._cold),
+                servers.probe("/readyz", self._readiness_problems),
             ],
         }
         for name, address in self._addresses.items():
@@ -361,7 +361,7 @@ class Manager:
                         optional = self._is_optional(cache)
                         group.create_task(cache.sync(patient=False, optional=optional))
         except TimeoutError:
-            problems = "; ".join(self._cold())
+            problems = "; ".join(self._readiness_problems())
             raise Unreachable(f"not ready after {_SYNC_SECONDS} s: {problems}") from None
         except BaseExceptionGroup as errors:
             raise errors.exceptions[0] from None  # One clear line is more use than several.
@@ -397,14 +397,14 @@ class Manager:
         if self._election:
             self.metrics.leading.labels(self._election.name).set(leading)
 
-    def _watches(self) -> list[Watch[Any]]:
+    def _watches(self) -> list[Reflector[Any]]:
         return [watch for cache in self._caches.values() for watch in cache.watches.values()]
 
     def _stuck(self) -> list[str]:
         stuck = (watch for watch in self._watches() if watch.stuck)
         return [f"the watch of {watch} is stuck: {watch.error or 'no progress'}" for watch in stuck]
 
-    def _cold(self) -> list[str]:
+    def _readiness_problems(self) -> list[str]:
         cold = (
             watch
             for cache in self._caches.values()

@@ -8,7 +8,7 @@ from typing import Any
 from kubeloop._model.resource import ResourceType
 
 
-class Rights:
+class PolicyRules:
     """Collects verbs by resource, and prints them as the `rules` of a Role or ClusterRole."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ log = logging.getLogger("kubeloop.manager")
 Job: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
 
 
-class Stage:
+class TaskSet:
     """Tasks that run for the length of a block. If one raises, the block is cancelled."""
 
     def __init__(self, *jobs: Job) -> None:
@@ -48,7 +48,7 @@ class Stage:
                 task.cancel()
 
 
-async def unless(stop: asyncio.Event, job: Job) -> bool:
+async def run_until_stopped(stop: asyncio.Event, job: Job) -> bool:
     """Run a job to its end and return true, or cancel it when `stop` is set and return false."""
     async with asyncio.TaskGroup() as group:
         tasks = group.create_task(job()), group.create_task(stop.wait())
@@ -58,7 +58,7 @@ async def unless(stop: asyncio.Event, job: Job) -> bool:
     return not stop.is_set()
 
 
-async def apart(job: Job) -> bool:
+async def run_in_own_task(job: Job) -> bool:
     """Run a job that handles its own errors in a task of its own, so that a cancellation sticks.
 
     Code can lose one. Before Python 3.13, any task group does if a child fails at that moment.
@@ -83,5 +83,5 @@ async def repeat(work: Callable[[], Awaitable[object]], seconds: float) -> None:
             log.exception("A periodic task failed")
 
     while True:
-        await apart(once)
+        await run_in_own_task(once)
         await asyncio.sleep(seconds)

@@ -72,10 +72,10 @@ class Hook(Generic[R]):
 
     def _review(self, request: Mapping[str, Any], warnings: list[str]) -> Review[R]:
         new, old = request.get("object"), request.get("oldObject")
-        obj = codec.salvage(self.model, new or old)
+        obj = codec.try_decode(self.model, new or old)
         if isinstance(obj, codec.Undecodable):
             raise Denied(f"the {self.model.resource_type.kind} cannot be read: {obj}")
-        before = codec.salvage(self.model, old) if new and old else None
+        before = codec.try_decode(self.model, old) if new and old else None
         user = request.get("userInfo") or {}
         return Review(
             operation=request["operation"],

@@ -19,7 +19,7 @@ from kubeloop._controller.setups import Declarations
 from kubeloop._model.errors import ConfigError
 from kubeloop._model.resource import Key, Resource
 from kubeloop._util.callbacks import is_interruption
-from kubeloop._util.tasks import Stage
+from kubeloop._util.tasks import TaskSet
 from kubeloop._webhooks import servers
 from kubeloop._webhooks.admission import Hook, Mutator, Operation, Validator
 
@@ -125,7 +125,7 @@ class Webhooks:
         routes = [web.post("/{name}", self._handle)]
         async with (
             servers.serve(self.address, routes, certificate.listening_context()) as port,
-            Stage(certificate.keep_fresh).running(),
+            TaskSet(certificate.keep_fresh).running(),
         ):
             yield port
 

@@ -22,7 +22,7 @@ from trainop_api import Job, RunPolicy, RunPolicyDefaults
 log = logging.getLogger("trainop")
 
 
-def chosen_kinds(options: Options) -> list[Kind[Any]]:
+def chosen_kinds(options: Options) -> list[Kind]:
     """Return the kinds that `--enable-scheme` names, or else those served unasked."""
     named = [name for name in options.enable_scheme if name.lower() != "mpijob"]
     if 0 < len(named) < len(options.enable_scheme) and not _knows("MPIJob"):
@@ -50,7 +50,7 @@ def job_settings(options: Options) -> Settings:
 
 def assemble(
     manager: Manager, options: Options, settings: Settings, schemas: StatusSchemas | None = None
-) -> Callable[[Kind[Any]], None]:
+) -> Callable[[Kind], None]:
     """Add to `manager` what all kinds share, and return the function that adds one kind."""
     metrics = JobMetrics(manager)
     scheduling = Scheduling(
@@ -61,7 +61,7 @@ def assemble(
         cooldown=options.autoscale_cooldown,
     )
 
-    def serve(kind: Kind[Any]) -> None:
+    def serve(kind: Kind) -> None:
         workers = options.controller_threads
         jobs, guard = add_job_controller(
             manager, kind, settings, scheduling.attach, workers, schemas
@@ -72,7 +72,7 @@ def assemble(
     return serve
 
 
-def _log_state(manager: Manager, kind: Kind[Any], old: Job | None, new: Job | None) -> None:
+def _log_state(manager: Manager, kind: Kind, old: Job | None, new: Job | None) -> None:
     if old and new and manager.is_leader and new.status.state not in ("", old.status.state):
         about = {"controller": kind.controller_name, "key": str(new.key)}
         log.info("%s is %s", kind.name, new.status.state, extra=about)

@@ -5,12 +5,11 @@ import asyncio
 import contextlib
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from kubeloop import Client, Forbidden, KubeError, Unauthorized
 from trainop.cli.session import execute, job_parser, open_job
 from trainop.errors import UserError
-from trainop.jobs import Blueprint
+from trainop.jobs import ResolvedJob
 from trainop.jobs.model.objects import Pod
 from trainop.views.log_merge import Lines, merged
 from trainop.views.narration import job_news
@@ -69,7 +68,7 @@ async def _logs(options: argparse.Namespace) -> int:
             return 0 if tracker.succeeded else 1
 
 
-def _check_choice(job: Blueprint[Any], pods: Iterable[Pod], options: argparse.Namespace) -> None:
+def _check_choice(job: ResolvedJob, pods: Iterable[Pod], options: argparse.Namespace) -> None:
     # An elastic job may yet grow to have the rank.
     if not job.elasticity and (beyond := [n for n in options.rank or () if n >= job.size]):
         raise UserError(f"{job.name} has no rank {beyond[0]}: its last is {job.size - 1}")
@@ -92,7 +91,7 @@ class _Logs:
         self._told_state = "", False
         self._out, self._errors = Terminal(), Terminal(stderr=True)
 
-    async def print_so_far(self, job: Blueprint[Any], pods: dict[str, Pod]) -> bool:
+    async def print_so_far(self, job: ResolvedJob, pods: dict[str, Pod]) -> bool:
         """Print what has been written until now. Return false if some of it cannot be read."""
         unreadable = []
 
@@ -157,7 +156,7 @@ class _Logs:
                 ):
                     await asyncio.sleep(_POLL_SECONDS)
 
-    def _chosen(self, job: Blueprint[Any], pods: dict[str, Pod]) -> list[RankLog]:
+    def _chosen(self, job: ResolvedJob, pods: dict[str, Pod]) -> list[RankLog]:
         for name in pods.keys() - self._logs.keys():
             rank = rank_of(job, name)
             if rank is not None and rank in (self._options.rank or [rank]):

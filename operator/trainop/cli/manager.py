@@ -6,7 +6,6 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 from importlib.metadata import version
-from typing import Any
 
 import kubeloop
 from kubeloop import Client, ConfigError, LeaderElection, Manager
@@ -32,7 +31,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 async def _serve(
-    options: Options, kinds: Sequence[Kind[Any]], settings: Settings, stop: asyncio.Event
+    options: Options, kinds: Sequence[Kind], settings: Settings, stop: asyncio.Event
 ) -> None:
     async with Client.connect(
         options.kubeconfig or None,
@@ -57,11 +56,11 @@ async def _serve(
             kinds = [kind.on_openshift() if isinstance(kind, PyTorch) else kind for kind in kinds]
         add = assemble(manager, options, settings, schemas)
 
-        async def announce(kind: Kind[Any]) -> None:
+        async def announce(kind: Kind) -> None:
             where = ", ".join(options.namespaces) or "all namespaces"
             log.info("Serving %s in %s", kind.name, where)
 
-        def serve(kind: Kind[Any]) -> None:
+        def serve(kind: Kind) -> None:
             add(kind)
             manager.task(partial(announce, kind), leader_only=False)
 
@@ -76,7 +75,7 @@ async def _is_openshift(client: Client) -> bool:
     return any(group["name"] == "security.openshift.io" for group in groups)
 
 
-async def _check_crds(client: Client, kinds: Sequence[Kind[Any]], *, all_needed: bool) -> None:
+async def _check_crds(client: Client, kinds: Sequence[Kind], *, all_needed: bool) -> None:
     missing = []
     for kind in kinds:
         if not await client.serves(kind.model):

@@ -96,7 +96,7 @@ def user_roles(options: Options) -> list[dict[str, Any]]:
     return found
 
 
-def _kinds(options: Options) -> list[Kind[Any]]:
+def _kinds(options: Options) -> list[Kind]:
     return chosen_kinds(options) if options.enable_scheme else all_kinds()
 
 

@@ -21,7 +21,7 @@ class CustomResourceDefinition(
     """As stored, with every field."""
 
 
-def rules(kinds: Sequence[Kind[Any]]) -> list[dict[str, Any]]:
+def rules(kinds: Sequence[Kind]) -> list[dict[str, Any]]:
     """Return the rights that registering needs. RBAC cannot confine a create to some names."""
     crds = CustomResourceDefinition.resource_type
     where = {"apiGroups": [crds.group], "resources": [crds.plural]}
@@ -33,7 +33,7 @@ def rules(kinds: Sequence[Kind[Any]]) -> list[dict[str, Any]]:
     ]
 
 
-async def register(client: Client, kinds: Sequence[Kind[Any]]) -> None:
+async def register(client: Client, kinds: Sequence[Kind]) -> None:
     """Bring each kind's CRD up to ours, never down, and wait until the cluster serves it."""
     for kind in kinds:
         ours = definition(kind.model)

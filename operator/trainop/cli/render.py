@@ -10,7 +10,7 @@ from trainop.cli.flags import namespace_name
 from trainop.cli.job_warnings import job_warnings, print_warnings
 from trainop.files import manifests, yaml_text
 from trainop.files.reading import file_error
-from trainop.jobs import Blueprint, Settings, build_pod, build_service
+from trainop.jobs import ResolvedJob, Settings, build_pod, build_service, resolve_job
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -39,13 +39,13 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _blueprint(manifest: manifests.Manifest, namespace: str) -> Blueprint[Any]:
+def _blueprint(manifest: manifests.Manifest, namespace: str) -> ResolvedJob:
     given = manifest.job.metadata
     metadata = dataclasses.replace(given, namespace=given.namespace or namespace)
-    return Blueprint(manifest.kind, manifest.job.model_copy(update={"metadata": metadata}))
+    return resolve_job(manifest.kind, manifest.job.model_copy(update={"metadata": metadata}))
 
 
-def _warnings(job: Blueprint[Any], size: int) -> Iterator[str]:
+def _warnings(job: ResolvedJob, size: int) -> Iterator[str]:
     yield from job_warnings(job, size)
     if not job.kind.is_ours(job.stored):
         yield "managedBy hands it to another controller, so this operator would create nothing"
@@ -53,7 +53,7 @@ def _warnings(job: Blueprint[Any], size: int) -> Iterator[str]:
         yield "it is suspended, so these would be created only when it is resumed"
 
 
-def _children(job: Blueprint[Any]) -> Iterator[dict[str, Any]]:
+def _children(job: ResolvedJob) -> Iterator[dict[str, Any]]:
     if job.kind.has_services:
         yield from (build_service(job, each) for each in job.services_of(job.replicas()))
     yield from (build_pod(job, replica, Settings()) for replica in job.replicas())

@@ -12,7 +12,7 @@ from trainop.cli.job_warnings import job_warnings, print_warnings
 from trainop.cli.session import execute
 from trainop.errors import UserError
 from trainop.files import manifests
-from trainop.jobs import Blueprint
+from trainop.jobs import ResolvedJob, resolve_job
 from trainop.local import LocalCluster, refusals
 from trainop.views.run_display import RunDisplay
 from trainop.views.terminal import Terminal
@@ -59,7 +59,7 @@ def main(arguments: Sequence[str]) -> int:
         lines = (inert_line(f"{options.file}: {problem}") for problem in problems)
         raise UserError("\nerror: ".join(lines))
     for manifest in found.jobs:
-        job = Blueprint(manifest.kind, manifest.job)
+        job = resolve_job(manifest.kind, manifest.job)
         print_warnings(job, job_warnings(job, manifest.size))
     return execute(_run(found, options))
 
@@ -67,7 +67,7 @@ def main(arguments: Sequence[str]) -> int:
 def _problems(found: manifests.Manifests, *, keep: bool) -> Iterator[str]:
     """Say, before anything is started, what could never run here."""
     for manifest in found.jobs:
-        job = Blueprint(manifest.kind, manifest.job)
+        job = resolve_job(manifest.kind, manifest.job)
         title, key = f"{job.kind.name} {job.name}", manifest.job.replica_key()
         for role in (role for role in job.roles.values() if role.replicas):
             path = f"spec.{key}[{role.name}].template.spec" if key else role.name
@@ -116,7 +116,7 @@ def _how_to_connect(cluster: LocalCluster) -> list[str]:
     ]
 
 
-async def _submit(client: Client, found: manifests.Manifests, file: str) -> list[Blueprint[Any]]:
+async def _submit(client: Client, found: manifests.Manifests, file: str) -> list[ResolvedJob]:
     """Create the file's objects: namespaces first, and the jobs last."""
 
     async def create(document: dict[str, Any], model: type[Any] | None = None) -> Any:
@@ -132,7 +132,7 @@ async def _submit(client: Client, found: manifests.Manifests, file: str) -> list
 
     for other in sorted(found.others, key=lambda other: other["kind"] != "Namespace"):
         await create(other)
-    return [Blueprint(m.kind, await create(m.document, m.kind.model)) for m in found.jobs]
+    return [resolve_job(m.kind, await create(m.document, m.kind.model)) for m in found.jobs]
 
 
 async def _wait(cluster: LocalCluster, trackers: Sequence[Tracker], *, give_up: bool) -> None:

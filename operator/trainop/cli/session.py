@@ -10,7 +10,7 @@ from typing import Any
 from kubeloop import Client, Forbidden, KubeError, NotFound
 from kubeloop.envtest import EnvtestError
 from trainop.errors import UserError
-from trainop.jobs import Blueprint, Kind
+from trainop.jobs import Kind, ResolvedJob, resolve_job
 from trainop.kinds import all_kinds
 from trainop.views.text import inert_lines
 
@@ -57,13 +57,13 @@ def execute(command: Coroutine[Any, Any, int]) -> int:
 
 
 @contextlib.asynccontextmanager
-async def open_job(options: argparse.Namespace) -> AsyncIterator[tuple[Client, Blueprint[Any]]]:
+async def open_job(options: argparse.Namespace) -> AsyncIterator[tuple[Client, ResolvedJob]]:
     """Connect, and find the job that the options of `job_parser` name."""
     async with Client.connect(options.kubeconfig, options.context, user_agent="trainop") as client:
         yield client, await _find(client, options.job, options.namespace or client.namespace)
 
 
-async def _find(client: Client, reference: str, namespace: str) -> Blueprint[Any]:
+async def _find(client: Client, reference: str, namespace: str) -> ResolvedJob:
     prefix, _, name = reference.rpartition("/")
     kinds = [kind for kind in all_kinds() if not prefix or prefix.lower() in _spellings(kind)]
     if not kinds:
@@ -72,7 +72,7 @@ async def _find(client: Client, reference: str, namespace: str) -> Blueprint[Any
     found, forbidden = [], {}
     for kind in kinds:
         try:
-            found.append(Blueprint(kind, await client.get(kind.model, name, namespace)))
+            found.append(resolve_job(kind, await client.get(kind.model, name, namespace)))
         except NotFound:
             pass
         except Forbidden as refusal:
@@ -91,7 +91,7 @@ async def _find(client: Client, reference: str, namespace: str) -> Blueprint[Any
     return found[0]
 
 
-def _spellings(kind: Kind[Any]) -> set[str]:
+def _spellings(kind: Kind) -> set[str]:
     resource = kind.model.resource_type
     names = (kind.name.lower(), resource.plural)
     return {*names, *(f"{name}.{resource.group}" for name in names)}

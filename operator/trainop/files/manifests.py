@@ -60,7 +60,7 @@ _FROM_A_CLUSTER = {
 class Manifest:
     """A job that the API server would accept."""
 
-    kind: Kind[Any]
+    kind: Kind
     job: Job
     """With `generateName`, its name ends in `xxxxx` where the cluster's will be random."""
     document: dict[str, Any]
@@ -86,7 +86,7 @@ class _Refused(Exception):
         self.problems = list(problems)
 
 
-def load(path: str | Path, kinds: Sequence[Kind[Any]] | None = None) -> Manifests:
+def load(path: str | Path, kinds: Sequence[Kind] | None = None) -> Manifests:
     """Read a file with at least one job, or standard input for `-`. Raises `UserError`."""
     kinds = all_kinds() if kinds is None else kinds
     documents = list(_unlisted(read_documents(path)))
@@ -163,7 +163,7 @@ def _unlisted(documents: Iterable[Any]) -> Iterator[Any]:
             yield document
 
 
-def _kind_of(document: Any, kinds: Sequence[Kind[Any]]) -> Kind[Any] | None:
+def _kind_of(document: Any, kinds: Sequence[Kind]) -> Kind | None:
     """Return the document's kind, or None for something that was not meant as a job."""
     if not isinstance(document, dict):
         raise _Refused([Violation("", "must be a mapping with apiVersion, kind and metadata")])
@@ -183,9 +183,7 @@ def _kind_of(document: Any, kinds: Sequence[Kind[Any]]) -> Kind[Any] | None:
     return kind
 
 
-def _manifest(
-    given: dict[str, Any], kind: Kind[Any], taken: Container[tuple[str, Key]]
-) -> Manifest:
+def _manifest(given: dict[str, Any], kind: Kind, taken: Container[tuple[str, Key]]) -> Manifest:
     metadata = {k: v for k, v in given["metadata"].items() if k not in _FROM_A_CLUSTER}
     document = {k: v for k, v in given.items() if k != "status"} | {"metadata": metadata}
     _refuse(_size_errors(document))
@@ -203,7 +201,7 @@ def _manifest(
 
 
 @functools.cache
-def _schema(kind: Kind[Any]) -> dict[str, Any]:
+def _schema(kind: Kind) -> dict[str, Any]:
     schema = kubeloop.schema(kind.model)
     del schema["properties"]["status"]
     schema["properties"]["metadata"] = _METADATA
@@ -221,7 +219,7 @@ def _decode(document: Any, model: type[M]) -> M:
         ) from None
 
 
-def _with_role_hints(found: list[Violation], job: Job, kind: Kind[Any]) -> list[Violation]:
+def _with_role_hints(found: list[Violation], job: Job, kind: Kind) -> list[Violation]:
     """Put the right spelling of a role in place of the rule that only lists the roles."""
     field = f"spec.{job.replica_key()}"
     about_case = [each for each in found if each.field == field and "that letter" in each.message]

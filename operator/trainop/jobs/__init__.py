@@ -4,9 +4,11 @@ This module holds what a kind is written against, and loads no network library.
 """
 
 from trainop.jobs.model.kind import Elasticity, Environment, Kind, Tally
-from trainop.jobs.model.resolve import Blueprint, Replica, Role
+from trainop.jobs.model.resolve import Replica, ResolvedJob, Role, resolve_job
 from trainop.jobs.model.settings import Settings
 from trainop.jobs.render.children import build_pod, build_service
+
+Blueprint = ResolvedJob
 
 __all__ = [
     "Blueprint",
@@ -14,9 +16,11 @@ __all__ = [
     "Environment",
     "Kind",
     "Replica",
+    "ResolvedJob",
     "Role",
     "Settings",
     "Tally",
     "build_pod",
     "build_service",
+    "resolve_job",
 ]

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable
 from importlib import metadata
-from typing import Any
 
 from trainop.errors import UserError
 from trainop.jobs import Kind
@@ -21,9 +20,9 @@ ENTRY_POINTS = "trainop.kinds"
 """The entry point group in which a package names its subclasses of `Kind`."""
 
 
-def all_kinds(master_wait: MasterWait | None = None) -> list[Kind[Any]]:
+def all_kinds(master_wait: MasterWait | None = None) -> list[Kind]:
     """Return every known kind, ours first."""
-    kinds: list[Kind[Any]] = [
+    kinds: list[Kind] = [
         PyTorch(master_wait),
         TensorFlow(os.environ.get("CUSTOM_CLUSTER_DOMAIN", "")),
         Paddle(),
@@ -43,7 +42,7 @@ def all_kinds(master_wait: MasterWait | None = None) -> list[Kind[Any]]:
     return kinds
 
 
-def select_kinds(names: Iterable[str], master_wait: MasterWait | None = None) -> list[Kind[Any]]:
+def select_kinds(names: Iterable[str], master_wait: MasterWait | None = None) -> list[Kind]:
     """Return the kinds of these names, in any letter case, or with none named the default set."""
     kinds = all_kinds(master_wait)
     wanted = {name.lower(): name for name in names}
@@ -55,11 +54,11 @@ def select_kinds(names: Iterable[str], master_wait: MasterWait | None = None) ->
     return [kind for kind in kinds if kind.name.lower() in wanted]
 
 
-def _load(entry: metadata.EntryPoint, earlier: Iterable[Kind[Any]]) -> Kind[Any]:
+def _load(entry: metadata.EntryPoint, earlier: Iterable[Kind]) -> Kind:
     cls = entry.load()
     if not (isinstance(cls, type) and issubclass(cls, Kind)):
         raise TypeError("it is not a subclass of trainop.jobs.Kind")
-    kind: Kind[Any] = cls()
+    kind: Kind = cls()
     for attribute in ("model", "framework", "container"):
         if not hasattr(kind, attribute):
             raise TypeError(f"it does not set `{attribute}`")

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 from kubeloop import Event
-from trainop.jobs import Blueprint, Elasticity, Kind, Role, Tally
+from trainop.jobs import Elasticity, Kind, ResolvedJob, Role, Tally
 from trainop.kinds import edl_pods
 from trainop_api import JobStatus, ReplicaSpec, ReplicaStatus, TrainingJob, TrainingJobStatus
 
-Job = Blueprint[TrainingJob]
+Job = ResolvedJob[TrainingJob]
 
 
 class EDL(Kind[TrainingJob]):

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from trainop.jobs import Blueprint, Environment, Kind, Replica, Role, Tally
+from trainop.jobs import Environment, Kind, Replica, ResolvedJob, Role, Tally
 from trainop_api import GenericJob, SuccessPolicy
 
-Job = Blueprint[GenericJob]
+Job = ResolvedJob[GenericJob]
 
 MAX_LISTED_HOSTS = 64
 """A larger role is described by its pattern alone, which keeps a pod's size bounded."""

@@ -1,6 +1,6 @@
 """JAXJob: Workers, of which the first is the coordinator."""
 
-from trainop.jobs import Blueprint, Environment, Kind, Replica
+from trainop.jobs import Environment, Kind, Replica, ResolvedJob
 from trainop_api import JAXJob
 
 
@@ -11,7 +11,7 @@ class JAX(Kind[JAXJob]):
     container = "jax"
     port = ("jaxjob-port", 6666)
 
-    def env(self, job: Blueprint[JAXJob], replica: Replica) -> Environment:
+    def env(self, job: ResolvedJob[JAXJob], replica: Replica) -> Environment:
         return {
             "PYTHONUNBUFFERED": "1",
             "COORDINATOR_PORT": str(replica.role.port),

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kubeloop import Event
-from trainop.jobs import Blueprint, Environment, Kind, Replica
+from trainop.jobs import Environment, Kind, Replica, ResolvedJob
 from trainop_api import PaddleJob
 
-Job = Blueprint[PaddleJob]
+Job = ResolvedJob[PaddleJob]
 
 
 class Paddle(Kind[PaddleJob]):

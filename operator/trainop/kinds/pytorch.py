@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from kubeloop import Event
-from trainop.jobs import Blueprint, Elasticity, Environment, Kind, Replica, Tally
+from trainop.jobs import Elasticity, Environment, Kind, Replica, ResolvedJob, Tally
 from trainop.jobs.model.labels import MEET_AT_WORKER_0, WAIT_FOR_MASTER
 from trainop.kinds.master_wait import CONTAINER, MasterWait
 from trainop.kinds.pytorch_warnings import process_warnings, processes_per_node
 from trainop.kinds.torch_command import TorchCommand
 from trainop_api import ElasticPolicy, PyTorchJob
 
-Job = Blueprint[PyTorchJob]
+Job = ResolvedJob[PyTorchJob]
 
 
 class PyTorch(Kind[PyTorchJob]):

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kubeloop import Event
-from trainop.jobs import Blueprint, Role
+from trainop.jobs import ResolvedJob, Role
 from trainop.kinds.torch_command import TorchCommand
 from trainop_api import PyTorchJob
 
-Job = Blueprint[PyTorchJob]
+Job = ResolvedJob[PyTorchJob]
 
 
 def processes_per_node(job: Job) -> int | None:

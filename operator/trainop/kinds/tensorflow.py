@@ -5,10 +5,18 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kubeloop import Event
-from trainop.jobs import Blueprint, Elasticity, Environment, Kind, Replica, Role, Tally
+from trainop.jobs import (
+    Elasticity,
+    Environment,
+    Kind,
+    Replica,
+    ResolvedJob,
+    Role,
+    Tally,
+)
 from trainop_api import TFJob
 
-Job = Blueprint[TFJob]
+Job = ResolvedJob[TFJob]
 
 _CHIEFS = ("Chief", "Master")
 

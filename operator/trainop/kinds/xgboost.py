@@ -1,9 +1,9 @@
 """XGBoostJob: a Master that runs the tracker, and its Workers."""
 
-from trainop.jobs import Blueprint, Environment, Kind, Replica
+from trainop.jobs import Environment, Kind, Replica, ResolvedJob
 from trainop_api import XGBoostJob
 
-Job = Blueprint[XGBoostJob]
+Job = ResolvedJob[XGBoostJob]
 
 
 class XGBoost(Kind[XGBoostJob]):

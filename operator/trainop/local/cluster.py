@@ -6,7 +6,7 @@ import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import aiohttp
 
@@ -43,7 +43,7 @@ class LocalCluster:
     @contextlib.asynccontextmanager
     async def start(
         cls,
-        kinds: Sequence[Kind[Any]] | None = None,
+        kinds: Sequence[Kind] | None = None,
         *,
         operator_flags: Sequence[str] = (),
         back_off_seconds: float = 10,

@@ -36,7 +36,7 @@ class LocalNode:
     def __init__(
         self,
         control_plane: ControlPlane,
-        kinds: Sequence[Kind[Any]] = (),
+        kinds: Sequence[Kind] = (),
         *,
         back_off_seconds: float = 10,
         on_line: OnLine = lambda *_: None,

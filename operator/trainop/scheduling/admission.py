@@ -7,12 +7,12 @@ confined to a namespace may have no right to them.
 import logging
 import time
 from collections.abc import Set
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from pydantic import Field
 
 from kubeloop import Forbidden, Manager, Model, Resource
-from trainop.jobs import Blueprint
+from trainop.jobs import ResolvedJob
 from trainop.scheduling.minimum import min_available
 from trainop.scheduling.podspec import PodSpec, Quantities
 
@@ -70,7 +70,7 @@ class Classes:
         self._priorities = _Listing(manager, PriorityClass)
         self._runtimes = _Listing(manager, RuntimeClass)
 
-    async def look_up(self, job: Blueprint[Any]) -> None:
+    async def look_up(self, job: ResolvedJob) -> None:
         """Read the classes that bear on the job's `minResources`, if any do."""
 
         def named(field: str) -> set[str]:

@@ -1,33 +1,31 @@
 """The annotations and labels by which a job says how it shares the cluster."""
 
-from typing import Any
-
-from trainop.jobs import Blueprint
+from trainop.jobs import ResolvedJob
 from trainop.jobs.model.labels import AUTOSCALE, GANG_SCHEDULING
 
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 
 
-def opts_out_of_gang(job: Blueprint[Any]) -> bool:
+def opts_out_of_gang(job: ResolvedJob) -> bool:
     return _annotation(job, GANG_SCHEDULING) == "false"
 
 
-def asks_for_autoscaling(job: Blueprint[Any]) -> bool:
+def asks_for_autoscaling(job: ResolvedJob) -> bool:
     """The annotation decides, either way. Without it the kind does."""
     if stated := _annotation(job, AUTOSCALE):
         return stated == "true"
     return job.elasticity is not None and job.elasticity.autoscale
 
 
-def is_annotated_for_autoscaling(job: Blueprint[Any]) -> bool:
+def is_annotated_for_autoscaling(job: ResolvedJob) -> bool:
     return _annotation(job, AUTOSCALE) == "true"
 
 
-def in_kueue(job: Blueprint[Any]) -> bool:
+def in_kueue(job: ResolvedJob) -> bool:
     """Older versions of Kueue read the queue's name from an annotation."""
     return KUEUE_QUEUE in job.stored.metadata.labels or bool(_annotation(job, KUEUE_QUEUE))
 
 
-def _annotation(job: Blueprint[Any], name: str) -> str:
+def _annotation(job: ResolvedJob, name: str) -> str:
     value: str = job.stored.metadata.annotations.get(name, "")
     return value.lower()

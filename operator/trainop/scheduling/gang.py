@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from kubeloop import Controller, Event
-from trainop.jobs import Blueprint, Replica
+from trainop.jobs import Replica, ResolvedJob
 from trainop.jobs.model.labels import ANY_JOB, GANG_SCHEDULING
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.inputs import Gate
@@ -24,11 +24,11 @@ from trainop.scheduling.minimum import (
     scheduling_policy,
 )
 from trainop.scheduling.schedulers import GangScheduler, PodGroup
-from trainop.scheduling.syncer import Keeper, Spec
+from trainop.scheduling.syncer import OwnedObjectSyncer, Spec
 from trainop_api import Waiting, WaitingReason
 
 
-class GangKeeper(Keeper[PodGroup]):
+class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
     def __init__(
         self,
         controller: Controller[Any],
@@ -42,7 +42,7 @@ class GangKeeper(Keeper[PodGroup]):
         self._objects.cache.on_change(self._deadlocks.group_changed)
         self._pods = controller.owns(Pod, labels=ANY_JOB, when=lambda *_: False, verbs=())
 
-    def gate(self, job: Blueprint[Any]) -> Gate | None:
+    def gate(self, job: ResolvedJob) -> Gate | None:
         """Word every wait so that nothing the scheduler does meanwhile causes a status write."""
         if opts_out_of_gang(job) or job.obstacle:
             return None
@@ -59,7 +59,7 @@ class GangKeeper(Keeper[PodGroup]):
             return Gate(hold=True, unplaced=True)
         return self._placement(job)
 
-    def decorate(self, job: Blueprint[Any], replica: Replica, pod: dict[str, Any]) -> None:
+    def decorate(self, job: ResolvedJob, replica: Replica, pod: dict[str, Any]) -> None:
         if opts_out_of_gang(job):
             return
         for field, entries in self._scheduler.membership(job.name, replica.role.label).items():
@@ -67,7 +67,7 @@ class GangKeeper(Keeper[PodGroup]):
         if not pod["spec"].get("schedulerName"):
             pod["spec"]["schedulerName"] = self._scheduler.name
 
-    def warnings(self, job: Blueprint[Any]) -> Iterator[Event]:
+    def warnings(self, job: ResolvedJob) -> Iterator[Event]:
         name = self._scheduler.name
         if opts_out_of_gang(job):
             yield from _no_effect(job, f'the job is annotated {GANG_SCHEDULING}: "false"')
@@ -87,12 +87,12 @@ class GangKeeper(Keeper[PodGroup]):
             )
             yield Event("MinAvailableTooHigh", message, warning=True)
 
-    async def sync(self, job: Blueprint[Any], *, wanted: bool) -> None:
+    async def sync(self, job: ResolvedJob, *, wanted: bool) -> None:
         if wanted and not opts_out_of_gang(job):
             await self._classes.look_up(job)
         await super().sync(job, wanted=wanted)
 
-    def spec(self, job: Blueprint[Any]) -> Spec | None:
+    def spec(self, job: ResolvedJob) -> Spec | None:
         if opts_out_of_gang(job):
             return None
         members = self._members(job)
@@ -120,22 +120,22 @@ class GangKeeper(Keeper[PodGroup]):
         resources = resource_changes(live.spec.min_resources or {}, spec.get("minResources", {}))
         return {**changes, "minResources": resources} if resources else changes
 
-    def annotations(self, job: Blueprint[Any]) -> Mapping[str, str]:
+    def annotations(self, job: ResolvedJob) -> Mapping[str, str]:
         annotations: Mapping[str, str] = job.stored.metadata.annotations
         return annotations
 
-    def deleted(self, job: Blueprint[Any], *, ended: bool) -> None:
+    def deleted(self, job: ResolvedJob, *, ended: bool) -> None:
         record = self._controller.record
         if ended:
             record(job.stored, Event("JobTerminated", "Job has been terminated. Deleting PodGroup"))
         record(job.stored, Event("SuccessfulDeletePodGroup", f"Deleted PodGroup: {job.name}"))
 
-    def _members(self, job: Blueprint[Any]) -> Members:
+    def _members(self, job: ResolvedJob) -> Members:
         """Pods that were created before the job had a gang scheduler are in no group."""
         pods, group_of = self._pods.of(job.stored), self._scheduler.group_of
         return gang_members(job, (p for p in pods if group_of(p) != job.name and not p.terminating))
 
-    def _deadlock(self, job: Blueprint[Any], group: PodGroup) -> str | None:
+    def _deadlock(self, job: ResolvedJob, group: PodGroup) -> str | None:
         """Say why the job must start again, once its group has looked deadlocked for a while."""
         left = self._deadlocks.seconds_left(group, self._pods.of(job.stored), self._now())
         if left is None:
@@ -145,7 +145,7 @@ class GangKeeper(Keeper[PodGroup]):
             return None
         return "its PodGroup is Pending again while some of its pods hold nodes"
 
-    def _obstacle(self, job: Blueprint[Any]) -> Gate | None:
+    def _obstacle(self, job: ResolvedJob) -> Gate | None:
         """Say why the job has no PodGroup, unless it is just that none was asked for yet."""
         try:
             min_resources(job, self._members(job), self._classes.admit)
@@ -154,7 +154,7 @@ class GangKeeper(Keeper[PodGroup]):
         refusal = self.refusal(job)
         return _held(WaitingReason.POD_REFUSED, refusal) if refusal else None
 
-    def _placement(self, job: Blueprint[Any]) -> Gate | None:
+    def _placement(self, job: ResolvedJob) -> Gate | None:
         """Judge by the pods. A group's phase may wait for them to run, or have no one to set it."""
         pods, needed = self._pods.of(job.stored), min_member(job, self._members(job))
         bound = sum(1 for pod in pods if pod.spec.node_name)
@@ -169,7 +169,7 @@ class GangKeeper(Keeper[PodGroup]):
 class NoGang(Companion):
     """Stands in when gang scheduling is off."""
 
-    def warnings(self, job: Blueprint[Any]) -> Iterator[Event]:
+    def warnings(self, job: ResolvedJob) -> Iterator[Event]:
         return _no_effect(job, "the operator runs without --gang-scheduler-name")
 
 
@@ -177,9 +177,7 @@ def _held(reason: WaitingReason, message: str) -> Gate:
     return Gate(hold=True, unplaced=True, waiting=Waiting(reason=reason, message=message))
 
 
-def _no_effect(
-    job: Blueprint[Any], why: str, among: tuple[str, ...] | None = None
-) -> Iterator[Event]:
+def _no_effect(job: ResolvedJob, why: str, among: tuple[str, ...] | None = None) -> Iterator[Event]:
     """Warn of the fields of `schedulingPolicy` that the job sets in vain."""
     policy = job.kind.run_policy(job.stored).scheduling_policy
     idle = [

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import Field
 
 from kubeloop import Controller, Event, Resource, parse_quantity
-from trainop.jobs import Blueprint, Elasticity
-from trainop.scheduling.syncer import Keeper, Spec
+from trainop.jobs import Elasticity, ResolvedJob
+from trainop.scheduling.syncer import OwnedObjectSyncer, Spec
 
 # What the API server stores in place of an empty list.
 _DEFAULT_METRIC = {
@@ -28,13 +28,13 @@ class HorizontalPodAutoscaler(
         return reference.get("kind", ""), self.metadata.namespace, reference.get("name", "")
 
 
-class HpaKeeper(Keeper[HorizontalPodAutoscaler]):
+class HpaSyncer(OwnedObjectSyncer[HorizontalPodAutoscaler]):
     """Leaves alone the fields that the job does not state, such as `behavior`."""
 
     def __init__(self, controller: Controller[Any]) -> None:
         super().__init__(controller, HorizontalPodAutoscaler)
 
-    def spec(self, job: Blueprint[Any]) -> Spec | None:
+    def spec(self, job: ResolvedJob) -> Spec | None:
         elastic, resource = job.elasticity, job.kind.model.resource_type
         if elastic is None or elastic.metrics is None:
             return None
@@ -53,7 +53,7 @@ class HpaKeeper(Keeper[HorizontalPodAutoscaler]):
             if _meaning(value) != _meaning(live.spec.get(name))
         }
 
-    def warnings(self, job: Blueprint[Any]) -> Iterator[Event]:
+    def warnings(self, job: ResolvedJob) -> Iterator[Event]:
         elastic = job.elasticity
         if elastic is None or elastic.metrics is None:
             return

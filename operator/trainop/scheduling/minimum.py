@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
-from trainop.jobs import Blueprint, Role
+from trainop.jobs import ResolvedJob, Role
+from trainop.jobs.model.index_ranges import parse_indexes
 from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.model.state import parse_indexes
 from trainop.scheduling.podspec import PodSpec, Quantities, amounts
 from trainop.scheduling.quantity import from_milli
 from trainop_api import SchedulingPolicy
@@ -19,11 +18,11 @@ Members = Counter[str]
 """How many replicas of each role a scheduler can count towards the gang."""
 
 
-def scheduling_policy(job: Blueprint[Any]) -> SchedulingPolicy:
+def scheduling_policy(job: ResolvedJob) -> SchedulingPolicy:
     return job.policy.scheduling_policy or SchedulingPolicy()
 
 
-def min_available(job: Blueprint[Any]) -> int:
+def min_available(job: ResolvedJob) -> int:
     """Return the stated `minAvailable`, or else an elastic job's minimum, or else its size."""
     stated, elastic = scheduling_policy(job).min_available, job.elasticity
     if stated is not None:
@@ -31,14 +30,14 @@ def min_available(job: Blueprint[Any]) -> int:
     return min(elastic.quorum, job.size) if elastic and elastic.least < elastic.most else job.size
 
 
-def finished_indexes(job: Blueprint[Any], role: Role) -> set[int]:
+def finished_indexes(job: ResolvedJob, role: Role) -> set[int]:
     """Return the indexes that will have no pod again in this attempt."""
     attempt = job.stored.status.attempt
     record = (attempt.roles or {}).get(role.name) if attempt else None
     return parse_indexes(f"{record.succeeded},{record.abandoned}") if record else set()
 
 
-def gang_members(job: Blueprint[Any], outsiders: Iterable[Pod] = ()) -> Members:
+def gang_members(job: ResolvedJob, outsiders: Iterable[Pod] = ()) -> Members:
     """Count the replicas that have not finished, and whose pod is not among `outsiders`.
 
     A scheduler that waited for the others would never place a replacement.
@@ -56,13 +55,13 @@ def gang_members(job: Blueprint[Any], outsiders: Iterable[Pod] = ()) -> Members:
     )
 
 
-def min_member(job: Blueprint[Any], members: Members) -> int:
+def min_member(job: ResolvedJob, members: Members) -> int:
     """Return how many pods must be placed together. scheduler-plugins refuses 0."""
     needed, left = min_available(job), members.total()
     return max(min(needed, left) if left < job.size else needed, 1)
 
 
-def min_resources(job: Blueprint[Any], members: Members, admit: Admission) -> dict[str, str]:
+def min_resources(job: ResolvedJob, members: Members, admit: Admission) -> dict[str, str]:
     """Return the stated resources, or else the requests of the first `min_member` pods.
 
     The stated ones are for the whole job, so they are capped at what the remaining members request.
@@ -89,9 +88,7 @@ def resource_changes(live: Quantities, wanted: Mapping[str, str]) -> dict[str, s
     return {**dict.fromkeys(live), **wanted}
 
 
-def _of_first_pods(
-    job: Blueprint[Any], members: Members, pods: int, admit: Admission
-) -> Counter[str]:
+def _of_first_pods(job: ResolvedJob, members: Members, pods: int, admit: Admission) -> Counter[str]:
     """Take pods by priority, then the leading role's, then by the name of the role."""
     roles = [(role, admit(PodSpec.of_role(job, role))) for role in job.roles.values()]
     roles.sort(key=lambda each: (-each[1].priority, each[0] is not job.leading_role, each[0].name))

@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import field
-from typing import Any
 
 from pydantic import Field
 
 from kubeloop import Model, compact
-from trainop.jobs import Blueprint, Role
+from trainop.jobs import ResolvedJob, Role
 from trainop.scheduling.quantity import to_milli
 
 Quantities = Mapping[str, int | str]
@@ -78,7 +77,7 @@ class PodSpec(Model):
     runtime_class_name: str = ""
 
     @classmethod
-    def of_role(cls, job: Blueprint[Any], role: Role) -> "PodSpec":
+    def of_role(cls, job: ResolvedJob, role: Role) -> "PodSpec":
         """Return the spec of a role's pods, with the init containers that the kind adds."""
         added = job.kind.init_containers(job, job.replica(role, 0))
         own = role.pod_spec.get("initContainers") or ()

@@ -9,8 +9,8 @@ from trainop.jobs.reconcile.companion import Companion
 from trainop.scheduling.admission import Classes
 from trainop.scheduling.capacity.autoscaler import Autoscaler
 from trainop.scheduling.capacity.candidates import AutoscaleAdvice
-from trainop.scheduling.gang import GangKeeper, NoGang
-from trainop.scheduling.hpa import HpaKeeper
+from trainop.scheduling.gang import NoGang, PodGroupSyncer
+from trainop.scheduling.hpa import HpaSyncer
 from trainop.scheduling.schedulers import gang_scheduler
 
 
@@ -37,16 +37,16 @@ class Scheduling:
             manager.cache(self._scheduler.model)  # Without its CRD, the manager does not start.
         self._autoscaler = Autoscaler(manager, max_load, cooldown) if autoscale else None
 
-    def attach(self, kind: Kind[Any], controller: Controller[Any]) -> Sequence[Companion]:
+    def attach(self, kind: Kind, controller: Controller[Any]) -> Sequence[Companion]:
         """Return the companions for one kind, and declare what they own."""
         companions: list[Companion] = [
-            GangKeeper(controller, self._scheduler, self._classes, self._now)
+            PodGroupSyncer(controller, self._scheduler, self._classes, self._now)
             if self._scheduler and self._classes
             else NoGang(),
             AutoscaleAdvice(enabled=self._autoscaler is not None),
         ]
         if kind.has_scale:
-            companions.append(HpaKeeper(controller))
+            companions.append(HpaSyncer(controller))
         if self._autoscaler:
             self._autoscaler.add_kind(kind, controller)
         return companions

@@ -14,7 +14,7 @@ from kubeloop import (
     NotFound,
     Resource,
 )
-from trainop.jobs import Blueprint
+from trainop.jobs import ResolvedJob
 from trainop.jobs.reconcile.companion import Companion
 
 C = TypeVar("C", bound=Resource)
@@ -28,7 +28,7 @@ class _Trouble(NamedTuple):
     """A spec that the API server found invalid, so that sending it again is no use."""
 
 
-class Keeper(Companion, ABC, Generic[C]):
+class OwnedObjectSyncer(Companion, ABC, Generic[C]):
     """Creates the object, patches only what differs, and deletes it once it is unwanted.
 
     An object of that name which the job does not control is never touched.
@@ -43,33 +43,33 @@ class Keeper(Companion, ABC, Generic[C]):
         controller.cache.on_change(self._forget_deleted)
 
     @abstractmethod
-    def spec(self, job: Blueprint[Any]) -> Spec | None:
+    def spec(self, job: ResolvedJob) -> Spec | None:
         """Return the object's spec, or `None` if the job has no use for the object."""
 
     @abstractmethod
     def changes(self, live: C, spec: Spec) -> Spec:
         """Return the merge patch for the spec, which is empty if nothing of ours differs."""
 
-    def annotations(self, job: Blueprint[Any]) -> Mapping[str, str]:
+    def annotations(self, job: ResolvedJob) -> Mapping[str, str]:
         """Return the annotations that the object is created with."""
         return {}
 
-    def deleted(self, job: Blueprint[Any], *, ended: bool) -> None:
+    def deleted(self, job: ResolvedJob, *, ended: bool) -> None:
         """Called after the object was deleted. `ended` if the job is finished or suspended."""
 
-    def namesake(self, job: Blueprint[Any]) -> C | None:
+    def namesake(self, job: ResolvedJob) -> C | None:
         """Return the object that has the job's name, whoever owns it."""
         return self._objects.cache.get(job.stored.key)
 
-    def name_taken(self, job: Blueprint[Any]) -> str:
+    def name_taken(self, job: ResolvedJob) -> str:
         return f"the {self._kind} {job.name} exists and does not belong to this job"
 
-    def refusal(self, job: Blueprint[Any]) -> str | None:
+    def refusal(self, job: ResolvedJob) -> str | None:
         """Say why the last attempt to write the object failed, if it did."""
         trouble = self._troubles.get(job.stored.metadata.uid)
         return trouble.message if trouble and trouble.message != self.name_taken(job) else None
 
-    async def sync(self, job: Blueprint[Any], *, wanted: bool) -> None:
+    async def sync(self, job: ResolvedJob, *, wanted: bool) -> None:
         live, spec = self.namesake(job), self.spec(job) if wanted else None
         uid = job.stored.metadata.uid
         if live is not None and not job.stored.controls(live):
@@ -96,7 +96,7 @@ class Keeper(Companion, ABC, Generic[C]):
             self._troubles.pop(uid, None)
 
     async def _write(
-        self, job: Blueprint[Any], live: C | None, spec: Spec | None, *, ended: bool
+        self, job: ResolvedJob, live: C | None, spec: Spec | None, *, ended: bool
     ) -> None:
         if live is None:
             if spec is not None:
@@ -110,7 +110,7 @@ class Keeper(Companion, ABC, Generic[C]):
         elif changes := self.changes(live, spec):
             await self._objects.patch(live, {"spec": changes})
 
-    def _report(self, job: Blueprint[Any], verb: str, trouble: _Trouble) -> None:
+    def _report(self, job: ResolvedJob, verb: str, trouble: _Trouble) -> None:
         """Warn of a new trouble, and run the job again so that its status can show it."""
         before = self._troubles.get(job.stored.metadata.uid)
         if before is None or before.message != trouble.message:

@@ -1,8 +1,6 @@
 """What to try, for each thing that can hold a job back or end it."""
 
-from typing import Any
-
-from trainop.jobs import Blueprint
+from trainop.jobs import ResolvedJob
 from trainop_api import WaitingReason
 
 WHILE_WAITING: dict[str, str] = {
@@ -38,7 +36,7 @@ _AFTER_FAILING = {
 }
 
 
-def advice(job: Blueprint[Any], failed_rank: int | None) -> str | None:
+def advice(job: ResolvedJob, failed_rank: int | None) -> str | None:
     status = job.stored.status
     if status.waiting:
         return WHILE_WAITING.get(status.waiting.reason, WHILE_WAITING[WaitingReason.OTHER])

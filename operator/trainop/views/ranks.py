@@ -2,13 +2,12 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from kubeloop import Model, Resource
-from trainop.jobs import Blueprint, Replica
+from trainop.jobs import Replica, ResolvedJob
+from trainop.jobs.model.index_ranges import parse_indexes
 from trainop.jobs.model.labels import REPLICA_TYPE
 from trainop.jobs.model.objects import ContainerStatus, Pod
-from trainop.jobs.model.state import parse_indexes
 
 
 class Rank(Model):
@@ -22,7 +21,7 @@ class Rank(Model):
     exit_code: int | None = None
 
 
-def rank_of(job: Blueprint[Any], pod_name: str) -> int | None:
+def rank_of(job: ResolvedJob, pod_name: str) -> int | None:
     """Return the rank of a replica, also of one that a scale-down has removed."""
     label, _, index = pod_name.removeprefix(f"{job.name}-").rpartition("-")
     before = itertools.accumulate((role.replicas for role in job.roles.values()), initial=0)
@@ -30,18 +29,18 @@ def rank_of(job: Blueprint[Any], pod_name: str) -> int | None:
     return firsts[label] + int(index) if label in firsts and index.isdecimal() else None
 
 
-def pods_of(job: Blueprint[Any], candidates: Iterable[Pod]) -> dict[str, Pod]:
+def pods_of(job: ResolvedJob, candidates: Iterable[Pod]) -> dict[str, Pod]:
     """Return by name the pods that the job controls, and not those of an earlier namesake."""
     return {pod.metadata.name: pod for pod in candidates if job.stored.controls(pod)}
 
 
-def main_container(job: Blueprint[Any], pod: Resource) -> str:
+def main_container(job: ResolvedJob, pod: Resource) -> str:
     label = pod.metadata.labels.get(REPLICA_TYPE)
     roles = (role.container for role in job.roles.values() if role.label == label)
     return next(roles, job.kind.container)
 
 
-def ranks(job: Blueprint[Any], pods: dict[str, Pod]) -> Iterator[Rank]:
+def ranks(job: ResolvedJob, pods: dict[str, Pod]) -> Iterator[Rank]:
     """Yield a row for each replica that is wanted, and then for any other that still has a pod."""
     attempt = job.stored.status.attempt
     records = (attempt and attempt.roles) or {}
@@ -58,7 +57,7 @@ def ranks(job: Blueprint[Any], pods: dict[str, Pod]) -> Iterator[Rank]:
             yield Rank(rank=rank, pod=name, state="NoPod")
 
 
-def _of_pod(job: Blueprint[Any], rank: int, pod: Pod) -> Rank:
+def _of_pod(job: ResolvedJob, rank: int, pod: Pod) -> Rank:
     name = main_container(job, pod)
     main = next((each for each in pod.status.container_statuses if each.name == name), None)
     failed_init = (each for each in pod.status.init_container_statuses if _exit_code(each))

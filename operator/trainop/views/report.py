@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
 
 from kubeloop import Model
-from trainop.jobs import Blueprint
+from trainop.jobs import ResolvedJob
 from trainop.jobs.model.objects import Pod
 from trainop.views.advice import advice
 from trainop.views.ranks import Rank, pods_of, rank_of, ranks
@@ -40,7 +39,7 @@ class Report(Model):
 
 
 def report(
-    job: Blueprint[Any],
+    job: ResolvedJob,
     pods: Iterable[Pod] | None,
     events: Iterable[StoredEvent] = (),
     *,

@@ -11,7 +11,7 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from trainop.jobs.model.state import format_indexes
+from trainop.jobs.model.index_ranges import format_indexes
 from trainop.views.ranks import Rank
 from trainop.views.report import RankedFailure, Report
 from trainop.views.text import inert_line, inert_lines

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any, Self, TypeVar
 
 from kubeloop import Cache, Client, Forbidden, Manager, Resource
-from trainop.jobs import Blueprint
+from trainop.jobs import ResolvedJob, resolve_job
 from trainop.jobs.model.labels import JOB_NAME
 from trainop.jobs.model.objects import Pod
 from trainop.views.ranks import pods_of
@@ -18,7 +18,7 @@ T = TypeVar("T")
 R = TypeVar("R", bound=Resource)
 
 
-async def list_pods(client: Client, job: Blueprint[Any]) -> Sequence[Pod] | None:
+async def list_pods(client: Client, job: ResolvedJob) -> Sequence[Pod] | None:
     """Return the pods with the job's label, or None to a user who may not read them."""
     try:
         return await client.list(Pod, job.namespace, {JOB_NAME: job.name})
@@ -26,7 +26,7 @@ async def list_pods(client: Client, job: Blueprint[Any]) -> Sequence[Pod] | None
         return None
 
 
-async def snapshot(client: Client, job: Blueprint[Any]) -> Report:
+async def snapshot(client: Client, job: ResolvedJob) -> Report:
     """Report on the job now, from as much as the user may read."""
     pods = await list_pods(client, job)
     missing = ["list pods"] if pods is None else []
@@ -41,7 +41,7 @@ async def snapshot(client: Client, job: Blueprint[Any]) -> Report:
 class Tracker:
     """One job and its pods, as they are now. Once the job is deleted, as it last was."""
 
-    def __init__(self, job: Blueprint[Any]) -> None:
+    def __init__(self, job: ResolvedJob) -> None:
         self.job = job
         self.deleted = False
         self._changed = asyncio.Event()
@@ -52,7 +52,7 @@ class Tracker:
     @classmethod
     @contextlib.asynccontextmanager
     async def watch(
-        cls, client: Client, job: Blueprint[Any], *, all_readable: bool = False
+        cls, client: Client, job: ResolvedJob, *, all_readable: bool = False
     ) -> AsyncIterator[Self]:
         """Watch the job and its pods. With `all_readable`, its pods and events where permitted."""
         tracker = cls(job)
@@ -125,7 +125,7 @@ class Tracker:
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         latest = new or old
         if latest and latest.metadata.uid == self.job.stored.metadata.uid:
-            self.job = Blueprint(self.job.kind, latest)
+            self.job = resolve_job(self.job.kind, latest)
             self.deleted = new is None
             self._wake()
 
@@ -134,5 +134,5 @@ class Tracker:
         self._changed = asyncio.Event()
 
 
-def _about(job: Blueprint[Any]) -> dict[str, str]:
+def _about(job: ResolvedJob) -> dict[str, str]:
     return {"involvedObject.uid": job.stored.metadata.uid}

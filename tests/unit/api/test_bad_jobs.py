@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support.rules import INVALID, KINDS, REMOVED, VALID, edited
 from trainop.cli import main
-from trainop.jobs import Blueprint, Settings, build_pod, build_service
+from trainop.jobs import Settings, build_pod, build_service, resolve_job
 from trainop.jobs.planner import plan_job
 from trainop.jobs.planner.inputs import Observed
 from trainop.jobs.render.events import spec_warnings
@@ -21,7 +21,7 @@ from trainop.jobs.render.events import spec_warnings
 @pytest.mark.parametrize("name", INVALID)
 def test_a_stored_violator_is_warned_about_and_runs_or_says_why_not(name):
     model, document, field = INVALID[name]
-    job = Blueprint(KINDS[model], model.model_validate(document))
+    job = resolve_job(KINDS[model], model.model_validate(document))
 
     plan = plan_job(job, Observed(), datetime(2026, 1, 1, tzinfo=UTC))
 

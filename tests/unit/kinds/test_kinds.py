@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.rules import KINDS, edited, job
-from trainop.jobs import Blueprint, Settings, Tally, build_pod
+from trainop.jobs import Settings, Tally, build_pod, resolve_job
 from trainop.kinds import select_kinds
 from trainop_api import (
     GenericJob,
@@ -22,7 +22,7 @@ LEADER = "training.kubeflow.org/job-role"
 
 def blueprint(model, roles=None, changes=(), kind=None, **spec):
     document = edited(job(model, roles=roles, **spec), {"metadata.namespace": "n", **dict(changes)})
-    return Blueprint(kind or KINDS[model], model.model_validate(document))
+    return resolve_job(kind or KINDS[model], model.model_validate(document))
 
 
 def pods(plan):
@@ -312,6 +312,6 @@ def test_who_ends_a_training_job():
 
 def test_a_training_job_tells_of_the_administrators_clean_up():
     plain = blueprint(TrainingJob)
-    cleaned = Blueprint(plain.kind, plain.stored, RunPolicyDefaults(clean_pod_policy="All"))
+    cleaned = resolve_job(plain.kind, plain.stored, RunPolicyDefaults(clean_pod_policy="All"))
     said = [event.message for plan in (plain, cleaned) for event in plan.kind.parting_events(plan)]
     assert said == ["All pods kept", "All pods cleaned"]

@@ -7,7 +7,7 @@ import pytest
 from tests.support.capacity import GPU
 from tests.support.sharing import gpu_job
 from tests.support.world import START
-from trainop.jobs import Blueprint
+from trainop.jobs import resolve_job
 from trainop.jobs.model.objects import Pod
 from trainop.kinds.edl import EDL
 from trainop.kinds.pytorch import PyTorch
@@ -22,7 +22,7 @@ def minimum(manifest, kind=None, **workers):
     """Return `minMember` and the GPUs in `minResources`, given the workers' record."""
     kind = kind or PyTorch()
     status = {"attempt": {"roles": {"Worker": workers}}}
-    job = Blueprint(kind, kind.model.model_validate({**manifest, "status": status}))
+    job = resolve_job(kind, kind.model.model_validate({**manifest, "status": status}))
     members = gang_members(job)
     return min_member(job, members), int(min_resources(job, members, lambda s: s).get(GPU, 0))
 
@@ -46,7 +46,7 @@ def test_the_minimum_of_a_training_job_includes_its_other_roles():
     trainer = {"min-instance": 2, "max-instance": 5}
     spec = {"fault_tolerant": True, "trainer": trainer, "pserver": {"min-instance": 3}}
     manifest = {"metadata": {"name": "j"}, "spec": spec}
-    size = Blueprint(EDL(), EDL.model.model_validate(manifest)).size
+    size = resolve_job(EDL(), EDL.model.model_validate(manifest)).size
     trainer["replicas"] = 5
     assert minimum(manifest, EDL())[0] == size
 

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.capacity import GPU, sizes
 from tests.support.sharing import AUTOSCALED, gpu_job, gpu_node, gpu_pod
-from trainop.jobs import Blueprint, Settings, build_pod
+from trainop.jobs import Settings, build_pod, resolve_job
 from trainop.kinds.edl import EDL
 from trainop.kinds.pytorch import PyTorch
 from trainop.scheduling.capacity.candidates import AutoscaleAdvice
@@ -23,7 +23,7 @@ def stored(manifest, kind=None, waiting=None, **status):
     manifest["metadata"] |= {"namespace": "ns", "uid": manifest["metadata"]["name"]}
     status["conditions"] = [{"type": "Running", "status": "True"}]
     status["waiting"] = waiting and {"reason": waiting}
-    return Blueprint(kind, kind.model.model_validate({**manifest, "status": status}))
+    return resolve_job(kind, kind.model.model_validate({**manifest, "status": status}))
 
 
 def elastic(workers=2, least=1, most=8, annotations=AUTOSCALED, policy=None, **options):

@@ -6,7 +6,7 @@ import pytest
 from rich.console import Console
 
 from tests.support.local import shell_job
-from trainop.jobs import Blueprint
+from trainop.jobs import resolve_job
 from trainop.jobs.model.labels import REPLICA_TYPE
 from trainop.jobs.model.objects import Pod
 from trainop.kinds.pytorch import PyTorch
@@ -26,7 +26,7 @@ def job(workers=2, state="Running", **status):
     document["metadata"] |= {"namespace": "ns", "uid": "uid"}
     condition = {"type": state, "status": "True", "reason": state, "lastTransitionTime": NOW}
     document["status"] = {"conditions": [condition] if state else [], **status}
-    return Blueprint(PyTorch(), PyTorchJob.model_validate(document))
+    return resolve_job(PyTorch(), PyTorchJob.model_validate(document))
 
 
 def pod(name, state=RUNNING, phase="Running", owner="uid", node="gpu-1", init=None):

@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic
+
+from typing_extensions import TypeVar
 
 from kubeloop import Event, Scale
 from trainop_api import MANAGED_BY_OPERATOR, Job, JobStatus, ReplicaSpec, RunPolicy
 
 if TYPE_CHECKING:
-    from trainop.jobs.model.resolve import Blueprint, Replica, Role
+    from trainop.jobs.model.resolve import Replica, ResolvedJob, Role
 
-J = TypeVar("J", bound=Job)
+J = TypeVar("J", bound=Job, default=Any)
 
 Environment = Mapping[str, str | Mapping[str, Any]]
 """Variables in order. A mapping in place of a string is a `valueFrom`."""
@@ -104,43 +106,45 @@ class Kind(Generic[J]):
         """Tell whether the job is this operator's to run, or `managedBy` hands it to another."""
         return self.run_policy(job).managed_by in (None, MANAGED_BY_OPERATOR)
 
-    def env(self, job: "Blueprint[J]", replica: "Replica") -> Environment:
+    def env(self, job: "ResolvedJob[J]", replica: "Replica") -> Environment:
         """Return the variables to add to the template's containers and init containers."""
         return {}
 
-    def init_containers(self, job: "Blueprint[J]", replica: "Replica") -> Sequence[dict[str, Any]]:
+    def init_containers(
+        self, job: "ResolvedJob[J]", replica: "Replica"
+    ) -> Sequence[dict[str, Any]]:
         """Return the init containers that follow the user's own."""
         return ()
 
-    def is_leader(self, job: "Blueprint[J]", replica: "Replica") -> bool:
+    def is_leader(self, job: "ResolvedJob[J]", replica: "Replica") -> bool:
         """Tell whether the pod is labelled `job-role: master`, whose logs clients read."""
         return replica.role is job.leading_role and replica.index == 0
 
-    def is_running(self, job: "Blueprint[J]", tally: Mapping[str, Tally]) -> bool:
+    def is_running(self, job: "ResolvedJob[J]", tally: Mapping[str, Tally]) -> bool:
         """Tell whether the job is Running: by default, once its leading role has an active pod."""
         return job.leading_role is not None and tally[job.leading_role.name].active > 0
 
-    def has_succeeded(self, job: "Blueprint[J]", tally: Mapping[str, Tally]) -> bool:
+    def has_succeeded(self, job: "ResolvedJob[J]", tally: Mapping[str, Tally]) -> bool:
         """Tell whether the job has succeeded: by default, once its whole leading role has."""
         return job.leading_role is not None and tally[job.leading_role.name].done
 
-    def tolerates(self, job: "Blueprint[J]", role: "Role", failed: int) -> bool:
+    def tolerates(self, job: "ResolvedJob[J]", role: "Role", failed: int) -> bool:
         """Tell whether the job goes on without `failed` replicas that may not be restarted."""
         return False
 
-    def elasticity(self, job: "Blueprint[J]") -> Elasticity | None:
+    def elasticity(self, job: "ResolvedJob[J]") -> Elasticity | None:
         """Return the job's bounds, if its processes cope with a change of size."""
         return None
 
-    def obstacle(self, job: "Blueprint[J]") -> str | None:
+    def obstacle(self, job: "ResolvedJob[J]") -> str | None:
         """Say why no pod of this job can be built, if that is so."""
         return None
 
-    def warnings(self, job: "Blueprint[J]") -> Iterable[Event]:
+    def warnings(self, job: "ResolvedJob[J]") -> Iterable[Event]:
         """Yield what the user should hear, once, about a spec that can be run."""
         return ()
 
-    def message(self, job: "Blueprint[J]", condition: str, failed: str = "") -> str:
+    def message(self, job: "ResolvedJob[J]", condition: str, failed: str = "") -> str:
         """Word a Running, Succeeded, Restarting or Failed condition.
 
         For the last two, `failed` is like `2 Worker`. Dashboards match these words, so they keep
@@ -156,10 +160,10 @@ class Kind(Generic[J]):
         state = "is running" if condition == "Running" else "successfully completed"
         return f"{self.name} {job.namespace}/{job.name} {state}."
 
-    def parting_events(self, job: "Blueprint[J]") -> Iterable[Event]:
+    def parting_events(self, job: "ResolvedJob[J]") -> Iterable[Event]:
         """Yield what is recorded, beside the engine's own event, when the job finishes."""
         return ()
 
-    def present(self, job: "Blueprint[J]", status: JobStatus) -> JobStatus:
+    def present(self, job: "ResolvedJob[J]", status: JobStatus) -> JobStatus:
         """Return the status to save, for a kind whose status has fields of its own."""
         return status

@@ -83,7 +83,7 @@ class Replica(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Blueprint(Generic[J]):
+class ResolvedJob(Generic[J]):
     """A stored job as its kind reads it."""
 
     kind: Kind[J]
@@ -313,6 +313,13 @@ class Blueprint(Generic[J]):
         return replicas, None
 
 
+def resolve_job(
+    kind: Kind[J], stored: J, defaults: RunPolicyDefaults | None = None
+) -> ResolvedJob[J]:
+    """Return the job as its kind reads it."""
+    return ResolvedJob(kind, stored, defaults)
+
+
 def blueprint_of(
     kind: Kind[J],
     stored: J,
@@ -320,9 +327,9 @@ def blueprint_of(
     *,
     has_pods: bool,
     children: Iterable[Resource] = (),
-) -> Blueprint[J]:
+) -> ResolvedJob[J]:
     """Return the job's blueprint, with the administrator's defaults if it has never had a pod."""
-    job, status = Blueprint(kind, stored, found_shared=_found_shared(children)), stored.status
+    job, status = ResolvedJob(kind, stored, found_shared=_found_shared(children)), stored.status
     if settings.default_run_policy is None or has_pods or status.start_time or status.ending:
         return job
     defaults = defaults_for(

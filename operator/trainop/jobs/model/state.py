@@ -6,12 +6,11 @@ is gone, before the next is created; and it enters `started` only after that one
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
+from trainop.jobs.model.index_ranges import format_indexes, parse_indexes
 from trainop_api import RoleRecord
-from trainop_api.rules import MAX_REPLICAS
 
 _SETS = ("started", "succeeded", "abandoned", "replacing", "recovering")
 
@@ -61,24 +60,3 @@ class Ledger:
             indexes.intersection_update(range(size))
         for index in [each for each in self.container_restarts if each >= size]:
             del self.container_restarts[index]
-
-
-def format_indexes(indexes: Iterable[int]) -> str:
-    """Write a set of indexes like `0-5,7`."""
-    runs: list[list[int]] = []
-    for index in sorted(indexes):
-        if runs and runs[-1][1] == index - 1:
-            runs[-1][1] = index
-        else:
-            runs.append([index, index])
-    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in runs)
-
-
-def parse_indexes(text: str | None) -> set[int]:
-    """Read what `format_indexes` wrote. Anything else in the text is skipped."""
-    indexes: set[int] = set()
-    for run in (text or "").split(","):
-        low, _, high = run.partition("-")
-        if low.isdecimal() and (high or low).isdecimal():
-            indexes.update(range(int(low), min(int(high or low) + 1, MAX_REPLICAS)))
-    return indexes

@@ -9,7 +9,7 @@ from typing import Any
 from kubeloop import Event
 from trainop.jobs.model.labels import ATTEMPT
 from trainop.jobs.model.objects import Pod, Service
-from trainop.jobs.model.resolve import Blueprint
+from trainop.jobs.model.resolve import ResolvedJob
 from trainop.jobs.model.state import Ledger
 from trainop.jobs.planner import conditions
 from trainop.jobs.planner.inputs import Observed
@@ -23,7 +23,7 @@ _MOST_ATTEMPTS = 2**30  # leaves room in an int32
 class Draft:
     """A plan in the making. Nothing that it was given is changed."""
 
-    def __init__(self, job: Blueprint[Any], seen: Observed, now: datetime) -> None:
+    def __init__(self, job: ResolvedJob, seen: Observed, now: datetime) -> None:
         self.job = job
         self.seen = seen
         self.now = now

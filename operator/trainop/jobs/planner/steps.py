@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from trainop.jobs.model.resolve import Blueprint
+from trainop.jobs.model.resolve import ResolvedJob
 from trainop.jobs.planner import cleanup, conditions, dead_nodes, scaling, suspension, timeouts
 from trainop.jobs.planner.builder import Draft
 from trainop.jobs.planner.classify import Survey, survey
@@ -30,7 +30,7 @@ _POLICIES = (
 )
 
 
-def plan_job(job: Blueprint[Any], seen: Observed, now: datetime) -> Plan:
+def plan_job(job: ResolvedJob, seen: Observed, now: datetime) -> Plan:
     """Return what to save and do next."""
     draft = Draft(job, seen, now)
     before = draft.status

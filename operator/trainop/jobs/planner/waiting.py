@@ -28,7 +28,7 @@ _SELECTED_BY = {JOB_NAME, REPLICA_TYPE, REPLICA_INDEX}
 _PRESSING = {reason.value: position for position, reason in enumerate(WaitingReason)}
 
 
-class Hindrance(NamedTuple):
+class WaitCause(NamedTuple):
     """One thing that holds the job back, and the Warning event to record when it begins."""
 
     reason: str
@@ -42,20 +42,20 @@ def explain_wait(draft: Draft, found: Survey) -> None:
     show(draft, hindrances)
 
 
-def terminating(draft: Draft, pods: Sequence[Pod]) -> list[Hindrance]:
+def terminating(draft: Draft, pods: Sequence[Pod]) -> list[WaitCause]:
     """Return the wait for `pods` to be gone, if it has begun."""
     names = sorted(pod.metadata.name for pod in pods if pod.terminating)
     message = f"{some_of(names)}: still terminating"
-    return [Hindrance(WaitingReason.POD_TERMINATING, message)] if names else []
+    return [WaitCause(WaitingReason.POD_TERMINATING, message)] if names else []
 
 
-def reconcile_error(draft: Draft) -> list[Hindrance]:
+def reconcile_error(draft: Draft) -> list[WaitCause]:
     """Return the error with which the job's reconciles keep failing, if they do."""
     error = draft.seen.error
-    return [Hindrance(WaitingReason.RECONCILE_FAILING, error)] if error else []
+    return [WaitCause(WaitingReason.RECONCILE_FAILING, error)] if error else []
 
 
-def show(draft: Draft, hindrances: Sequence[Hindrance]) -> None:
+def show(draft: Draft, hindrances: Sequence[WaitCause]) -> None:
     """Put the most pressing hindrance in the status."""
     if not hindrances:
         draft.update(waiting=None)
@@ -69,27 +69,27 @@ def show(draft: Draft, hindrances: Sequence[Hindrance]) -> None:
     draft.update(waiting=Waiting(reason=str(reason), message=message, since=since or draft.stamp))
 
 
-def _of_job(draft: Draft, found: Survey) -> Iterator[Hindrance]:
+def _of_job(draft: Draft, found: Survey) -> Iterator[WaitCause]:
     job, seen = draft.job, draft.seen
     for obstacle in job.obstacles:
-        yield Hindrance(WaitingReason.INVALID_SPEC, obstacle)
+        yield WaitCause(WaitingReason.INVALID_SPEC, obstacle)
     if job.size_problem:
-        yield Hindrance(
+        yield WaitCause(
             WaitingReason.INVALID_SPEC, job.size_problem, ("InvalidSize", job.size_problem)
         )
     yield from reconcile_error(draft)
     for waiting in (seen.refusal and seen.refusal.waiting, seen.gate.waiting):
         if waiting:
-            yield Hindrance(waiting.reason, waiting.message)
+            yield WaitCause(waiting.reason, waiting.message)
     delay = draft.status.restart_delay
     if delay and is_delayed(draft):
         message = f"restart {delay.streak} in a row: new pods at {delay.until:%Y-%m-%dT%H:%M:%SZ}"
-        yield Hindrance(WaitingReason.BACK_OFF, message)
+        yield WaitCause(WaitingReason.BACK_OFF, message)
 
 
-def _of_pods(found: Survey) -> Iterator[Hindrance]:
+def _of_pods(found: Survey) -> Iterator[WaitCause]:
     names: dict[str, list[str]] = defaultdict(list)
-    first: dict[str, Hindrance] = {}
+    first: dict[str, WaitCause] = {}
     for replica, pod in found.live:
         if hindrance := _of_pod(replica.name, pod):
             names[hindrance.reason].append(replica.name)
@@ -98,25 +98,25 @@ def _of_pods(found: Survey) -> Iterator[Hindrance]:
         yield hindrance._replace(message=f"{some_of(names[reason])}: {hindrance.message}")
 
 
-def _of_pod(name: str, pod: Pod) -> Hindrance | None:
+def _of_pod(name: str, pod: Pod) -> WaitCause | None:
     for container in pod.all_containers:
         if wait := container.held_up:
             reason = _CONTAINER_REASONS.get(wait.reason, WaitingReason.OTHER)
             event = f"Error pod {name} container {container.name} waiting message: {wait.message}"
-            return Hindrance(reason, wait.message or wait.reason, (wait.reason, event))
+            return WaitCause(reason, wait.message or wait.reason, (wait.reason, event))
     if not pod.metadata.labels.keys() >= _SELECTED_BY:
         lost = ", ".join(sorted(_SELECTED_BY - pod.metadata.labels.keys()))
         message = f"something removed the labels {lost}, so its name does not resolve"
-        return Hindrance(WaitingReason.OTHER, message, ("LabelsRemoved", f"{name}: {message}"))
+        return WaitCause(WaitingReason.OTHER, message, ("LabelsRemoved", f"{name}: {message}"))
     if pod.spec.node_name:
         return None
     if gates := ", ".join(gate.name for gate in pod.spec.scheduling_gates):
-        return Hindrance(WaitingReason.SCHEDULING_GATED, f"held by the scheduling gates {gates}")
+        return WaitCause(WaitingReason.SCHEDULING_GATED, f"held by the scheduling gates {gates}")
     unplaced = pod.condition("PodScheduled", "False")
     if unplaced and unplaced.reason != "SchedulingGated":
         reason = WaitingReason.UNSCHEDULABLE if pod.unschedulable else WaitingReason.OTHER
         event = f"Error pod {name} condition message: {unplaced.message}"
-        return Hindrance(
+        return WaitCause(
             reason, unplaced.message or unplaced.reason, (unplaced.reason or reason, event)
         )
     return None

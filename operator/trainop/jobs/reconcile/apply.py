@@ -22,7 +22,7 @@ from kubeloop import (
 )
 from trainop.jobs.model.labels import OPERATOR_NAME
 from trainop.jobs.model.objects import Pod, Service
-from trainop.jobs.model.resolve import Blueprint, Replica
+from trainop.jobs.model.resolve import Replica, ResolvedJob
 from trainop.jobs.model.settings import Settings
 from trainop.jobs.planner.plan import STOPPED_DEADLINE, Plan
 from trainop.jobs.reconcile.adoption import Claim, claim
@@ -64,7 +64,7 @@ class Writer:
     settings: Settings
     companions: Sequence[Companion]
 
-    async def remove(self, job: Blueprint[Any], plan: Plan) -> list[KubeError]:
+    async def remove(self, job: ResolvedJob, plan: Plan) -> list[KubeError]:
         """Stop and delete all that the plan says, and return the errors met on the way."""
         failed = await for_each(plan.stop_pods, lambda pod: self._stop(job, pod))
         errors = [error for _, error in failed]
@@ -75,7 +75,7 @@ class Writer:
             errors += await self._delete_job(job)
         return errors
 
-    async def create(self, job: Blueprint[Any], plan: Plan) -> Created:
+    async def create(self, job: ResolvedJob, plan: Plan) -> Created:
         """Create a batch. A service precedes its pod, lest a look-up fail and that be cached."""
         created = Created()
         number = (plan.status.attempt and plan.status.attempt.number) or 0
@@ -94,7 +94,7 @@ class Writer:
         created.pods, _ = await self._create(job, self.pods, ready, pod, created)
         return created
 
-    async def find_any(self, job: Blueprint[Any], replicas: Sequence[Replica]) -> bool:
+    async def find_any(self, job: ResolvedJob, replicas: Sequence[Replica]) -> bool:
         """Tell whether a pod that the cache lacks exists after all, and is the job's again."""
         found = False
 
@@ -110,7 +110,7 @@ class Writer:
 
     async def _create(
         self,
-        job: Blueprint[Any],
+        job: ResolvedJob,
         children: Owned[Any],
         replicas: Sequence[Replica],
         build: Callable[[Replica], dict[str, Any]],
@@ -136,7 +136,7 @@ class Writer:
         return [replica.name for replica in replicas if replica.name in made], absent
 
     async def _recover(
-        self, job: Blueprint[Any], children: Owned[Any], replica: Replica, child: Pod | Service
+        self, job: ResolvedJob, children: Owned[Any], replica: Replica, child: Pod | Service
     ) -> None:
         """Label a new child again. If that is undone too, delete it, as nothing would stop it."""
         try:
@@ -145,7 +145,7 @@ class Writer:
             await children.delete(child)
             raise _labels_removed(child.metadata.name) from None
 
-    async def _claim(self, job: Blueprint[Any], children: Owned[Any], replica: Replica) -> None:
+    async def _claim(self, job: ResolvedJob, children: Owned[Any], replica: Replica) -> None:
         """Make the existing object of the replica's name visible as the job's, or raise."""
         model = children.cache.model
         labels = (replica_labels if children is self.pods else service_labels)(job, replica)
@@ -170,13 +170,13 @@ class Writer:
         if not _is_tracked(job, patched.metadata):
             raise _labels_removed(replica.name)
 
-    async def _confirm_alive(self, job: Blueprint[Any]) -> None:
+    async def _confirm_alive(self, job: ResolvedJob) -> None:
         """A job that is being deleted with its pods orphaned must not take them back."""
         meta = (await self.client.get(job.kind.model, job.name, job.namespace)).metadata
         if meta.uid != job.stored.metadata.uid or meta.deletion_timestamp:
             raise Conflict(f"{job.stored.key} is being deleted")
 
-    async def _stop(self, job: Blueprint[Any], pod: Pod) -> None:
+    async def _stop(self, job: ResolvedJob, pod: Pod) -> None:
         try:
             await self.pods.patch(pod, {"spec": {"activeDeadlineSeconds": STOPPED_DEADLINE}})
         except (NotFound, Conflict):
@@ -192,7 +192,7 @@ class Writer:
 
     async def _delete(
         self,
-        job: Blueprint[Any],
+        job: ResolvedJob,
         children: Owned[Any],
         doomed: Sequence[Pod | Service],
         grace_seconds: int | None = None,
@@ -213,7 +213,7 @@ class Writer:
             self.jobs.record(job.stored, event)
         return errors
 
-    async def _delete_job(self, job: Blueprint[Any]) -> list[KubeError]:
+    async def _delete_job(self, job: ResolvedJob) -> list[KubeError]:
         uid = job.stored.metadata.uid
         try:
             await self.client.delete(
@@ -228,7 +228,7 @@ class Writer:
         return []
 
 
-def _is_tracked(job: Blueprint[Any], child: ObjectMeta) -> bool:
+def _is_tracked(job: ResolvedJob, child: ObjectMeta) -> bool:
     """Tell whether the cache will show this as a child of the job."""
     owner = child.controller
     return OPERATOR_NAME in child.labels and bool(owner and owner.uid == job.stored.metadata.uid)

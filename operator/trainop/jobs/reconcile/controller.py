@@ -10,7 +10,7 @@ from typing import Any
 
 from kubeloop import Conflict, Controller, Event, KubeError, Manager, NotLeader
 from trainop.jobs.model.kind import Kind
-from trainop.jobs.model.resolve import Blueprint, blueprint_of
+from trainop.jobs.model.resolve import ResolvedJob, blueprint_of
 from trainop.jobs.model.settings import Settings
 from trainop.jobs.planner import plan_job
 from trainop.jobs.planner.plan import Plan
@@ -19,7 +19,7 @@ from trainop.jobs.reconcile.companion import Attach, Companion
 from trainop.jobs.reconcile.crd_guard import CrdGuard
 from trainop.jobs.reconcile.errors import error_event
 from trainop.jobs.reconcile.observe import Observer
-from trainop.jobs.reconcile.runtime_state import LONGEST_RETRY_SECONDS, Memory
+from trainop.jobs.reconcile.runtime_state import LONGEST_RETRY_SECONDS, JobRuntimeState
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop.jobs.render.annotations import annotation_warnings
 from trainop.jobs.render.events import child_events, spec_warnings
@@ -35,7 +35,7 @@ PLANNED_ON_THE_LOOP = 2000
 
 def add_job_controller(
     manager: Manager,
-    kind: Kind[Any],
+    kind: Kind,
     settings: Settings | None = None,
     attach: Attach | None = None,
     workers: int = 16,
@@ -62,7 +62,7 @@ class _Engine:
         self,
         manager: Manager,
         jobs: Controller[Any],
-        kind: Kind[Any],
+        kind: Kind,
         settings: Settings,
         companions: Sequence[Companion],
         guard: CrdGuard,
@@ -97,7 +97,7 @@ class _Engine:
             self._jobs.enqueue(stored.key)  # to take it out of the status
         memory.failing_since = memory.error = None
 
-    async def _run(self, stored: Job, memory: Memory) -> None:
+    async def _run(self, stored: Job, memory: JobRuntimeState) -> None:
         pods = self._observer.pods.of(stored)
         has_pods = stored.status.attempt is not None or bool(pods)
         children = chain(self._observer.services.of(stored), pods)
@@ -125,7 +125,7 @@ class _Engine:
         if errors:
             raise errors[0]
 
-    async def _plan(self, job: Blueprint[Any], memory: Memory) -> Plan:
+    async def _plan(self, job: ResolvedJob, memory: JobRuntimeState) -> Plan:
         seen = await self._observer.observe(job, memory, self._companions)
         while True:
             if max(job.size, len(seen.pods)) > PLANNED_ON_THE_LOOP:
@@ -141,7 +141,7 @@ class _Engine:
             else:
                 return plan
 
-    async def _save(self, job: Blueprint[Any], plan: Plan, memory: Memory) -> None:
+    async def _save(self, job: ResolvedJob, plan: Plan, memory: JobRuntimeState) -> None:
         stored, now = job.stored, self._now()
         if plan.status == stored.status:
             return
@@ -164,7 +164,7 @@ class _Engine:
         memory.warned.update(warnings)
         memory.saved_at = now
 
-    async def _show_error(self, stored: Job, memory: Memory, error: Exception) -> None:
+    async def _show_error(self, stored: Job, memory: JobRuntimeState, error: Exception) -> None:
         """Put a lasting error on the job, since its owner cannot read the operator's log."""
         now = self._now()
         memory.failing_since = memory.failing_since or now
@@ -182,7 +182,7 @@ class _Engine:
                 status = stored.status.model_copy(update={"waiting": waiting})
                 await self._jobs.set_status(stored, status)
 
-    async def _sync_companions(self, job: Blueprint[Any], plan: Plan) -> list[Exception]:
+    async def _sync_companions(self, job: ResolvedJob, plan: Plan) -> list[Exception]:
         wanted = not (plan.status.ending or plan.status.holds("Suspended") or plan.reset_companions)
         errors = []
         for companion in self._companions:
@@ -192,7 +192,7 @@ class _Engine:
                 errors.append(error)
         return errors
 
-    async def _create(self, job: Blueprint[Any], plan: Plan, memory: Memory) -> None:
+    async def _create(self, job: ResolvedJob, plan: Plan, memory: JobRuntimeState) -> None:
         if plan.create_pods or plan.create_services:
             created = await self._writer.create(job, plan)
             memory.created_pods += created.pods
@@ -216,7 +216,7 @@ class _Engine:
             made.clear()
 
 
-def _new_annotation_warnings(job: Blueprint[Any], memory: Memory) -> list[Event]:
+def _new_annotation_warnings(job: ResolvedJob, memory: JobRuntimeState) -> list[Event]:
     """Check annotations that were edited. Those that came with the spec are checked with it."""
     before, memory.annotations = memory.annotations, job.stored.metadata.annotations
     return [] if before in (None, memory.annotations) else list(annotation_warnings(job))

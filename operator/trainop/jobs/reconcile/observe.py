@@ -8,11 +8,11 @@ from kubeloop import Controller, Event, Forbidden, Key, Manager, NotFound, Owned
 from trainop.jobs.model.kind import Kind
 from trainop.jobs.model.labels import ANY_JOB, JOB_NAME
 from trainop.jobs.model.objects import Node, Pod, Service
-from trainop.jobs.model.resolve import Blueprint
+from trainop.jobs.model.resolve import ResolvedJob
 from trainop.jobs.planner.inputs import Gate, Observed, Output
 from trainop.jobs.reconcile.companion import Companion
-from trainop.jobs.reconcile.runtime_state import Memory
-from trainop.jobs.reconcile.stall_probe import Listener
+from trainop.jobs.reconcile.runtime_state import JobRuntimeState
+from trainop.jobs.reconcile.stall_probe import StallProbe
 from trainop_api import Job
 
 log = logging.getLogger(__name__)
@@ -24,9 +24,9 @@ SECONDS_PER_POD = 0.0002
 class Observer:
     """Reads for the jobs of one kind."""
 
-    def __init__(self, manager: Manager, jobs: Controller[Any], kind: Kind[Any]) -> None:
+    def __init__(self, manager: Manager, jobs: Controller[Any], kind: Kind) -> None:
         self._manager, self._jobs, self._kind = manager, jobs, kind
-        self._memories: dict[str, Memory] = {}
+        self._memories: dict[str, JobRuntimeState] = {}
         self.pods: Owned[Pod] = self._owns(Pod)
         self.services: Owned[Service] = self._owns(Service)
         manager.needs(Pod, "get", subresource="log")
@@ -35,10 +35,10 @@ class Observer:
         self.pods.cache.on_change(self._child_changed)
         self.services.cache.on_change(self._child_changed)
 
-    def memory(self, job: Job) -> Memory:
+    def memory(self, job: Job) -> JobRuntimeState:
         uid = job.metadata.uid
         if (memory := self._memories.get(uid)) is None:
-            memory = Memory.recalled(job.status, self._manager.now())
+            memory = JobRuntimeState.recalled(job.status, self._manager.now())
             if self._jobs.cache.get(job.key) is not None:  # else nothing would remove it
                 self._memories[uid] = memory
         return memory
@@ -52,7 +52,7 @@ class Observer:
         return is_new
 
     async def observe(
-        self, job: Blueprint[Any], memory: Memory, companions: Sequence[Companion]
+        self, job: ResolvedJob, memory: JobRuntimeState, companions: Sequence[Companion]
     ) -> Observed:
         """Return the job's children from the cache. Only a stall timeout makes this a request."""
         output = await self._listen(job, memory)
@@ -88,12 +88,12 @@ class Observer:
                 log.warning(message)
         return ready
 
-    async def _listen(self, job: Blueprint[Any], memory: Memory) -> Output:
+    async def _listen(self, job: ResolvedJob, memory: JobRuntimeState) -> Output:
         status, now = job.stored.status, self._manager.now()
         if not job.failure_policy.stall_timeout_seconds or status.ending or job.policy.suspend:
             memory.listener = None
             return Output()
-        memory.listener = memory.listener or Listener(self._manager.client, now)
+        memory.listener = memory.listener or StallProbe(self._manager.client, now)
         return await memory.listener.listen(job, self.pods.of(job.stored), now)
 
     def _owns(self, model: type[Any]) -> Owned[Any]:

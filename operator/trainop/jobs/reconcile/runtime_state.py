@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from kubeloop import Event
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.inputs import Refusal, SeenExits
-from trainop.jobs.reconcile.stall_probe import Listener
+from trainop.jobs.reconcile.stall_probe import StallProbe
 from trainop_api import Job, JobStatus, Waiting, WaitingReason
 
 LONGEST_RETRY_SECONDS = 30
@@ -15,7 +15,7 @@ PASSING_ERRORS_HIDDEN = 3
 
 
 @dataclass(slots=True)
-class Memory:
+class JobRuntimeState:
     departed: dict[str, Pod] = field(default_factory=dict)
     """By name, the state in which a pod ended by itself, or else its first once it was deleted."""
     exits: dict[str, SeenExits] = field(default_factory=dict)
@@ -36,10 +36,10 @@ class Memory:
     created_pods: list[str] = field(default_factory=list)
     """Names that await the event which sums up all batches."""
     created_services: list[str] = field(default_factory=list)
-    listener: Listener | None = None
+    listener: StallProbe | None = None
 
     @classmethod
-    def recalled(cls, status: JobStatus, now: datetime) -> "Memory":
+    def recalled(cls, status: JobStatus, now: datetime) -> "JobRuntimeState":
         """Start from a saved status, whose refusal stands until a new try says otherwise."""
         waiting = status.waiting
         refused = waiting and waiting.reason in (

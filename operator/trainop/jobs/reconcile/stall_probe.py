@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from kubeloop import ApiError, Client, Unreachable, for_each
 from trainop.jobs.model.labels import JOB_ROLE, REPLICA_TYPE
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.model.resolve import Blueprint
+from trainop.jobs.model.resolve import ResolvedJob
 from trainop.jobs.planner.inputs import Output
 
 READ_BYTES = 256 * 1024
@@ -49,7 +49,7 @@ class Cursor(NamedTuple):
     """No line that counts was written between this time and the last read."""
 
 
-def logs_of(job: Blueprint[Any], pods: Sequence[Pod]) -> list[Log]:
+def logs_of(job: ResolvedJob, pods: Sequence[Pod]) -> list[Log]:
     """Return the logs of the declared containers that have run, the leader's first."""
     declared = {role.label: role.containers for role in job.roles.values()}
     return [
@@ -89,7 +89,7 @@ def timestamp_of(line: bytes) -> datetime | None:
 
 
 @dataclass(slots=True)
-class Listener:
+class StallProbe:
     """Paces the reads for one job, and remembers what they found."""
 
     client: Client
@@ -100,7 +100,7 @@ class Listener:
     logs: Sequence[Log] = ()
     cursors: dict[Log, Cursor] = field(default_factory=dict)
 
-    async def listen(self, job: Blueprint[Any], pods: Sequence[Pod], now: datetime) -> Output:
+    async def listen(self, job: ResolvedJob, pods: Sequence[Pod], now: datetime) -> Output:
         """Read the logs if it is time to. `next_read` says when to call again."""
         if now < self.next_read:
             return Output()
@@ -130,7 +130,7 @@ class Listener:
         await for_each(running[1:], look)
         return Output(silent=min(quiet) >= timeout)
 
-    async def _first_line(self, job: Blueprint[Any], logs: Sequence[Log]) -> str | None:
+    async def _first_line(self, job: ResolvedJob, logs: Sequence[Log]) -> str | None:
         """Look at the leader and, by turns, a few of the others."""
         leader, *others = logs
         start = self.turn * FIRST_LINE_READS % max(len(others), 1)
@@ -147,7 +147,7 @@ class Listener:
             await for_each((others[start:] + others[:start])[:FIRST_LINE_READS], look)
         return self.talker
 
-    async def _quiet_for(self, job: Blueprint[Any], log: Log, now: datetime) -> timedelta:
+    async def _quiet_for(self, job: ResolvedJob, log: Log, now: datetime) -> timedelta:
         """Read the end of a log, and return how long it is known to have shown no progress."""
         last_line = await self._read(job, log, tail_lines=1, timestamps=True)
         if last_line is None:
@@ -161,7 +161,7 @@ class Listener:
         self.cursors[log] = Cursor(last_line, quiet_since)
         return now - quiet_since
 
-    async def _nothing_counts(self, job: Blueprint[Any], log: Log, old: bytes, new: bytes) -> bool:
+    async def _nothing_counts(self, job: ResolvedJob, log: Log, old: bytes, new: bytes) -> bool:
         """Tell whether the log surely has no line that counts between two of its last lines."""
         text = job.failure_policy.stall_log_text
         if new == old:
@@ -171,7 +171,7 @@ class Listener:
         output = await self._read(job, log, since_time=timestamp_of(old), timestamps=True)
         return output is not None and surely_lacks(text, output, after=old, up_to=new)
 
-    async def _read(self, job: Blueprint[Any], log: Log, **options: Any) -> bytes | None:
+    async def _read(self, job: ResolvedJob, log: Log, **options: Any) -> bytes | None:
         """Return at most `READ_BYTES` of a log, or `None` if it is unreadable."""
         options = {"container": log.container, "limit_bytes": READ_BYTES, **options}
         try:

@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from kubeloop import Event
 from trainop.jobs.model.labels import (
@@ -15,7 +14,7 @@ from trainop.jobs.model.labels import (
     TEMPLATE_HASH,
     WAIT_FOR_MASTER,
 )
-from trainop.jobs.model.resolve import Blueprint
+from trainop.jobs.model.resolve import ResolvedJob
 
 _SWITCHES = (
     AUTOSCALE,
@@ -30,7 +29,7 @@ _ON_PODS = (AVOIDS_NODES, TEMPLATE_HASH)
 """We write these ourselves, so a template that was copied from a pod has them."""
 
 
-def annotation_warnings(job: Blueprint[Any]) -> Iterator[Event]:
+def annotation_warnings(job: ResolvedJob) -> Iterator[Event]:
     """Yield a Warning for each annotation that is misspelt, misplaced or has a bad value."""
     problems = list(_problems(job.stored.metadata.annotations, _ON_JOB))
     for role in job.roles.values():

@@ -15,14 +15,14 @@ from trainop.jobs.model.labels import (
     SHARED_SERVICE,
     TEMPLATE_HASH,
 )
-from trainop.jobs.model.resolve import Blueprint, Replica, Role
+from trainop.jobs.model.resolve import Replica, ResolvedJob, Role
 from trainop.jobs.model.settings import Settings
 from trainop.jobs.render.node_avoidance import keep_off
 from trainop.jobs.render.variables import merged
 
 
 def build_pod(
-    job: Blueprint[Any],
+    job: ResolvedJob,
     replica: Replica,
     settings: Settings,
     *,
@@ -71,7 +71,7 @@ def build_pod(
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
-def build_service(job: Blueprint[Any], replica: Replica) -> dict[str, Any]:
+def build_service(job: ResolvedJob, replica: Replica) -> dict[str, Any]:
     """Return the headless service that gives the replica its DNS name."""
     labels = service_labels(job, replica)
     roles = [replica.role]
@@ -92,7 +92,7 @@ def build_service(job: Blueprint[Any], replica: Replica) -> dict[str, Any]:
     }
 
 
-def replica_labels(job: Blueprint[Any], replica: Replica) -> dict[str, str]:
+def replica_labels(job: ResolvedJob, replica: Replica) -> dict[str, str]:
     """Return the labels by which a pod is known as this replica."""
     labels = {**job.labels(replica.role), REPLICA_INDEX: str(replica.index)}
     if job.shares_service:
@@ -100,7 +100,7 @@ def replica_labels(job: Blueprint[Any], replica: Replica) -> dict[str, str]:
     return labels
 
 
-def service_labels(job: Blueprint[Any], replica: Replica) -> dict[str, str]:
+def service_labels(job: ResolvedJob, replica: Replica) -> dict[str, str]:
     """Return the labels of a replica's service, which are also its selector."""
     labels = replica_labels(job, replica)
     if job.shares_service:
@@ -108,7 +108,7 @@ def service_labels(job: Blueprint[Any], replica: Replica) -> dict[str, str]:
     return labels
 
 
-def pod_restart_policy(job: Blueprint[Any], role: Role) -> str:
+def pod_restart_policy(job: ResolvedJob, role: Role) -> str:
     """Return `Never` wherever the operator, and not the kubelet, must see a container's exit."""
     if role.restart_policy == "ExitCode" or job.judges_incidents:
         return "Never"
@@ -116,7 +116,7 @@ def pod_restart_policy(job: Blueprint[Any], role: Role) -> str:
 
 
 def _container(
-    job: Blueprint[Any],
+    job: ResolvedJob,
     role: Role,
     declared: Mapping[str, Any],
     env: Sequence[Mapping[str, Any]],
@@ -134,7 +134,7 @@ def _container(
 
 
 def _init_container(
-    job: Blueprint[Any], declared: Mapping[str, Any], env: Sequence[Mapping[str, Any]]
+    job: ResolvedJob, declared: Mapping[str, Any], env: Sequence[Mapping[str, Any]]
 ) -> Mapping[str, Any]:
     """Add our variables. Training Operator added none, so the container's own keep their values."""
     if declared.get("restartPolicy") == "Always" and not job.kind.env_in_sidecars:
@@ -142,7 +142,7 @@ def _init_container(
     return {**declared, "env": merged(declared.get("env") or (), env, override=False)}
 
 
-def _ports(job: Blueprint[Any], main: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+def _ports(job: ResolvedJob, main: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     """Return the main container's ports with the kind's own, which is never declared twice."""
     ports = list(main.get("ports") or ())
     if job.kind.port is None:

@@ -1,10 +1,9 @@
 """Words the events about a job's spec and about its many pods."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from kubeloop import Event
-from trainop.jobs.model.resolve import Blueprint
+from trainop.jobs.model.resolve import ResolvedJob
 from trainop.jobs.render.annotations import annotation_warnings
 from trainop.jobs.render.variables import CONVENIENCES
 from trainop_api import violations
@@ -28,7 +27,7 @@ def child_events(verb: str, kind: str, names: Sequence[str]) -> list[Event]:
     return [Event(f"Successful{verb}{kind}", f"{verb}d {kind.lower()}: {s}") for s in subjects]
 
 
-def exit_events(job: Blueprint[Any], exits: Sequence[tuple[str | None, int | None]]) -> list[Event]:
+def exit_events(job: ResolvedJob, exits: Sequence[tuple[str | None, int | None]]) -> list[Event]:
     """Report the first few of the pods' exit codes."""
     lines = [
         f"Pod: {job.namespace}.{pod} exited with code {code}"
@@ -40,7 +39,7 @@ def exit_events(job: Blueprint[Any], exits: Sequence[tuple[str | None, int | Non
     return [Event("ExitedWithCode", line) for line in lines[:NAMED_PODS]]
 
 
-def spec_warnings(job: Blueprint[Any]) -> Iterator[Event]:
+def spec_warnings(job: ResolvedJob) -> Iterator[Event]:
     """Yield what is wrong or surprising in the spec."""
     if broken := violations(job.stored):
         yield Event("InvalidSpec", "; ".join(map(str, broken)), warning=True)

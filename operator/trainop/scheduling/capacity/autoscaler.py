@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from kubeloop import Conflict, Controller, Event, KubeError, Manager, NotFound
-from trainop.jobs import Blueprint, Kind
+from trainop.jobs import Kind, ResolvedJob, resolve_job
 from trainop.scheduling.capacity.cluster import Resize
 from trainop.scheduling.capacity.pacing import Pacer
 from trainop.scheduling.capacity.survey import OVERDUE, Snapshot, survey
@@ -31,7 +31,7 @@ class Autoscaler:
     def __init__(self, manager: Manager, max_load: float, cooldown: float) -> None:
         self._manager = manager
         self._pacer = Pacer(max_load, cooldown)
-        self._controllers: dict[Kind[Any], Controller[Any]] = {}
+        self._controllers: dict[Kind, Controller[Any]] = {}
         self._changed = asyncio.Event()
         self._patching = asyncio.Semaphore(_PATCHES_AT_ONCE)
         self._planning_took = 0.0
@@ -46,7 +46,7 @@ class Autoscaler:
         manager.task(self._next_round, every=_SETTLE_SECONDS)
         self._changed.set()
 
-    def add_kind(self, kind: Kind[Any], controller: Controller[Any]) -> None:
+    def add_kind(self, kind: Kind, controller: Controller[Any]) -> None:
         """Take a kind's jobs into account, and resize those that ask for it."""
         self._controllers[kind] = controller
         controller.cache.on_change(self._wake_if_it_matters)
@@ -72,14 +72,14 @@ class Autoscaler:
 
     def _snapshot(self) -> Snapshot:
         jobs = [
-            Blueprint(kind, job)
+            resolve_job(kind, job)
             for kind, controller in self._controllers.items()
             for job in controller.cache.all()
         ]
         targets = {hpa.target for hpa in self._hpas.all()}
         return Snapshot(jobs, self._pods.all(), self._nodes.all(), targets, self._manager.now())
 
-    async def decide(self, seen: Snapshot) -> list[tuple[Blueprint[Any], Resize]]:
+    async def decide(self, seen: Snapshot) -> list[tuple[ResolvedJob, Resize]]:
         """Return the resizes that are due. The work is done in a thread, to keep the loop free."""
 
         def work() -> list[Resize]:
@@ -92,7 +92,7 @@ class Autoscaler:
         jobs = {job.stored.metadata.uid: job for job in seen.jobs}
         return [(jobs[resize.job], resize) for resize in resizes]
 
-    async def _resize(self, job: Blueprint[Any], resize: Resize) -> None:
+    async def _resize(self, job: ResolvedJob, resize: Resize) -> None:
         """Patch the size that was planned from, and wait until the next round would see it."""
         controller = self._controllers[job.kind]
         try:
@@ -114,7 +114,7 @@ class Autoscaler:
                 while self._unedited(job):  # noqa: ASYNC110 - a rare wait of a few milliseconds.
                     await asyncio.sleep(0.05)
 
-    async def _patch(self, job: Blueprint[Any], resize: Resize) -> None:
+    async def _patch(self, job: ResolvedJob, resize: Resize) -> None:
         latest = self._unedited(job)
         if latest is None:
             raise Conflict(f"{job.stored.key} changed meanwhile")
@@ -125,7 +125,7 @@ class Autoscaler:
         client = self._manager.client
         await client.patch(job.kind.model, job.name, patch, job.namespace, subresource="scale")
 
-    def _unedited(self, job: Blueprint[Any]) -> Job | None:
+    def _unedited(self, job: ResolvedJob) -> Job | None:
         """Return the cached job, if its spec is still the one in `job`."""
         latest: Job | None = self._controllers[job.kind].cache.get(job.stored.key)
         then = job.stored.metadata
@@ -150,7 +150,7 @@ def _essence(obj: AnyNode | AnyPod | HorizontalPodAutoscaler | Job) -> object:
     return meta.generation, meta.labels, meta.annotations, obj.status.state, waiting
 
 
-def _event(job: Blueprint[Any], resize: Resize) -> Event:
+def _event(job: ResolvedJob, resize: Resize) -> Event:
     role = job.elasticity.role if job.elasticity else ""
     why = "; ".join(resize.reasons.values())
     return Event(

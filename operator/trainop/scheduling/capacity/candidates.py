@@ -1,10 +1,10 @@
 """Which jobs the autoscaler may resize, and what the others are told."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kubeloop import Event
-from trainop.jobs import Blueprint, Role
+from trainop.jobs import ResolvedJob, Role
 from trainop.jobs.model.labels import AUTOSCALE
 from trainop.jobs.reconcile.companion import Companion
 from trainop.scheduling.annotations import (
@@ -22,7 +22,7 @@ class Bounds(NamedTuple):
     most: int
 
 
-def bounds(job: Blueprint[Any]) -> Bounds | None:
+def bounds(job: ResolvedJob) -> Bounds | None:
     """Return the range of a job that asks to be autoscaled, and can be."""
     elastic = job.elasticity
     if elastic is None or not asks_for_autoscaling(job) or objection(job):
@@ -34,7 +34,7 @@ def bounds(job: Blueprint[Any]) -> Bounds | None:
     return Bounds(role, least, max(elastic.most - elastic.others, least))
 
 
-def objection(job: Blueprint[Any]) -> str | None:
+def objection(job: ResolvedJob) -> str | None:
     """Say why the job's spec rules out autoscaling, if it does."""
     elastic = job.elasticity
     if elastic is None or not job.kind.has_scale:
@@ -56,7 +56,7 @@ class AutoscaleAdvice(Companion):
     def __init__(self, *, enabled: bool) -> None:
         self._enabled = enabled
 
-    def warnings(self, job: Blueprint[Any]) -> Iterator[Event]:
+    def warnings(self, job: ResolvedJob) -> Iterator[Event]:
         if is_annotated_for_autoscaling(job):
             why = objection(job) if self._enabled else "the operator runs without --autoscale"
             if why:

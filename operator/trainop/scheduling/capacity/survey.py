@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
-from trainop.jobs import Blueprint, Role
+from trainop.jobs import ResolvedJob, Role
 from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
 from trainop.scheduling.capacity.candidates import Bounds, bounds
 from trainop.scheduling.capacity.cluster import (
@@ -38,7 +37,7 @@ _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 class Snapshot:
     """The caches at one moment. All of it is frozen, so another thread may read it."""
 
-    jobs: Sequence[Blueprint[Any]]
+    jobs: Sequence[ResolvedJob]
     pods: Sequence[AnyPod]
     nodes: Sequence[AnyNode]
     hpa_targets: Set[tuple[str, str, str]]
@@ -84,7 +83,7 @@ def survey(seen: Snapshot) -> Cluster:
     return Cluster(_nodes(seen, pods, findings.doomed), findings.jobs, claims)
 
 
-def _is_active(job: Blueprint[Any]) -> bool:
+def _is_active(job: ResolvedJob) -> bool:
     stored = job.stored
     ended = stored.status.ending or stored.terminating or job.policy.suspend
     return job.kind.is_ours(job.stored) and not ended and not job.obstacle
@@ -139,7 +138,7 @@ def _claim_for_strangers(pods: Sequence[AnyPod], findings: _Findings) -> None:
 class _JobSurvey:
     """One active job, set against its unfinished pods."""
 
-    def __init__(self, job: Blueprint[Any], pods: Sequence[AnyPod]) -> None:
+    def __init__(self, job: ResolvedJob, pods: Sequence[AnyPod]) -> None:
         self._job, self._pods = job, pods
         waiting = job.stored.status.waiting
         self._waits_for = waiting.reason if waiting else None

@@ -246,7 +246,7 @@ async def test_liveness_fails_for_a_stuck_watch_but_not_for_an_outage(
     manager = Manager(proxied, namespaces=[namespace], health_address="127.0.0.1:0")
     stream = manager.cache(Widget).watches[namespace]
     async with manager.running():
-        stream._sound -= 2 * reflector.STUCK_SECONDS  # As if it had got nowhere since.
+        stream._last_healthy_at -= 2 * reflector.STUCK_SECONDS  # As if it had got nowhere since.
         rule = proxy.inject(fault, times=None)
         proxy.interrupt_watches(Expire())
         await eventually(lambda: rule.hits and not isinstance(stream.error, Expired))

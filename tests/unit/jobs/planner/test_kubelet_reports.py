@@ -8,7 +8,7 @@ from tests.support import jobs
 from tests.support.jobs import container, pytorch_job, role, running, stamp
 from tests.support.world import START, World
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.reconcile.runtime_state import Memory
+from trainop.jobs.reconcile.runtime_state import JobRuntimeState
 
 
 def later(seconds):
@@ -86,7 +86,7 @@ def test_the_restart_that_a_kubelet_makes_up_for_an_evicted_pod_is_not_counted()
 
 
 def test_a_deleted_pod_that_exits_0_is_no_success_though_its_last_state_dates_the_deletion_later():
-    world, memory = launched(failurePolicy={"restartScope": "Gang"}), Memory()
+    world, memory = launched(failurePolicy={"restartScope": "Gang"}), JobRuntimeState()
     world.seen["departed"] = memory.departed
     body = world.pods["j-master-0"]
     before = Pod.model_validate(body)

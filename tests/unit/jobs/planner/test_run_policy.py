@@ -11,7 +11,8 @@ from tests.support import jobs
 from tests.support.jobs import pytorch_job, role
 from tests.support.world import START, World
 from trainop.jobs import Settings
-from trainop.jobs.model.state import Ledger, format_indexes, parse_indexes
+from trainop.jobs.model.index_ranges import format_indexes, parse_indexes
+from trainop.jobs.model.state import Ledger
 from trainop.jobs.planner.inputs import Gate
 from trainop_api import RunPolicyDefaults, Waiting
 

@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from tests.support import jobs
 from tests.support.world import UID, World
-from trainop.jobs.model.state import parse_indexes
+from trainop.jobs.model.index_ranges import parse_indexes
 
 LABEL = "training.kubeflow.org/"
 PICK = st.integers(0, 4)

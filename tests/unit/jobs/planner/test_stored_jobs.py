@@ -5,7 +5,7 @@ import pytest
 from tests.support import jobs
 from tests.support.jobs import pytorch_job, role
 from tests.support.world import World
-from trainop.jobs.reconcile.runtime_state import Memory
+from trainop.jobs.reconcile.runtime_state import JobRuntimeState
 from trainop.jobs.render.events import spec_warnings
 from trainop_api import PyTorchJob
 
@@ -56,7 +56,7 @@ def stored(generation, observed, suspend, state="Running"):
     ids=["resumed at once", "carried out", "carried out and resumed while a standby was not told"],
 )
 def test_a_suspension_is_owed_only_until_some_instance_has_carried_it_out(then, owed):
-    memory = Memory()
+    memory = JobRuntimeState()
 
     for job in (stored(2, 1, suspend=True), then):
         memory.note_job(job, suspend=job.run_policy.suspend)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.jobs import pytorch_job, role
 from tests.support.pods import blueprint, pods
-from trainop.jobs import Blueprint, Settings, build_pod
+from trainop.jobs import Settings, build_pod, resolve_job
 from trainop.jobs.render.events import spec_warnings
 from trainop.kinds.paddle import Paddle
 from trainop.kinds.tensorflow import TensorFlow
@@ -36,7 +36,7 @@ def main(*arguments, **options):
 
 
 def other_kind(kind, key, roles):
-    job = Blueprint(
+    job = resolve_job(
         kind, kind.model.model_validate({"metadata": {"name": "j"}, "spec": {key: roles}})
     )
     return build_pod(job, next(job.replicas()), Settings())["spec"]
