@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
@@ -14,7 +15,7 @@ from kubeloop._controller.events import Event
 from kubeloop._controller.metrics import ControllerMetrics
 from kubeloop._controller.optimistic_patch import patch_status, patch_version
 from kubeloop._controller.owned import Owned
-from kubeloop._controller.workers import Requeue, Workers
+from kubeloop._controller.workers import Requeue, Workers, parse_requeue
 from kubeloop._controller.workqueue import BACKLOG, MAX_RETRY_SECONDS, NORMAL, WorkQueue
 from kubeloop._model.patches import merge_patch
 from kubeloop._model.resource import Key, ObjectMeta, Resource
@@ -40,6 +41,9 @@ C = TypeVar("C", bound=Resource)
 Predicate: TypeAlias = Callable[[R | None, R | None], bool]
 """Decides from `(old, new)` whether a change wakes the controller. Either can be `None`."""
 
+RequeuePolicy: TypeAlias = Callable[[R, C | None, C | None], Requeue]
+"""Decides from `(owner, old_child, new_child)` how soon and how urgently to reconcile the owner."""
+
 Reconciler: TypeAlias = Callable[[R], Awaitable[Requeue | None]]
 OnUndecodable: TypeAlias = Callable[[ObjectMeta, Undecodable], Awaitable[None]]
 
@@ -56,6 +60,11 @@ def _passes(when: Predicate[R] | None, old: R | None, new: R | None) -> bool:
     if when is None:
         return True
     return bool(call_logged("A when= predicate", lambda: bool(call_plain(when, old, new))))
+
+
+def _ask(policy: RequeuePolicy[R, C], owner: R, old: C | None, new: C | None) -> tuple[float, int]:
+    result = call_plain(policy, owner, old, new)
+    return parse_requeue(result, "a requeue= function must return a Requeue")
 
 
 class Controller(Generic[R]):
@@ -103,12 +112,30 @@ class Controller(Generic[R]):
         labels: Selector | None = None,
         when: Predicate[C] | None = None,
         verbs: Sequence[str] = ("create", "delete", "patch"),
+        requeue: RequeuePolicy[R, C] | None = None,
     ) -> Owned[C]:
         """Declare a kind of child. A change to one wakes its owner, if `when` agrees.
 
         Without `labels`, every object of the kind is cached. `verbs` only feeds `Manager.rules`.
+
+        By default the owner is reconciled at once. To batch a burst of changes, pass
+        `requeue(owner, old_child, new_child)`, which returns a `Requeue`. The earliest time that
+        any change asked for wins, and no delay means at once. It is called on the leader, once
+        the children's cache has synced, and must be fast. If it fails, the default applies.
         """
-        cache = self.watches(model, to=self._owner_key, labels=labels, when=when)
+        if requeue is not None:
+            require_plain_function(requeue, "a requeue= function")
+        cache = self._add_source(model, labels, None, when)
+
+        def changed(old: C | None, new: C | None) -> None:
+            if not (self._started and _passes(when, old, new)):
+                return
+            if requeue is not None and cache.synced:
+                self._requeue_owners(requeue, old, new)
+            else:
+                self._enqueue_mapped(self._owner_key, cache, old, new)
+
+        cache.on_change(changed)
         self._manager.needs(model, *verbs)
         self._manager.needs(self.cache.model, "update", subresource="finalizers")
         return Owned(self._manager.client, cache, self.cache.model.resource_type, self.name)
@@ -124,25 +151,13 @@ class Controller(Generic[R]):
     ) -> Cache[C]:
         """Wake the keys that `to` returns for the old and the new state of a changed object."""
         require_plain_function(to, "a to= mapper")
-        if when is not None:
-            require_plain_function(when, "a when= predicate")
-        cache = self._manager.cache(model, labels=labels, fields=fields)
-
-        def wake_keys_of(obj: C) -> None:
-            keys = call_plain(to, obj)
-            for key in [keys] if isinstance(keys, Key) else keys:
-                if not isinstance(key, tuple):
-                    raise TypeError(f"a to= mapper must return Keys, not {type(key).__name__}")
-                self._wake(key, NORMAL if cache.synced else BACKLOG)
+        cache = self._add_source(model, labels, fields, when)
 
         def changed(old: C | None, new: C | None) -> None:
             if self._started and _passes(when, old, new):
-                for obj in (old, new):
-                    if obj is not None:
-                        call_logged("A to= mapper", wake_keys_of, obj)
+                self._enqueue_mapped(to, cache, old, new)
 
         cache.on_change(changed)
-        self._sources.append(cache)
         return cache
 
     def enqueue(self, key: Key, after: float | timedelta = 0.0, *, urgent: bool = True) -> None:
@@ -246,6 +261,53 @@ class Controller(Generic[R]):
                 if count % 1000 == 0:
                     await asyncio.sleep(0)
             await asyncio.sleep(jitter(_RESYNC_SECONDS, 0.1))
+
+    def _add_source(
+        self,
+        model: type[C],
+        labels: Selector | None,
+        fields: Fields | None,
+        when: Predicate[C] | None,
+    ) -> Cache[C]:
+        """Return the cache of a watched kind, and make reconciles wait until it has synced."""
+        if when is not None:
+            require_plain_function(when, "a when= predicate")
+        cache = self._manager.cache(model, labels=labels, fields=fields)
+        self._sources.append(cache)
+        return cache
+
+    def _enqueue_mapped(
+        self, to: Callable[[C], Iterable[Key]], source: Cache[C], old: C | None, new: C | None
+    ) -> None:
+        """Enqueue the keys that a changed object maps to. The initial list has low priority."""
+        priority = NORMAL if source.synced else BACKLOG
+        for obj in (old, new):
+            if obj is not None:
+                call_logged("A to= mapper", self._enqueue_keys, to, obj, priority)
+
+    def _enqueue_keys(self, to: Callable[[C], Iterable[Key]], obj: C, priority: int) -> None:
+        keys = call_plain(to, obj)
+        for key in [keys] if isinstance(keys, Key) else keys:
+            if not isinstance(key, tuple):
+                raise TypeError(f"a to= mapper must return Keys, not {type(key).__name__}")
+            self._wake(key, priority)
+
+    def _requeue_owners(self, policy: RequeuePolicy[R, C], old: C | None, new: C | None) -> None:
+        """Enqueue a changed child's owner as `policy` says, and also its former owner, if any."""
+        owner = None if new is None else self.owner_of(new)
+        if old is not None and (owner is None or not owner.controls(old)):
+            self._requeue_owner(policy, self.owner_of(old), old, new)
+        self._requeue_owner(policy, owner, old, new)
+
+    def _requeue_owner(
+        self, policy: RequeuePolicy[R, C], owner: R | None, old: C | None, new: C | None
+    ) -> None:
+        if owner is None:
+            return
+        asked = call_logged("A requeue= function", _ask, policy, owner, old, new)
+        delay, priority = asked or (0.0, NORMAL)
+        if delay < math.inf:
+            self.queue.add(owner.key, after=delay, priority=priority)
 
     def _changed(self, old: R | None, new: R | None) -> None:
         if new is not None:

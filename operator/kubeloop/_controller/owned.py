@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from kubeloop._cache.cache import Cache
@@ -12,6 +12,7 @@ from kubeloop._client.codec import Body, Undecodable
 from kubeloop._model.errors import AlreadyExists, Conflict, Invalid, NotFound
 from kubeloop._model.patches import contains
 from kubeloop._model.resource import Key, ObjectMeta, Resource, ResourceType
+from kubeloop._util.callbacks import call_plain
 
 C = TypeVar("C", bound=Resource)
 
@@ -72,13 +73,11 @@ class Owned(Generic[C]):
         metadata = manifest["metadata"]
         digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:20]
         metadata.setdefault("annotations", {})[APPLIED] = digest
-        namespace = metadata.get("namespace", self._client.namespace)
-        namespaced = self.cache.model.resource_type.namespaced
-        key = Key(namespace if namespaced else "", metadata.get("name", ""))
-        if (child := self.cache.get(key)) is not None:
-            self._check_owner(child.metadata, owner)
-            if child.metadata.annotations.get(APPLIED) == digest and self._intact(child, manifest):
-                return child
+        key = self._key_of(manifest)
+        child = self._cached_child(key, owner)
+        same_body = child is not None and child.metadata.annotations.get(APPLIED) == digest
+        if child is not None and same_body and self._intact(child, manifest):
+            return child
         expected = None if child is None else child.metadata
         try:
             child = await self._apply_over(expected, manifest)
@@ -91,6 +90,30 @@ class Owned(Generic[C]):
             child = await self._apply_over(stored, manifest)
         self._applied[child.key] = _revision(child.metadata)
         return child
+
+    async def create_or_patch(
+        self, body: Body, *, owner: Resource, changes: Callable[[C], Mapping[str, Any]]
+    ) -> C:
+        """Create a child from `body`, or send the merge patch that `changes(live)` returns.
+
+        Use it in place of `apply` for a child that others also write, or that must be taken over
+        without a write. Nothing is sent if the patch is empty or the child is being deleted.
+
+        Raise `AlreadyExists` if the name is held by an object that the owner does not control.
+        The child is looked up in the cache, so a stale cache can also cause that error, or
+        `NotFound` or `Conflict`. The event that updates the cache reconciles the owner again.
+        """
+        manifest = self._manifest(body, owner)
+        key = self._key_of(manifest)
+        if not key.name:
+            raise ValueError("create_or_patch needs metadata.name to find the child again")
+        child = self._cached_child(key, owner)
+        if child is None:
+            return await self._client.create(self.cache.model, manifest)
+        if child.terminating:
+            return child
+        patch = call_plain(changes, child)
+        return await self.patch(child, patch) if patch else child
 
     async def patch(self, child: C, patch: Mapping[str, Any]) -> C:
         """Send a merge patch. Raise `Conflict` if another object has taken the child's name."""
@@ -134,6 +157,18 @@ class Owned(Generic[C]):
             return error.metadata
         except NotFound:
             return None
+
+    def _key_of(self, manifest: Mapping[str, Any]) -> Key:
+        metadata = manifest["metadata"]
+        namespace = metadata.get("namespace", self._client.namespace)
+        namespaced = self.cache.model.resource_type.namespaced
+        return Key(namespace if namespaced else "", metadata.get("name", ""))
+
+    def _cached_child(self, key: Key, owner: Resource) -> C | None:
+        """Return the cached object, or raise `AlreadyExists` if the owner does not control it."""
+        if (child := self.cache.get(key)) is not None:
+            self._check_owner(child.metadata, owner)
+        return child
 
     def _check_owner(self, child: ObjectMeta, owner: Resource) -> None:
         other = child.controller

@@ -12,13 +12,15 @@ from functools import partial
 from kubeloop._cache.read_your_writes import PendingWrites
 from kubeloop._client.context import Scope, current_scope
 from kubeloop._controller.metrics import ControllerMetrics
-from kubeloop._controller.workqueue import Work, WorkQueue
+from kubeloop._controller.workqueue import BACKLOG, NORMAL, Work, WorkQueue
 from kubeloop._model.errors import Conflict, KubeError, NotLeader, sole_cause
 from kubeloop._model.resource import Key
 from kubeloop._util.callbacks import is_interruption, to_seconds
 from kubeloop._util.tasks import run_in_own_task
 
 log = logging.getLogger("kubeloop.controller")
+
+_MUST_RETURN = "a reconciler or finalizer must return None or a Requeue"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,8 @@ class Requeue:
     """
 
     after: float | timedelta = 0.0
+    urgent: bool = True
+    """If false, the object is reconciled only when no urgent work is due."""
 
 
 class Terminal(Exception):
@@ -102,19 +106,22 @@ class Workers:
     async def _reconcile(self, work: Work) -> str:
         try:
             async with asyncio.timeout(self.timeout) as limit:
-                delay = _requested_delay(await self.handle(work.key))
+                result = await self.handle(work.key)
+                requeue = None if result is None else parse_requeue(result, _MUST_RETURN)
         except BaseException as error:
             if is_interruption(error):
                 raise
             return self._failed(work, sole_cause(error), limit.expired())
-        if delay is not None and delay <= 0:
-            self.queue.retry(work.key, priority=work.priority)
+        if requeue is None:
+            self.queue.forget(work.key)
+            return "success"
+        delay, priority = requeue
+        if delay <= 0:
+            self.queue.retry(work.key, priority=priority)
             return "requeue"
         self.queue.forget(work.key)
-        if delay is None:
-            return "success"
         if delay < math.inf:
-            self.queue.add(work.key, after=delay, priority=work.priority)
+            self.queue.add(work.key, after=delay, priority=priority)
         return "requeue_after"
 
     def _failed(self, work: Work, error: BaseException, timed_out: bool) -> str:
@@ -140,11 +147,11 @@ class Workers:
         return "error"
 
 
-def _requested_delay(result: object) -> float | None:
-    """Return the seconds after which a result asks to run again, or `None` if it does not."""
-    if result is None:
-        return None
+def parse_requeue(result: object, expectation: str) -> tuple[float, int]:
+    """Return the delay in seconds and the queue priority that a `Requeue` asks for.
+
+    For anything else, raise a `TypeError` whose message starts with `expectation`.
+    """
     if not isinstance(result, Requeue):
-        returned = type(result).__name__
-        raise TypeError(f"a reconciler or finalizer must return None or a Requeue, not {returned}")
-    return to_seconds(result.after, "Requeue's after")
+        raise TypeError(f"{expectation}, not {type(result).__name__}")
+    return to_seconds(result.after, "Requeue's after"), NORMAL if result.urgent else BACKLOG

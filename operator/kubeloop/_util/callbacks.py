@@ -67,7 +67,7 @@ def to_seconds(duration: object, name: str) -> float:
     """Convert a number or a `timedelta` to seconds, or raise an error that names the argument."""
     if isinstance(duration, timedelta):
         return duration.total_seconds()
-    if not isinstance(duration, Real):
+    if not isinstance(duration, (float, int, Real)):  # The check against `Real` is the slow one.
         raise TypeError(f"{name} must be seconds or a timedelta, not {type(duration).__name__}")
     if math.isnan(duration):
         raise ValueError(f"{name} must be seconds or a timedelta, not NaN")

@@ -268,3 +268,43 @@ async def test_apply_creates_in_one_request_and_restores_the_labels_of_its_own_c
     await client.patch(model, "part", {"metadata": {"labels": None}}, namespace)
     again = await parts.apply(named("part", PART, **fields), owner=widget)
     assert (again.metadata.uid, again.metadata.labels) == (part.metadata.uid, PART)
+
+
+async def test_create_or_patch_writes_only_what_differs(proxied, proxy, client, widget, namespace):
+    async def ensure(value):
+        part = await parts.create_or_patch(
+            named("part", data={"ours": value}),
+            owner=widget,
+            changes=lambda live: {} if live.data["ours"] == value else {"data": {"ours": value}},
+        )
+        await eventually(lambda: parts.of(widget) == [part])
+        return part
+
+    manager, parts = applying(proxied, namespace, ConfigMap)
+    async with manager.running():
+        assert widget.controls(await ensure("1"))
+        shared = await client.patch(ConfigMap, "part", {"data": {"theirs": "x"}}, namespace)
+        await eventually(lambda: parts.of(widget) == [shared])
+        assert await ensure("1") == shared
+        assert (await ensure("2")).data == {"ours": "2", "theirs": "x"}
+    assert [request.method for request in writes_of(proxy)] == ["POST", "PATCH"]
+
+
+async def test_create_or_patch_leaves_foreign_and_terminating_objects_alone(
+    proxied, proxy, client, widget, namespace
+):
+    def ensure(body):
+        return parts.create_or_patch(body, owner=widget, changes=lambda _: {"data": {"k": "v"}})
+
+    await client.create(ConfigMap, named("foreign"), namespace)
+    held = {"finalizers": ["example.com/hold"], "ownerReferences": [widget.owner_reference()]}
+    await client.create(ConfigMap, {"metadata": {"name": "going", **held}}, namespace)
+    await client.delete(ConfigMap, "going", namespace)
+    manager, parts = applying(proxied, namespace, ConfigMap)
+    async with manager.running():
+        with pytest.raises(AlreadyExists, match="belongs to something else"):
+            await ensure(named("foreign"))
+        with pytest.raises(ValueError, match=r"needs metadata\.name"):
+            await ensure({"metadata": {"generateName": "part-"}})
+        assert (await ensure(named("going"))).terminating
+    assert writes_of(proxy) == []

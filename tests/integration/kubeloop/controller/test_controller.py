@@ -16,6 +16,7 @@ from kubeloop import (
     configure_logging,
     generation_changed,
 )
+from kubeloop._controller.workqueue import BACKLOG, NORMAL
 from kubeloop.envtest import Hang, eventually
 from tests.support.widgets import (
     PART,
@@ -100,6 +101,74 @@ async def test_an_object_in_another_namespace_cannot_pose_as_a_child(client, cre
     async with manager.running():
         assert len(parts.cache.all()) == 2
         assert parts.of(owner) == [part]
+
+
+@pytest.mark.parametrize("after", [0, 0.001])
+@pytest.mark.parametrize(("urgent", "priority"), [(True, NORMAL), (False, BACKLOG)])
+async def test_a_requeue_sets_the_priority_of_the_next_reconcile(
+    manager, create, after, urgent, priority
+):
+    await create("a")
+    widgets, priorities = manager.controller(Widget), []
+
+    @widgets.reconciler
+    async def reconcile(widget):
+        priorities.append(widgets.queue.active[widget.key].priority)
+        results = [Requeue(after, urgent=True), Requeue(after, urgent=urgent), None]
+        return results[len(priorities) - 1]
+
+    async with manager.running():
+        await eventually(lambda: priorities == [BACKLOG, NORMAL, priority])
+
+
+async def test_requeue_is_asked_once_for_each_change_and_owner(manager, create):
+    a, b = await create("a"), await create("b")
+    widgets, asked = manager.controller(Widget), []
+
+    def requeue(owner, old, new):
+        asked.append((owner.key.name, old is not None, new is not None))
+        return Requeue(after=3600)
+
+    parts, calls = widgets.owns(ConfigMap, requeue=requeue), counting(widgets)
+    await parts.create(named("listed"), owner=a)
+    async with manager.running():
+        await eventually(lambda: len(calls) == 2)
+        part = await parts.create(named("part"), owner=a)
+        await parts.patch(part, {"data": {"k": "v"}})
+        await parts.patch(part, {"metadata": {"ownerReferences": [b.owner_reference()]}})
+        await parts.delete(part)
+        await eventually(lambda: ("b", True, False) in asked)
+        assert widgets.queue.remembered() == {a.key, b.key}
+        assert (widgets.load, len(calls)) == (0, 2)
+    assert asked == [
+        ("a", False, True),
+        ("a", True, True),
+        ("a", True, True),
+        ("b", True, True),
+        ("b", True, False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("result", "priority"),
+    [(Requeue(), NORMAL), (Requeue(0.01, urgent=False), BACKLOG), (None, NORMAL)],
+)
+async def test_requeue_sets_the_owners_priority_and_a_mistake_in_it_loses_no_change(
+    manager, create, caplog, result, priority
+):
+    owner = await create("a")
+    widgets, priorities = manager.controller(Widget), []
+    parts = widgets.owns(ConfigMap, requeue=lambda *_: result)
+
+    @widgets.reconciler
+    async def reconcile(widget):
+        priorities.append(widgets.queue.active[widget.key].priority)
+
+    async with manager.running():
+        await eventually(lambda: priorities)
+        await parts.create(named("part"), owner=owner)
+        await eventually(lambda: priorities[1:] == [priority])
+    assert ("must return a Requeue, not NoneType" in caplog.text) is (result is None)
 
 
 async def test_work_that_is_not_urgent_lets_later_work_go_first(manager, create):
