@@ -62,6 +62,6 @@ async def _supervise(main: Callable[[asyncio.Event], Awaitable[object]]) -> None
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
     asyncio.get_running_loop().set_exception_handler(report_loop_error)
-    importlib.import_module("kubeloop.manager")
+    importlib.import_module("kubeloop._manager.manager")
     shorten_pauses()
     await main(stop)
