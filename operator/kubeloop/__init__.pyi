@@ -62,6 +62,9 @@ from ._model.scalars import Time as Time
 from ._model.scalars import parse_quantity as parse_quantity
 from ._model.selectors import Fields as Fields
 from ._model.selectors import Selector as Selector
+from ._util.backoff import backoff as backoff
+from ._util.exception_groups import sole_cause as sole_cause
+from ._util.lines import LineSplitter as LineSplitter
 from ._webhooks.admission import Denied as Denied
 from ._webhooks.admission import Review as Review
 from ._webhooks.registry import Webhooks as Webhooks

@@ -22,7 +22,7 @@ from kubeloop._client.client import Client
 from kubeloop._client.credentials import Access
 from kubeloop._model.errors import ApiError, KubeError, NotFound
 from kubeloop._model.resource import Key, ObjectMeta, ResourceType
-from kubeloop._util.ratelimit import backoff
+from kubeloop._util.backoff import backoff
 
 PATIENCE_SECONDS = 5.0
 """How long a watch may take to show a write before it is suspected."""

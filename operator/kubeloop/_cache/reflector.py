@@ -24,8 +24,8 @@ from kubeloop._client.transport import Request
 from kubeloop._model.errors import ApiError, Expired, KubeError, NotFound, Unreachable, is_outage
 from kubeloop._model.resource import Resource
 from kubeloop._model.selectors import Selection
+from kubeloop._util.backoff import backoff, jitter
 from kubeloop._util.callbacks import call_logged
-from kubeloop._util.ratelimit import backoff, jitter
 
 log = logging.getLogger("kubeloop.watch")
 

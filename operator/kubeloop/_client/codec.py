@@ -5,7 +5,8 @@ slower way, through plain dictionaries, is taken for errors, bookmarks and broke
 """
 
 import functools
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
 
@@ -23,6 +24,7 @@ from kubeloop._model.resource import (
     Untyped,
     compact,
 )
+from kubeloop._util.lines import LineSplitter
 
 R = TypeVar("R", bound=Resource)
 T = TypeVar("T")
@@ -206,18 +208,9 @@ def decode_deletion(data: bytes) -> ObjectMeta:
     return Resource.model_validate(reply).metadata
 
 
-class Lines:
-    """Cuts a stream into lines of any length. aiohttp's own reader refuses long ones."""
+class Lines(LineSplitter):
+    """Splits a watch stream into its events, one to a line."""
 
-    def __init__(self) -> None:
-        self._unfinished: list[bytes] = []
-
-    def feed(self, chunk: bytes) -> list[bytes]:
-        """Return the lines that this chunk completes, without blank ones."""
-        *lines, rest = chunk.split(b"\n")
-        if lines and self._unfinished:
-            lines[0] = b"".join([*self._unfinished, lines[0]])
-            self._unfinished.clear()
-        if rest:
-            self._unfinished.append(rest)
-        return [line for line in lines if line and not line.isspace()]
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        """Yield the lines that `chunk` completes, except blank ones."""
+        return itertools.filterfalse(bytes.isspace, super().feed(chunk))

@@ -23,7 +23,8 @@ from kubeloop._client.context import check_fence, current_scope
 from kubeloop._client.credentials import Access, Credentials
 from kubeloop._client.flow_control import Place, RightOfWay, Windows
 from kubeloop._model.errors import Unreachable, from_reply
-from kubeloop._util.ratelimit import FairSlots, TokenBucket, backoff
+from kubeloop._util.backoff import backoff
+from kubeloop._util.ratelimit import FairSlots, TokenBucket
 
 log = logging.getLogger("kubeloop.transport")
 

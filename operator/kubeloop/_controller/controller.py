@@ -20,6 +20,7 @@ from kubeloop._controller.workqueue import BACKLOG, MAX_RETRY_SECONDS, NORMAL, W
 from kubeloop._model.patches import merge_patch
 from kubeloop._model.resource import Key, ObjectMeta, Resource
 from kubeloop._model.selectors import Fields, Selector
+from kubeloop._util.backoff import jitter
 from kubeloop._util.callbacks import (
     call_logged,
     call_plain,
@@ -27,7 +28,6 @@ from kubeloop._util.callbacks import (
     resolve,
     to_seconds,
 )
-from kubeloop._util.ratelimit import jitter
 from kubeloop._util.tasks import TaskSet
 
 if TYPE_CHECKING:

@@ -19,7 +19,8 @@ from kubeloop._client.client import Client
 from kubeloop._controller.events import Event
 from kubeloop._model.errors import AlreadyExists, KubeError, NotFound, is_outage
 from kubeloop._model.resource import ObjectMeta, Resource, ResourceType
-from kubeloop._util.ratelimit import TokenBucket, backoff
+from kubeloop._util.backoff import backoff
+from kubeloop._util.ratelimit import TokenBucket
 
 log = logging.getLogger("kubeloop.recorder")
 

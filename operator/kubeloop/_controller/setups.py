@@ -11,7 +11,7 @@ from kubeloop._client.client import Client
 from kubeloop._controller.recorder import CoreEvent
 from kubeloop._model.errors import ApiError, KubeError, is_outage
 from kubeloop._model.resource import Resource, ResourceType
-from kubeloop._util.ratelimit import backoff
+from kubeloop._util.backoff import backoff
 
 log = logging.getLogger("kubeloop.setups")
 

@@ -13,9 +13,10 @@ from kubeloop._cache.read_your_writes import PendingWrites
 from kubeloop._client.context import Scope, current_scope
 from kubeloop._controller.metrics import ControllerMetrics
 from kubeloop._controller.workqueue import BACKLOG, NORMAL, Work, WorkQueue
-from kubeloop._model.errors import Conflict, KubeError, NotLeader, sole_cause
+from kubeloop._model.errors import Conflict, KubeError, NotLeader
 from kubeloop._model.resource import Key
 from kubeloop._util.callbacks import is_interruption, to_seconds
+from kubeloop._util.exception_groups import sole_cause
 from kubeloop._util.tasks import run_in_own_task
 
 log = logging.getLogger("kubeloop.controller")

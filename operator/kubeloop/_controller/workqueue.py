@@ -5,7 +5,7 @@ from collections import OrderedDict, deque
 from dataclasses import dataclass
 
 from kubeloop._model.resource import Key
-from kubeloop._util.ratelimit import backoff
+from kubeloop._util.backoff import backoff
 
 NORMAL = 0
 BACKLOG = -100

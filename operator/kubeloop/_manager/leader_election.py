@@ -32,7 +32,7 @@ from kubeloop._model.errors import (
 )
 from kubeloop._model.rbac import PolicyRules
 from kubeloop._model.resource import Key, Model, Resource
-from kubeloop._util.ratelimit import jitter
+from kubeloop._util.backoff import jitter
 from kubeloop._util.tasks import TaskSet
 
 log = logging.getLogger("kubeloop.election")

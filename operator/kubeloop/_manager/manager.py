@@ -24,7 +24,7 @@ from kubeloop._controller.recorder import CoreEvent, Recorder
 from kubeloop._controller.setups import Declarations, OptionalKinds
 from kubeloop._controller.workqueue import MAX_RETRY_SECONDS
 from kubeloop._manager.leader_election import Elector, LeaderElection
-from kubeloop._model.errors import ConfigError, Unreachable, sole_cause
+from kubeloop._model.errors import ConfigError, Unreachable
 from kubeloop._model.rbac import PolicyRules
 from kubeloop._model.resource import Resource, ResourceType, Untyped
 from kubeloop._model.selectors import Fields, Selection, Selector
@@ -35,6 +35,7 @@ from kubeloop._util.callbacks import (
     resolve,
     to_seconds,
 )
+from kubeloop._util.exception_groups import sole_cause
 from kubeloop._util.tasks import Job, TaskSet, repeat, run_until_stopped
 from kubeloop._webhooks import servers
 from kubeloop._webhooks.registry import Webhooks

@@ -144,11 +144,3 @@ def is_outage(error: BaseException | None) -> bool:
     if isinstance(error, ApiError):
         return error.code == 429 or error.code >= 500
     return isinstance(error, Unreachable)
-
-
-def sole_cause(error: BaseException) -> BaseException:
-    """Unwrap the groups that nested `TaskGroup`s put around errors of one type."""
-    if not isinstance(error, BaseExceptionGroup):
-        return error
-    causes = [sole_cause(member) for member in error.exceptions]
-    return causes[0] if len({type(cause) for cause in causes}) == 1 else error

@@ -1,7 +1,6 @@
 """Limits on how fast we ask, and how soon we ask again."""
 
 import asyncio
-import random
 from collections import OrderedDict, deque
 from collections.abc import AsyncIterator, Hashable
 from contextlib import ExitStack, asynccontextmanager
@@ -100,16 +99,6 @@ class TokenBucket:
         now = asyncio.get_running_loop().time()
         self._tokens = min(self._burst, self._tokens + (now - self._updated) * self._rate)
         self._updated = now
-
-
-def backoff(failures: int, *, first: float, longest: float) -> float:
-    """Return the delay after `failures` earlier failures: it doubles from `first` to `longest`."""
-    return min(longest, first * 2.0 ** min(failures, 64))
-
-
-def jitter(seconds: float, spread: float) -> float:
-    """Move a delay by up to the fraction `spread` either way, so that clients drift apart."""
-    return seconds * random.uniform(1 - spread, 1 + spread)
 
 
 class Gate:

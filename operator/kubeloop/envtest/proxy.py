@@ -12,6 +12,9 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from kubeloop._util.exception_groups import sole_cause
+from kubeloop._util.lines import LineSplitter
+
 from .control_plane import ControlPlane
 from .faults import Answer, Delay, Drop, Expire, Fault, Hang, LoseReply, Match, Request, Rule
 from .ports import LOOPBACK
@@ -197,7 +200,7 @@ class FaultProxy:
                 reader.cancel()
                 writer.cancel()
         except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+            raise sole_cause(group, or_first=True) from None
         finally:
             self._streams.discard(stream)
         return stream.interruption.result() if stream.interruption.done() else None
@@ -224,14 +227,11 @@ def _interrupt(streams: list[_Stream], fault: Fault) -> int:
 
 async def _read(stream: _Stream, reply: aiohttp.ClientResponse) -> None:
     """Queue a reply. A watch is cut only between events, so that a fault can follow any piece."""
-    rest = b""
+    splitter = LineSplitter()
     async for chunk in reply.content.iter_any():
-        rest += chunk
-        end = rest.rfind(b"\n") + 1 if stream.request.is_watch else len(rest)
-        if end:
-            stream.pending.put_nowait((time.monotonic(), rest[:end]))
-            rest = rest[end:]
-    if rest:
+        if piece := b"".join(splitter.feed(chunk)) if stream.request.is_watch else chunk:
+            stream.pending.put_nowait((time.monotonic(), piece))
+    if rest := splitter.flush():
         stream.pending.put_nowait((time.monotonic(), rest))
     stream.pending.put_nowait((time.monotonic(), b""))
 
