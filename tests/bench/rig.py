@@ -19,7 +19,7 @@ import aiohttp
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from kubeloop._client.transport import Request
+from kubeloop._client.transport import ApiRequest
 from kubeloop.envtest import ControlPlane, Process, eventually, reserved_port
 from tests.bench import floor
 from tests.bench.floor import Call, at_a_time
@@ -170,7 +170,7 @@ class Rig:
 
     def watch(self, path, version, accept="application/json"):
         params = {"watch": "true", "resourceVersion": version}
-        return self.client.transport.stream(Request("GET", path, params, accept=accept))
+        return self.client.transport.stream(ApiRequest("GET", path, params, accept=accept))
 
     async def run_pods(self, cluster, submitted, seconds=0.0):
         """Report the jobs' pods as Running, evenly over `seconds`."""

@@ -20,7 +20,7 @@ from kubeloop._client.client import Client
 from kubeloop._client.codec import Undecodable
 from kubeloop._client.listing import list_all
 from kubeloop._client.paths import collection_path
-from kubeloop._client.transport import Request
+from kubeloop._client.transport import ApiRequest
 from kubeloop._model.errors import ApiError, Expired, KubeError, NotFound, Unreachable, is_outage
 from kubeloop._model.resource import Resource
 from kubeloop._model.selectors import Selection
@@ -185,7 +185,9 @@ class Reflector(Generic[R]):
     async def _history_went_back(self) -> bool:
         """Detect a restored etcd. A watch from a version yet to come would just stay silent."""
         path = collection_path(self.model.resource_type, self.namespace)
-        request = Request("GET", path, {"limit": "1"}, accept=codec.accept(Resource, listing=True))
+        request = ApiRequest(
+            "GET", path, {"limit": "1"}, accept=codec.accept(Resource, listing=True)
+        )
         page = codec.decode_page(Resource, await self._client.transport.send(request))
         return not at_least(page.metadata.resource_version, self.version)
 
@@ -197,7 +199,7 @@ class Reflector(Generic[R]):
             "timeoutSeconds": str(random.randint(*LIFETIME_SECONDS)),
         }
         path = collection_path(self.model.resource_type, self.namespace)
-        request = Request("GET", path, params, accept=codec.accept(self.model, listing=False))
+        request = ApiRequest("GET", path, params, accept=codec.accept(self.model, listing=False))
         async with self._client.transport.stream(request, silence=SILENCE_SECONDS) as chunks:
             self.established, self.error = True, None
             self._advanced()

@@ -17,7 +17,7 @@ from kubeloop._client.context import current_scope
 from kubeloop._client.credentials import Credentials
 from kubeloop._client.listing import list_all
 from kubeloop._client.paths import collection_path, group_path, object_path
-from kubeloop._client.transport import Request, Transport
+from kubeloop._client.transport import ApiRequest, Transport
 from kubeloop._model.errors import ConfigError, NotFound, NotServed
 from kubeloop._model.resource import Key, Resource, ResourceType, Untyped
 from kubeloop._model.selectors import Fields, Selection, Selector
@@ -114,7 +114,7 @@ class Client:
     ) -> R:
         """Read one object, or raise `NotFound`."""
         path = object_path(model.resource_type, self._key(model, name, namespace), subresource)
-        return codec.decode(model, await self.transport.send(Request("GET", path)))
+        return codec.decode(model, await self.transport.send(ApiRequest("GET", path)))
 
     async def list(
         self,
@@ -143,7 +143,7 @@ class Client:
             key = key._replace(name=prefix[:58] + suffix)
             manifest["metadata"]["name"] = key.name
         path = collection_path(model.resource_type, key.namespace)
-        request = Request("POST", path, body=codec.encode(manifest))
+        request = ApiRequest("POST", path, body=codec.encode(manifest))
         if dry_run:
             request.params = {"dryRun": "All"}
             request.resource, request.namespace = model.resource_type.plural, key.namespace
@@ -154,7 +154,7 @@ class Client:
         """Overwrite an object. What the body lacks is erased, so never pass a slim model."""
         manifest, key = self._manifest(model, body)
         path = object_path(model.resource_type, key, subresource)
-        request = Request("PUT", path, body=codec.encode(manifest))
+        request = ApiRequest("PUT", path, body=codec.encode(manifest))
         return await self._write(model, model.resource_type, key, request)
 
     @overload
@@ -195,7 +195,9 @@ class Client:
         """
         key = self._key(model, name, namespace)
         path = object_path(model.resource_type, key, subresource)
-        request = Request("PATCH", path, body=codec.encode(patch), content_type=_PATCH_TYPES[type])
+        request = ApiRequest(
+            "PATCH", path, body=codec.encode(patch), content_type=_PATCH_TYPES[type]
+        )
         reply = Untyped if subresource == "scale" else model
         return await self._write(reply, model.resource_type, key, request)
 
@@ -207,7 +209,7 @@ class Client:
         A field that this `field_manager` set before and the body now lacks is removed.
         """
         manifest, key = self._manifest(model, body)
-        request = Request(
+        request = ApiRequest(
             "PATCH",
             object_path(model.resource_type, key),
             {"fieldManager": field_manager, "force": str(force).lower()},
@@ -236,7 +238,7 @@ class Client:
             "gracePeriodSeconds": grace_seconds,
             "propagationPolicy": propagation,
         }
-        request = Request("DELETE", object_path(resource, key), body=codec.encode(options))
+        request = ApiRequest("DELETE", object_path(resource, key), body=codec.encode(options))
         with self._writing(resource, key, request) as writes:
             reply = await self.transport.send(request)
             if writes:
@@ -254,7 +256,7 @@ class Client:
         if not path.startswith("/"):
             raise ValueError(f"the path {path!r} must start with a slash")
         data = body if body is None or isinstance(body, bytes) else codec.encode(body)
-        request = Request(
+        request = ApiRequest(
             method, quote(path, "/:"), params, data, content_type, f"{codec.JSON},*/*"
         )
         return await self.transport.send(request)
@@ -284,7 +286,7 @@ class Client:
         }
         params = {option: str(value) for option, value in options.items() if value is not None}
         path = object_path(_PODS, Key(namespace or self.namespace, name), "log")
-        request = Request("GET", path, params, accept="*/*")
+        request = ApiRequest("GET", path, params, accept="*/*")
         async with self.transport.stream(request, silence=None if follow else 60) as chunks:
             async for chunk in chunks:
                 yield chunk
@@ -308,7 +310,7 @@ class Client:
 
     async def _served(self, api_version: str, kind: str) -> dict[str, Any] | None:
         try:
-            reply = await self.transport.send(Request("GET", group_path(api_version)))
+            reply = await self.transport.send(ApiRequest("GET", group_path(api_version)))
         except NotFound:
             return None
         entries = from_json(reply).get("resources") or ()
@@ -325,7 +327,9 @@ class Client:
         name, namespace = metadata.get("name", ""), namespace or metadata.get("namespace", "")
         return manifest, self._key(model, name, namespace)
 
-    async def _write(self, model: type[R], resource: ResourceType, key: Key, request: Request) -> R:
+    async def _write(
+        self, model: type[R], resource: ResourceType, key: Key, request: ApiRequest
+    ) -> R:
         with self._writing(resource, key, request) as writes:
             reply = await self.transport.send(request)
             obj = codec.decode(model, reply)
@@ -335,7 +339,7 @@ class Client:
 
     @contextmanager
     def _writing(
-        self, resource: ResourceType, key: Key, request: Request
+        self, resource: ResourceType, key: Key, request: ApiRequest
     ) -> Iterator["PendingWrites | None"]:
         """Yield the running reconcile's log, which hears of the write's start and its failure."""
         request.resource, request.namespace = resource.plural, key.namespace

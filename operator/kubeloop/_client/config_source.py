@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from kubeloop._client import kubeconfig
-from kubeloop._client.kubeconfig import Cluster, Profile, User
+from kubeloop._client.kubeconfig import ClusterConfig, Profile, User
 from kubeloop._client.loaders import Configuration, incluster_config
 from kubeloop._model.errors import ConfigError
 
@@ -15,7 +15,7 @@ log = logging.getLogger("kubeloop.sources")
 
 
 @dataclass(frozen=True)
-class Source:
+class ConfigSource:
     """Kubeconfig files in order of precedence. With none, it is the pod's service account."""
 
     paths: tuple[Path, ...]
@@ -89,4 +89,4 @@ def _service_account() -> Profile:
     cluster = {"server": settings.host, "certificate-authority": settings.ssl_ca_cert}
     user = {"token": settings.api_key["BearerToken"].removeprefix("Bearer ").strip()}
     namespace = _default_namespace()
-    return Profile("", namespace, Cluster.model_validate(cluster), User.model_validate(user))
+    return Profile("", namespace, ClusterConfig.model_validate(cluster), User.model_validate(user))

@@ -13,7 +13,7 @@ from yarl import URL
 from kubeloop._client.context import check_fence
 from kubeloop._client.proxies import Proxy
 from kubeloop._model.errors import NotLeader
-from kubeloop._util.ratelimit import Gate
+from kubeloop._util.ratelimit import ExpiringSemaphore
 
 CONNECT_SECONDS = 10
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
@@ -40,10 +40,10 @@ class _Connector(aiohttp.TCPConnector):
 
     def __init__(self, idle_seconds: float) -> None:
         super().__init__(limit=0, keepalive_timeout=idle_seconds, socket_factory=_probing_socket)
-        self._handshakes = Gate(width=8, seconds=0.25)
+        self._handshakes = ExpiringSemaphore(width=8, seconds=0.25)
 
     async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
-        async with self._handshakes.passage():
+        async with self._handshakes.slot():
             connection = await super().connect(req, *args, **kwargs)
         try:
             check_fence(req.method)

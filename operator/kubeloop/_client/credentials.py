@@ -20,9 +20,9 @@ from typing import Self
 from yarl import URL
 
 from kubeloop._client import login
-from kubeloop._client.config_source import Source
+from kubeloop._client.config_source import ConfigSource
 from kubeloop._client.exec_plugin import run_plugin
-from kubeloop._client.kubeconfig import Cluster, Profile, User
+from kubeloop._client.kubeconfig import ClusterConfig, Profile, User
 from kubeloop._client.proxies import Proxy, choose_proxy
 from kubeloop._client.tls import TlsSettings
 from kubeloop._model.errors import ConfigError
@@ -57,7 +57,7 @@ class Credentials:
     access: Access
     proxy: Proxy | None
     """The proxy is chosen once, and no reload changes it or the server."""
-    _source: Source
+    _source: ConfigSource
     _profile: Profile
 
     def __init__(self, kubeconfig: str | os.PathLike[str] | None, context: str | None) -> None:
@@ -98,7 +98,9 @@ class Credentials:
 
     async def _load(self) -> None:
         with _as_config_error(self._kubeconfig or "the environment"):
-            self._source = await asyncio.to_thread(Source.locate, self._kubeconfig, self._context)
+            self._source = await asyncio.to_thread(
+                ConfigSource.locate, self._kubeconfig, self._context
+            )
         with _as_config_error(self._source):
             self._profile = await asyncio.to_thread(self._source.read, self._context)
             cluster, url = self._profile.cluster, _server_url(self._profile.cluster)
@@ -173,7 +175,7 @@ def _as_config_error(source: object) -> Iterator[None]:
         raise ConfigError(f"cannot load credentials from {source}: {problem}") from None
 
 
-def _server_url(cluster: Cluster) -> URL:
+def _server_url(cluster: ClusterConfig) -> URL:
     with suppress(ValueError):
         url = URL(cluster.server if "://" in cluster.server else f"http://{cluster.server}")
         if url.host and url.scheme in ("http", "https"):
@@ -181,27 +183,27 @@ def _server_url(cluster: Cluster) -> URL:
     raise ValueError("the cluster's server must be an https:// or http:// URL")
 
 
-def _base_url(cluster: Cluster) -> str:
+def _base_url(cluster: ClusterConfig) -> str:
     """Return the server's URL with no login, query or trailing slash."""
     url = _server_url(cluster)
     address = url.raw_authority.rpartition("@")[2] if url.explicit_port else url.host_subcomponent
     return f"{url.scheme}://{address}{url.raw_path.rstrip('/')}"
 
 
-def _route(cluster: Cluster) -> tuple[str, str, str]:
+def _route(cluster: ClusterConfig) -> tuple[str, str, str]:
     """Return what tells clusters apart, so that one's token is never shown to another."""
     proxy = str(URL(cluster.proxy_url).with_user(None)) if cluster.proxy_url else ""
     return _base_url(cluster), cluster.tls_server_name, proxy
 
 
-def _from_url(cluster: Cluster) -> str:
+def _from_url(cluster: ClusterConfig) -> str:
     """Return the `Authorization` header for a server written as `https://user:password@host`."""
     url = _server_url(cluster)
     pair = f"{url.user}:{url.password or ''}".encode()
     return f"Basic {base64.b64encode(pair).decode()}" if url.user else ""
 
 
-def _read_tls_files(cluster: Cluster, user: User) -> TlsSettings:
+def _read_tls_files(cluster: ClusterConfig, user: User) -> TlsSettings:
     def content(data: bytes, path: str) -> bytes:
         return Path(path).read_bytes() if path else data
 

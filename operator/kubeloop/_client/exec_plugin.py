@@ -12,7 +12,7 @@ from typing import Literal
 import pydantic
 from pydantic.alias_generators import to_camel
 
-from kubeloop._client.kubeconfig import Cluster, Exec, Section, first_problem, parse_document
+from kubeloop._client.kubeconfig import ClusterConfig, Exec, Section, first_problem, parse_document
 
 TIMEOUT_SECONDS = 900.0
 """Long enough for a person to finish a device-code login."""
@@ -38,7 +38,7 @@ class _ExecCredential(Section):
     status: ExecStatus
 
 
-async def run_plugin(plugin: Exec, cluster: Cluster, authority: bytes) -> ExecStatus:
+async def run_plugin(plugin: Exec, cluster: ClusterConfig, authority: bytes) -> ExecStatus:
     """Return the plugin's credentials, or raise `ValueError`. Its stderr is ours."""
     try:
         if plugin.api_version not in _API_VERSIONS:
@@ -59,7 +59,7 @@ def _is_interactive(plugin: Exec) -> bool:
     return plugin.interactive_mode != "Never" and os.isatty(0)
 
 
-def _cluster_info(cluster: Cluster, authority: bytes) -> dict[str, object]:
+def _cluster_info(cluster: ClusterConfig, authority: bytes) -> dict[str, object]:
     fields = {
         "server": cluster.server,
         "tls-server-name": cluster.tls_server_name,

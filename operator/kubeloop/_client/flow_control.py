@@ -120,7 +120,7 @@ class Windows:
         return window
 
 
-class RightOfWay:
+class LeasePriority:
     """Gets a Lease renewal through when the server has queued it behind our other requests."""
 
     def __init__(self) -> None:
@@ -132,7 +132,7 @@ class RightOfWay:
         """The time limits of those that are under way. An abandoned one is taken out."""
 
     @contextmanager
-    def claim(self, *, hold_after: float, abandon_after: float) -> Iterator[None]:
+    def renewing(self, *, hold_after: float, abandon_after: float) -> Iterator[None]:
         """If the block is slow, hold back new requests, and later abandon those in flight."""
         loop, claimant = asyncio.get_running_loop(), object()
         hold = loop.call_later(hold_after, self._hold, claimant)

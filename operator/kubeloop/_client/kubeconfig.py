@@ -48,7 +48,7 @@ class Extension(Section):
     extension: Any = None
 
 
-class Cluster(Section):
+class ClusterConfig(Section):
     server: str = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: StrictBool = False
@@ -115,7 +115,7 @@ class Context(Section):
 
 class _NamedCluster(Section):
     name: str = ""
-    cluster: Cluster = Field(default_factory=Cluster)
+    cluster: ClusterConfig = Field(default_factory=ClusterConfig)
 
 
 class _NamedUser(Section):
@@ -155,7 +155,7 @@ class Profile:
 
     context: str
     namespace: str
-    cluster: Cluster
+    cluster: ClusterConfig
     user: User
     user_name: str = ""
     user_file: Path | None = None
@@ -190,7 +190,7 @@ def select(files: dict[Path, File], name: str | None) -> Profile | None:
     if name is None:
         return None
     contexts: dict[str, Context] = {}
-    clusters: dict[str, Cluster] = {}
+    clusters: dict[str, ClusterConfig] = {}
     users: dict[str, tuple[User, Path | None]] = {}
     for path, file in reversed(files.items()):
         contexts |= {entry.name: entry.context for entry in file.contexts}
@@ -235,7 +235,7 @@ def parse_document(data: bytes, name: object) -> Any:
     return {} if document is None else document
 
 
-def _validate(cluster: Cluster, user: User) -> None:
+def _validate(cluster: ClusterConfig, user: User) -> None:
     """Reject what client-go rejects as incomplete or ambiguous."""
     authority = cluster.certificate_authority or cluster.certificate_authority_data
     conflicts = {

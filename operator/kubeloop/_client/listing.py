@@ -7,7 +7,7 @@ from typing import TypeVar
 from kubeloop._client import codec
 from kubeloop._client.codec import Undecodable
 from kubeloop._client.paths import collection_path
-from kubeloop._client.transport import Request, Transport
+from kubeloop._client.transport import ApiRequest, Transport
 from kubeloop._model.errors import Expired
 from kubeloop._model.resource import Resource
 from kubeloop._model.selectors import Selection
@@ -46,7 +46,7 @@ async def list_all(
     paging = {"limit": str(page_size(0, 0))}
     objects: list[R | Undecodable] = []
     while True:
-        request = Request("GET", path, selection.params() | paging, accept=accept)
+        request = ApiRequest("GET", path, selection.params() | paging, accept=accept)
         try:
             reply = await transport.send(request)
         except Expired:

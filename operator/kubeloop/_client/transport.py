@@ -21,7 +21,7 @@ from kubeloop._client.codec import JSON
 from kubeloop._client.connections import CONNECT_SECONDS, new_pool
 from kubeloop._client.context import check_fence, current_scope
 from kubeloop._client.credentials import Access, Credentials
-from kubeloop._client.flow_control import Place, RightOfWay, Windows
+from kubeloop._client.flow_control import LeasePriority, Place, Windows
 from kubeloop._model.errors import Unreachable, from_reply
 from kubeloop._util.backoff import backoff
 from kubeloop._util.ratelimit import FairSlots, TokenBucket
@@ -44,7 +44,7 @@ _WARNING = re.compile(r'\b299 \S+ "((?:[^"\\]|\\.)*)"')
 
 
 @dataclass(slots=True)
-class Request:
+class ApiRequest:
     """One request. `sent` turns true once the server may have seen it."""
 
     method: str
@@ -75,7 +75,7 @@ class Transport:
         self.credentials = credentials
         self.replies: Counter[tuple[str, int]] = Counter()
         """How many replies came, by method and status. Status 0 counts those that did not."""
-        self.right_of_way = RightOfWay()
+        self.lease_priority = LeasePriority()
         self._slots, self._windows = slots, Windows(slots.size)
         self._rate, self._timeout = rate, timeout
         pools = (new_pool(user_agent, credentials.proxy, IDLE_SECONDS) for _ in range(3))
@@ -92,7 +92,7 @@ class Transport:
             await pool.close()
         await self.credentials.close()
 
-    async def send(self, request: Request) -> bytes:
+    async def send(self, request: ApiRequest) -> bytes:
         """Return the reply's body, after any retries that are safe."""
         place = Place()
         try:
@@ -103,7 +103,7 @@ class Transport:
         finally:
             self._windows.leave(place)
 
-    async def _send_with_retries(self, request: Request, place: Place) -> bytes:
+    async def _send_with_retries(self, request: ApiRequest, place: Place) -> bytes:
         retries = 0
         while True:
             try:
@@ -122,7 +122,7 @@ class Transport:
             retries += 1
             await asyncio.sleep(delay)
 
-    async def send_urgently(self, request: Request, timeout: float) -> bytes:
+    async def send_urgently(self, request: ApiRequest, timeout: float) -> bytes:
         """Send once, outside every limit and on connections that nothing else uses."""
         try:
             async with asyncio.timeout(timeout):
@@ -135,7 +135,7 @@ class Transport:
 
     @asynccontextmanager
     async def stream(
-        self, request: Request, *, silence: float | None = None
+        self, request: ApiRequest, *, silence: float | None = None
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """Yield a reply's chunks. Raise `Unreachable` if nothing comes for `silence` seconds."""
         limits = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silence)
@@ -152,13 +152,13 @@ class Transport:
             raise self._unreachable(error) from error
 
     async def _send_in_turn(
-        self, request: Request, place: Place
+        self, request: ApiRequest, place: Place
     ) -> tuple[aiohttp.ClientResponse, bytes]:
         await self._slots.acquire(current_scope.get())
         try:
             if self._rate:
                 await self._rate.take()
-            await self.right_of_way.clear.wait()
+            await self.lease_priority.clear.wait()
             sent = self._windows.sending(place)
             response, body = await self._exchange_in_time(request)
             if response.status != 429:
@@ -167,8 +167,8 @@ class Transport:
         finally:
             self._slots.release()
 
-    async def _exchange_in_time(self, request: Request) -> tuple[aiohttp.ClientResponse, bytes]:
-        in_flight, limit = self.right_of_way.in_flight, asyncio.timeout(self._timeout)
+    async def _exchange_in_time(self, request: ApiRequest) -> tuple[aiohttp.ClientResponse, bytes]:
+        in_flight, limit = self.lease_priority.in_flight, asyncio.timeout(self._timeout)
         try:
             async with limit:
                 in_flight.add(limit)
@@ -184,13 +184,13 @@ class Transport:
             in_flight.discard(limit)
 
     async def _exchange(
-        self, pool: aiohttp.ClientSession, request: Request
+        self, pool: aiohttp.ClientSession, request: ApiRequest
     ) -> tuple[aiohttp.ClientResponse, bytes]:
         response = await self._open(pool, request, pool.timeout)
         return response, await response.read()
 
     async def _open(
-        self, pool: aiohttp.ClientSession, request: Request, limits: aiohttp.ClientTimeout
+        self, pool: aiohttp.ClientSession, request: ApiRequest, limits: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
         access = await self.credentials.current()
         response = await self._open_as(access, pool, request, limits)
@@ -208,7 +208,7 @@ class Transport:
         self,
         access: Access,
         pool: aiohttp.ClientSession,
-        request: Request,
+        request: ApiRequest,
         limits: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
         check_fence(request.method)

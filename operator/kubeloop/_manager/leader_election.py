@@ -20,7 +20,7 @@ from kubeloop._client import codec
 from kubeloop._client.client import Client
 from kubeloop._client.context import write_fence
 from kubeloop._client.paths import collection_path, object_path
-from kubeloop._client.transport import Request
+from kubeloop._client.transport import ApiRequest
 from kubeloop._model.errors import (
     AlreadyExists,
     Conflict,
@@ -131,8 +131,8 @@ class Elector:
             await asyncio.sleep(last_sent + retry - time.monotonic())
             # Abandoning our other requests is the last resort, and losing the Lease would end them.
             patience = max(retry, last_sent + 0.6 * term - time.monotonic())
-            right_of_way = self._client.transport.right_of_way
-            with right_of_way.claim(hold_after=retry / 2, abandon_after=patience):
+            lease_priority = self._client.transport.lease_priority
+            with lease_priority.renewing(hold_after=retry / 2, abandon_after=patience):
                 await self._renew()
 
     async def _renew(self) -> None:
@@ -201,7 +201,7 @@ class Elector:
 
     async def _send(self, method: str, spec: LeaseSpec | None = None) -> Lease:
         resource = Lease.resource_type
-        request = Request(method, object_path(resource, self._key))
+        request = ApiRequest(method, object_path(resource, self._key))
         if spec is not None:
             metadata: Any = self._seen.metadata if self._seen else None
             if method == "POST":

@@ -38,7 +38,7 @@ class NotServed(KubeError):
         return cls(resource.api_version, resource.kind)
 
 
-class Cause(NamedTuple):
+class StatusCause(NamedTuple):
     """One reason for a refusal, with the path of the field at fault if there is one."""
 
     reason: str
@@ -54,7 +54,7 @@ class ApiError(KubeError):
     advice = ""
 
     def __init__(
-        self, message: str, *, code: int = 0, reason: str = "", causes: Sequence[Cause] = ()
+        self, message: str, *, code: int = 0, reason: str = "", causes: Sequence[StatusCause] = ()
     ) -> None:
         super().__init__(message)
         self.message = message
@@ -119,7 +119,7 @@ def from_status(status: Mapping[str, Any]) -> ApiError:
     """Return the error for a `Status`, whether it came as a reply or inside a watch."""
     code, reason = int(status.get("code") or 0), str(status.get("reason") or "")
     causes = [
-        Cause(cause.get("reason", ""), cause.get("message", ""), cause.get("field", ""))
+        StatusCause(cause.get("reason", ""), cause.get("message", ""), cause.get("field", ""))
         for cause in (status.get("details") or {}).get("causes") or ()
     ]
     error = AlreadyExists if reason == "AlreadyExists" else _BY_CODE.get(code, ApiError)

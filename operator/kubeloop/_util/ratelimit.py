@@ -101,14 +101,14 @@ class TokenBucket:
         self._updated = now
 
 
-class Gate:
+class ExpiringSemaphore:
     """Lets `width` tasks through at a time. One that takes over `seconds` no longer counts."""
 
     def __init__(self, width: int, seconds: float) -> None:
         self._places, self._seconds = asyncio.Semaphore(width), seconds
 
     @asynccontextmanager
-    async def passage(self) -> AsyncIterator[None]:
+    async def slot(self) -> AsyncIterator[None]:
         """Wait for a place, and hold it for the block."""
         await self._places.acquire()
         place = ExitStack()

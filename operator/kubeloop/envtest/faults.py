@@ -89,7 +89,7 @@ Fault = Answer | Expire | Drop | Hang | LoseReply | Delay
 
 
 @dataclasses.dataclass(eq=False)
-class Rule:
+class FaultRule:
     """A fault that waits for requests. As a context manager, it ends with its block."""
 
     fault: Fault
@@ -104,7 +104,7 @@ class Rule:
     def cancel(self) -> None:
         self.times = self.hits
 
-    def __enter__(self) -> "Rule":
+    def __enter__(self) -> "FaultRule":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -16,7 +16,7 @@ from kubeloop._util.exception_groups import sole_cause
 from kubeloop._util.lines import LineSplitter
 
 from .control_plane import ControlPlane
-from .faults import Answer, Delay, Drop, Expire, Fault, Hang, LoseReply, Match, Request, Rule
+from .faults import Answer, Delay, Drop, Expire, Fault, FaultRule, Hang, LoseReply, Match, Request
 from .ports import LOOPBACK
 
 _REQUEST_HEADERS = ("Accept", "Authorization", "Content-Type", "User-Agent")
@@ -58,7 +58,7 @@ class FaultProxy:
         self.watch_lag = 0.0
         """Watch events arrive this many seconds late."""
         self._control_plane = control_plane
-        self._rules: list[Rule] = []
+        self._rules: list[FaultRule] = []
         self._streams: set[_Stream] = set()
         self._holds: dict[asyncio.Event, Match] = {}
 
@@ -87,12 +87,12 @@ class FaultProxy:
     async def __aexit__(self, *_: object) -> None:
         await self._stack.aclose()
 
-    def inject(self, fault: Fault, when: Match = _any, *, times: int | None = 1) -> Rule:
+    def inject(self, fault: Fault, when: Match = _any, *, times: int | None = 1) -> FaultRule:
         """Apply `fault` to the next `times` requests that match, or with None to all of them.
 
         A request meets at most one fault: that of the oldest rule that matches.
         """
-        rule = Rule(fault, when, times)
+        rule = FaultRule(fault, when, times)
         self._rules.append(rule)
         return rule
 

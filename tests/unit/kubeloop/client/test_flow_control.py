@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from kubeloop._client.flow_control import Place, RightOfWay, Windows
+from kubeloop._client.flow_control import LeasePriority, Place, Windows
 from tests.support.fake_clock import now, on_fake_clock
 
 
@@ -106,7 +106,7 @@ async def test_the_windows_of_idle_namespaces_are_dropped():
 
 @on_fake_clock
 async def test_a_late_renewal_holds_back_new_requests_and_then_abandons_old_ones():
-    way = RightOfWay()
+    way = LeasePriority()
 
     async def old_request():
         with contextlib.suppress(TimeoutError):
@@ -116,11 +116,11 @@ async def test_a_late_renewal_holds_back_new_requests_and_then_abandons_old_ones
         return now()
 
     old = asyncio.create_task(old_request())
-    with way.claim(hold_after=1, abandon_after=4):
+    with way.renewing(hold_after=1, abandon_after=4):
         await asyncio.sleep(0.5)
     await asyncio.sleep(9.5)
     assert way.clear.is_set() and not old.done()
-    with way.claim(hold_after=1, abandon_after=4):
+    with way.renewing(hold_after=1, abandon_after=4):
         await asyncio.sleep(2)
         assert not way.clear.is_set()
         assert await old == 14

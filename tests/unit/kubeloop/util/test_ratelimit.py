@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from kubeloop._util.ratelimit import FairSlots, Gate, TokenBucket
+from kubeloop._util.ratelimit import ExpiringSemaphore, FairSlots, TokenBucket
 from tests.support.fake_clock import now, on_fake_clock
 
 
@@ -53,7 +53,7 @@ async def test_a_bucket_allows_its_burst_and_then_its_rate():
 
 
 async def enter(gate, seconds):
-    async with gate.passage():
+    async with gate.slot():
         entered = now()
         await asyncio.sleep(seconds)
     return entered
@@ -61,7 +61,7 @@ async def enter(gate, seconds):
 
 @on_fake_clock
 async def test_a_gate_admits_the_next_when_one_is_through_or_has_taken_too_long():
-    gate = Gate(width=2, seconds=3)
+    gate = ExpiringSemaphore(width=2, seconds=3)
     stays = [60, 1, 60, 60, 60]
     assert await asyncio.gather(*(enter(gate, each) for each in stays)) == [0, 0, 1, 3, 4]
     assert await asyncio.gather(*(enter(gate, 1) for _ in range(3))) == [64, 64, 65]
@@ -69,7 +69,7 @@ async def test_a_gate_admits_the_next_when_one_is_through_or_has_taken_too_long(
 
 @on_fake_clock
 async def test_a_cancelled_task_leaves_the_gate_at_once():
-    gate = Gate(width=1, seconds=30)
+    gate = ExpiringSemaphore(width=1, seconds=30)
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(asyncio.gather(enter(gate, 60), enter(gate, 60)), 1)
     assert await enter(gate, 0) == 1
