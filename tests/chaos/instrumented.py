@@ -20,7 +20,6 @@ import pydantic_core
 
 import kubeloop
 from kubeloop._cache import read_your_writes, reflector, store
-from kubeloop._client import listing, transport
 from kubeloop._controller import workers
 from trainop.cli import manager as command
 
@@ -85,14 +84,11 @@ def main(build, *flags):
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     if build != "sound":
         setattr(*DEFECTS[build])
-    listing.PAGE_SIZE = 50
-    transport.IDLE_SECONDS = 2
     reflector.SILENCE_SECONDS = 6
     read_your_writes.PATIENCE_SECONDS = 3
     identity, connect = str(os.getpid()), kubeloop.Client.connect
-    kubeloop.Client.connect = lambda *where, **options: connect(
-        *where, **options | {"timeout": 4, "user_agent": identity}
-    )
+    own = {"timeout": 4, "user_agent": identity, "idle_timeout": 2, "max_page_size": 50}
+    kubeloop.Client.connect = lambda *where, **options: connect(*where, **options | own)
     command.LeaderElection = partial(
         kubeloop.LeaderElection, identity=identity, duration=7, renew_deadline=6, retry=1
     )

@@ -61,6 +61,9 @@ class Client:
         burst: int | None = None,
         timeout: float = 30.0,
         user_agent: str = "kubeloop",
+        idle_timeout: float = 60.0,
+        max_page_size: int = 1000,
+        credentials_interval: float = 60.0,
     ) -> AsyncIterator[Self]:
         """Use `kubeconfig`, else `$KUBECONFIG`, in-cluster settings or `~/.kube/config`.
 
@@ -69,13 +72,19 @@ class Client:
         There is no rate limit unless `qps` is given; `burst` defaults to one and a half times
         that. Watches and the Lease are outside these limits. No request is made here, so a cluster
         that is down shows only on first use.
+
+        An unused connection is closed after `idle_timeout` seconds. Keep that below the 90 after
+        which the API server closes it. Lists are read in pages of at most `max_page_size` objects,
+        and tokens and certificates are read again every `credentials_interval` seconds.
         """
         transport = Transport(
-            await Credentials.find(kubeconfig, context),
+            await Credentials.find(kubeconfig, context, credentials_interval),
             slots=FairSlots(max_in_flight),
             rate=TokenBucket(qps, burst or max(1, round(1.5 * qps))) if qps else None,
             timeout=timeout,
             user_agent=user_agent,
+            idle_timeout=idle_timeout,
+            max_page_size=max_page_size,
         )
         try:
             yield cls(transport)

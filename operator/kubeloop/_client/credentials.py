@@ -29,8 +29,6 @@ from kubeloop._model.errors import ConfigError
 
 log = logging.getLogger("kubeloop.credentials")
 
-_RELOAD_SECONDS = 60.0
-
 
 @dataclass(frozen=True, slots=True)
 class Access:
@@ -60,7 +58,10 @@ class Credentials:
     _source: ConfigSource
     _profile: Profile
 
-    def __init__(self, kubeconfig: str | os.PathLike[str] | None, context: str | None) -> None:
+    def __init__(
+        self, kubeconfig: str | os.PathLike[str] | None, context: str | None, reload_seconds: float
+    ) -> None:
+        self._reload_seconds = reload_seconds
         self._kubeconfig, self._context = kubeconfig, context
         self._reload_at = 0.0
         self._expires_at = math.inf  # By the wall clock, which runs on while a laptop sleeps.
@@ -68,9 +69,11 @@ class Credentials:
         self._tls: tuple[TlsSettings, ssl.SSLContext] | None = None
 
     @classmethod
-    async def find(cls, kubeconfig: str | os.PathLike[str] | None, context: str | None) -> Self:
+    async def find(
+        cls, kubeconfig: str | os.PathLike[str] | None, context: str | None, reload_seconds: float
+    ) -> Self:
         """Use `kubeconfig`, `$KUBECONFIG`, in-cluster settings or `~/.kube/config`, in order."""
-        credentials = cls(kubeconfig, context)
+        credentials = cls(kubeconfig, context, reload_seconds)
         await credentials._load()
         return credentials
 
@@ -110,7 +113,7 @@ class Credentials:
             log.warning("%s is not HTTPS, so no credentials are sent to it", self.access.server)
 
     async def _reload(self) -> None:
-        self._reload_at = time.monotonic() + _RELOAD_SECONDS
+        self._reload_at = time.monotonic() + self._reload_seconds
         try:
             with _as_config_error(self._source):
                 profile = await asyncio.to_thread(self._source.read_again, self._profile)
@@ -130,7 +133,7 @@ class Credentials:
         profile = self._profile
         cluster, user = profile.cluster, profile.user
         settings, authorization = TlsSettings(), _from_url(cluster)
-        lifetime, expires_at = _RELOAD_SECONDS, math.inf
+        lifetime, expires_at = self._reload_seconds, math.inf
         server = _base_url(cluster)
         if server.startswith("https:"):  # client-go keeps a user's secrets off plain HTTP.
             settings = await asyncio.to_thread(_read_tls_files, cluster, user)

@@ -14,20 +14,17 @@ from kubeloop._model.selectors import Selection
 
 R = TypeVar("R", bound=Resource)
 
-PAGE_SIZE = 1000
-"""The most objects in a page. Each page costs the server some work, whatever its size."""
-
 _FIRST_PAGE, _LEAST_PAGE = 100, 10
 _PAGE_SECONDS = 0.015
 
 
-def page_size(decoded: int, seconds: float) -> int:
+def page_size(decoded: int, seconds: float, largest: int) -> int:
     """Return how many objects to ask for, given how long those of the last page took to decode.
 
     A page is decoded without yielding, so its size bounds both a stall and a peak in memory.
     """
     fitting = round(decoded * _PAGE_SECONDS / max(seconds, 0.001)) if decoded else _FIRST_PAGE
-    return min(max(fitting, _LEAST_PAGE), PAGE_SIZE)
+    return min(max(fitting, _LEAST_PAGE), largest)
 
 
 async def list_all(
@@ -43,7 +40,7 @@ async def list_all(
     """
     path = collection_path(model.resource_type, namespace)
     accept = codec.accept(model, listing=True)
-    paging = {"limit": str(page_size(0, 0))}
+    paging = {"limit": str(page_size(0, 0, transport.max_page_size))}
     objects: list[R | Undecodable] = []
     while True:
         request = ApiRequest("GET", path, selection.params() | paging, accept=accept)
@@ -59,5 +56,6 @@ async def list_all(
         objects += keep(page.items or [])
         if not page.metadata.next_page:
             return objects, page.metadata.resource_version
-        size = page_size(len(page.items or ()), time.thread_time() - started)
+        seconds = time.thread_time() - started
+        size = page_size(len(page.items or ()), seconds, transport.max_page_size)
         paging = {"limit": str(size), "continue": page.metadata.next_page}

@@ -28,9 +28,6 @@ from kubeloop._util.ratelimit import FairSlots, TokenBucket
 
 log = logging.getLogger("kubeloop.transport")
 
-IDLE_SECONDS = 60.0
-"""The API server closes a connection after 90 idle seconds. We must be the first to drop it."""
-
 _MAX_RETRIES = 10
 _MAX_RETRY_AFTER = 60
 _READ_RETRIES = 3
@@ -71,14 +68,19 @@ class Transport:
         rate: TokenBucket | None,
         timeout: float,
         user_agent: str,
+        idle_timeout: float,
+        max_page_size: int,
     ) -> None:
+        if max_page_size < 1:
+            raise ValueError("max_page_size must be at least 1")
         self.credentials = credentials
+        self.max_page_size = max_page_size
         self.replies: Counter[tuple[str, int]] = Counter()
         """How many replies came, by method and status. Status 0 counts those that did not."""
         self.lease_priority = LeasePriority()
         self._slots, self._windows = slots, Windows(slots.size)
         self._rate, self._timeout = rate, timeout
-        pools = (new_pool(user_agent, credentials.proxy, IDLE_SECONDS) for _ in range(3))
+        pools = (new_pool(user_agent, credentials.proxy, idle_timeout) for _ in range(3))
         self._requests, self._streams, self._urgent = pools
 
     @property

@@ -74,17 +74,15 @@ async def test_selectors_choose_on_the_server(client, namespace):
     assert await select(fields={"metadata.name": "a,metadata.name=a"}) == ""
 
 
-async def test_a_list_is_paged_and_starts_over_when_its_token_expires(
-    client, proxied, proxy, namespace, monkeypatch
-):
-    monkeypatch.setattr(listing, "PAGE_SIZE", 2)
+async def test_a_list_is_paged_and_starts_over_when_its_token_expires(client, proxy, namespace):
     for name in "abcde":
         await client.create(ConfigMap, named(name), namespace)
-    assert names(await proxied.list(ConfigMap, namespace)) == list("abcde")
-    assert ["continue" in r.query for r in proxy.requests] == [False, True, True]
-    assert not any("resourceVersion" in r.query for r in proxy.requests)
-    rule = proxy.inject(Expire(), lambda r: "continue" in r.query, times=None)
-    assert names(await proxied.list(ConfigMap, namespace)) == list("abcde")
+    async with Client.connect(proxy.kubeconfig, max_page_size=2) as proxied:
+        assert names(await proxied.list(ConfigMap, namespace)) == list("abcde")
+        assert ["continue" in r.query for r in proxy.requests] == [False, True, True]
+        assert not any("resourceVersion" in r.query for r in proxy.requests)
+        rule = proxy.inject(Expire(), lambda r: "continue" in r.query, times=None)
+        assert names(await proxied.list(ConfigMap, namespace)) == list("abcde")
     assert rule.hits == 1
 
 

@@ -13,7 +13,6 @@ import pytest
 import yaml
 
 from kubeloop import Client, ConfigError, Forbidden, Unauthorized, Unreachable
-from kubeloop._client import credentials
 from kubeloop._client.loaders import incluster_config
 from kubeloop.envtest import ControlPlane, eventually
 from kubeloop.envtest.certificates import Certificates
@@ -130,13 +129,11 @@ async def test_a_rotated_client_certificate_is_read_after_a_refusal(tmp_path):
         assert review["status"]["userInfo"]["username"] == "envtest"
 
 
-async def test_a_token_that_still_works_is_replaced_in_time(
-    control_plane, namespace, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(credentials, "_RELOAD_SECONDS", 0)
+async def test_a_token_that_still_works_is_replaced_in_time(control_plane, namespace, tmp_path):
     token = tmp_path / "token"
     token.write_text(await control_plane.service_account_token("nobody", namespace))
-    async with Client.connect(control_plane.write_kubeconfig(user={"tokenFile": str(token)})) as c:
+    path = control_plane.write_kubeconfig(user={"tokenFile": str(token)})
+    async with Client.connect(path, credentials_interval=0) as c:
         with pytest.raises(Forbidden):
             await c.list(ConfigMap, namespace)
         token.write_text(control_plane.token)
@@ -282,23 +279,20 @@ async def test_the_api_server_accepts_impersonation(control_plane):
         }
 
 
-async def test_a_reload_never_shows_another_clusters_token(write_config, seen, monkeypatch):
-    monkeypatch.setattr(credentials, "_RELOAD_SECONDS", 0)
-    async with Client.connect(write_config({"token": "dev"})) as client:
+async def test_a_reload_never_shows_another_clusters_token(write_config, seen):
+    async with Client.connect(write_config({"token": "dev"}), credentials_interval=0) as client:
         write_config({"token": "prod"}, "prod")
         assert await seen(client, "authorization") == "Bearer dev"
         assert await seen(client, "server") == "dev"
 
 
 async def test_a_reload_never_shows_the_token_of_a_cluster_behind_another_proxy(
-    servers, write_config, seen, monkeypatch
+    servers, write_config, seen
 ):
-    monkeypatch.setattr(credentials, "_RELOAD_SECONDS", 0)
-
     def write(proxy):
         return write_config({"token": proxy}, **{"proxy-url": f"http://{servers.values[proxy]}"})
 
-    async with Client.connect(write("proxy")) as client:
+    async with Client.connect(write("proxy"), credentials_interval=0) as client:
         write("other-proxy")
         assert await seen(client, "authorization") == "Bearer proxy"
         assert await seen(client, "proxy") == "proxy"
@@ -315,23 +309,20 @@ async def test_credentials_that_are_kept_off_plain_http_get_a_warning(
     assert ("no credentials are sent" in caplog.text) == bool(token)
 
 
-async def test_a_token_file_rotates_after_its_kubeconfig_is_gone(
-    write_config, seen, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(credentials, "_RELOAD_SECONDS", 0)
+async def test_a_token_file_rotates_after_its_kubeconfig_is_gone(write_config, seen, tmp_path):
     (tmp_path / "token").write_text("old")
-    async with Client.connect(path := write_config({"tokenFile": "token"})) as client:
+    path = write_config({"tokenFile": "token"})
+    async with Client.connect(path, credentials_interval=0) as client:
         path.unlink()
         (tmp_path / "token").write_text("new")
         assert await seen(client, "authorization") == "Bearer new"
 
 
-async def test_a_kubeconfig_in_a_pipe_is_read_once(write_config, seen, monkeypatch, caplog):
-    monkeypatch.setattr(credentials, "_RELOAD_SECONDS", 0)
+async def test_a_kubeconfig_in_a_pipe_is_read_once(write_config, seen, caplog):
     reading, writing = os.pipe()
     os.write(writing, write_config({"token": "piped"}).read_bytes())
     os.close(writing)
-    async with Client.connect(f"/dev/fd/{reading}") as client:
+    async with Client.connect(f"/dev/fd/{reading}", credentials_interval=0) as client:
         assert await seen(client, "authorization") == "Bearer piped"
     os.close(reading)
     assert "Keeping the old" not in caplog.text

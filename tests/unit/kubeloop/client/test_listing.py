@@ -14,4 +14,4 @@ from kubeloop._client.listing import page_size
     ],
 )
 def test_a_page_is_sized_by_how_long_the_last_took(decoded, seconds, expected):
-    assert page_size(decoded, seconds) == expected
+    assert page_size(decoded, seconds, 1000) == expected
