@@ -1,17 +1,22 @@
-"""The manager's flags, in Go's syntax, so that Training Operator's arguments work unchanged."""
+"""The manager's flags, in Go's syntax, so that Training Operator's arguments work unchanged.
+
+Each flag is declared once, as a field of `Options`. The parser and `--help` are built from those.
+"""
 
 import argparse
+import dataclasses
 import hashlib
 import math
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, TypeVar
 
 from trainop.cli import COMMANDS
 from trainop.errors import UserError
+
+T = TypeVar("T")
 
 LEASE = "1ca428e5.training-operator.kubeflow.org"
 
@@ -27,55 +32,148 @@ IGNORED = (
 )
 """Flags of the operators that this one replaces, which have no meaning here."""
 
-_SWITCHES = (
-    "--autoclean",
-    "--autoscale",
-    "--failure-logs",
-    "--leader-elect",
-    "--register-crds",
-    "--zap-devel",
-)
 _LONGEST_NAME = 253
-_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
-@dataclass(frozen=True, kw_only=True)
+def _checked(
+    convert: Callable[[str], Any], is_valid: Callable[[Any], object], expected: str
+) -> Callable[[str], Any]:
+    """Return an argparse `type` that converts a value, checks it, and names what was expected."""
+
+    def check(text: str) -> Any:
+        try:
+            if is_valid(value := convert(text)):
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"{text!r} is not {expected}")
+
+    return check
+
+
+def _to_bool(text: str) -> bool | None:
+    if text.lower() in ("1", "t", "true"):
+        return True
+    return False if text.lower() in ("0", "f", "false") else None
+
+
+def _is_address(address: str | None) -> bool:
+    _, colon, port = (address or ":0").rpartition(":")
+    return bool(colon) and port.isdecimal() and int(port) < 65536
+
+
+def _name(pattern: str, longest: int, what: str) -> Callable[[str], Any]:
+    return _checked(
+        str, lambda name: not name or (len(name) <= longest and re.fullmatch(pattern, name)), what
+    )
+
+
+_boolean = _checked(_to_bool, lambda value: value is not None, "true or false")
+_positive = _checked(int, lambda number: number > 0, "a whole number above 0")
+_whole = _checked(int, lambda number: number >= 0, "a whole number")
+_rate = _checked(lambda text: max(float(text), 0), math.isfinite, "a number")
+_fraction = _checked(float, lambda value: 0 < value <= 1, "above 0 and at most 1")
+_address = _checked(
+    lambda text: None if text in ("0", "") else text, _is_address, "HOST:PORT, :PORT or 0"
+)
+_encoder = _checked(str.lower, lambda name: name in ("json", "console"), "json or console")
+_level = _checked(
+    lambda text: "debug" if text.isdecimal() else text.lower().replace("panic", "error"),
+    lambda level: level in ("debug", "info", "error"),
+    "debug, info, error or a number",
+)
+namespace_name = _name(_DNS_LABEL, 63, "the name of one namespace")
+_lease = _name(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", _LONGEST_NAME, "a name that a Lease can have")
+
+
+def _flag(
+    default: T, metavar: str, summary: str, convert: Callable[[str], Any] = str, *, names: str = ""
+) -> T:
+    """Declare a field as a flag. It is named after the field, unless `names` lists its names."""
+    if default:
+        summary += f" (default: {'true' if default is True else default})"
+    argument = {"metavar": metavar, "help": summary, "type": convert}
+    return dataclasses.field(default=default, metadata={"names": names, "argument": argument})
+
+
+def _switch(default: bool, summary: str) -> bool:
+    """Declare a boolean flag. As in Go, it is true when bare, and takes a value only after `=`."""
+    return _flag(default, "[=BOOL]", summary, _boolean)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
-    """What the manager was asked to do. Each field is the flag of the same name."""
+    """The manager's parsed flags."""
 
-    kubeconfig: str = ""
-    context: str = ""
-    namespaces: Sequence[str] = ()
-    """Each `--namespace`, sorted. With none, all namespaces are served."""
-    enable_scheme: Sequence[str] = ()
-    register_crds: bool = False
-    leader_elect: bool = False
-    leader_election_id: str = ""
-    metrics_bind_address: str | None = ":8080"
-    health_probe_bind_address: str | None = ":8081"
-    controller_threads: int = 16
-    kube_api_qps: float = 0
-    kube_api_burst: int = 0
-    autoclean: bool = False
-    default_run_policy: str = ""
-    failure_logs: bool = True
-    gang_scheduler_name: str = ""
-    autoscale: bool = False
-    max_load_desired: float = 0.97
-    autoscale_cooldown: int = 60
-    pytorch_init_container_image: str = "alpine:3.10"
-    pytorch_init_container_template_file: Path = Path("/etc/config/initContainer.yaml")
-    pytorch_init_container_max_tries: int = 100
-    zap_log_level: str = "info"
-    zap_encoder: str = ""
+    kubeconfig: str = _flag("", "FILE", "else $KUBECONFIG, in-cluster settings or ~/.kube/config")
+    context: str = _flag("", "NAME", "the kubeconfig's context to use")
+    namespaces: Sequence[str] = _flag(
+        (),
+        "NAME",
+        "only this one; repeatable; else $KUBEFLOW_NAMESPACE",
+        namespace_name,
+        names="--namespace",
+    )
+    """Sorted. If empty, all namespaces are served."""
+    enable_scheme: Sequence[str] = _flag(
+        (), "KIND", "serve this kind; repeatable; else all that have a CRD"
+    )
+    register_crds: bool = _switch(False, "install or update the CRDs at start-up")
+    leader_elect: bool = _switch(False, "act only while holding a Lease")
+    leader_election_id: str = _flag("", "NAME", f"the Lease; else {LEASE}[.NAMESPACE...]", _lease)
+    metrics_bind_address: str | None = _flag(
+        ":8080", "ADDRESS", "serves /metrics; 0 for none", _address
+    )
+    health_probe_bind_address: str | None = _flag(
+        ":8081", "ADDRESS", "serves /healthz and /readyz; 0 for none", _address
+    )
+    controller_threads: int = _flag(16, "N", "concurrent reconciles of each kind", _positive)
+    kube_api_qps: float = _flag(
+        0, "N", "requests a second; else only those in flight are capped", _rate
+    )
+    kube_api_burst: int = _flag(
+        0, "N", "requests at once above that rate; else 1.5 times it", _whole
+    )
+    autoclean: bool = _switch(False, "cleanPodPolicy is All for new jobs that set none")
+    default_run_policy: str = _flag(
+        "", "FILE", "runPolicy fields for new jobs that leave them unset"
+    )
+    failure_logs: bool = _switch(True, "put the end of a failed rank's log in the status")
+    gang_scheduler_name: str = _flag(
+        "", "NAME", "volcano, or the name of a scheduler-plugins scheduler"
+    )
+    autoscale: bool = _switch(False, "grow and shrink elastic jobs with the cluster's load")
+    max_load_desired: float = _flag(
+        0.97,
+        "SHARE",
+        "the autoscaler's ceiling",
+        _fraction,
+        names="--max-load-desired --max_load_desired",
+    )
+    autoscale_cooldown: int = _flag(60, "SECONDS", "how long a resized job rests", _whole)
+    pytorch_init_container_image: str = _flag(
+        "alpine:3.10", "IMAGE", "with which workers wait for the master"
+    )
+    pytorch_init_container_template_file: Path = _flag(  # noqa: RUF009
+        Path("/etc/config/initContainer.yaml"), "FILE", "replaces it, if the file exists", Path
+    )
+    pytorch_init_container_max_tries: int = _flag(
+        100, "N", "how often it looks for the master", _positive
+    )
+    zap_log_level: str = _flag("info", "LEVEL", "debug, info or error", _level)
+    zap_encoder: str = _flag(
+        "", "FORMAT", "json or console; else console only on a terminal", _encoder
+    )
+
     ignored: Sequence[str] = ()
-    """Those of `IGNORED` that were given."""
+    """The flags in `IGNORED` that were given."""
     overridden: Sequence[str] = ()
     """The flags that take one value and were given several. As in Go, the last one counts."""
 
     @property
     def lease_name(self) -> str:
-        """By default, instances that split the work by namespace each have a Lease of their own."""
+        """The Lease for leader election. By default, each set of namespaces has its own."""
         name = ".".join([LEASE, *self.namespaces])
         if len(name) > _LONGEST_NAME:
             name = f"{LEASE}.{hashlib.sha256(name.encode()).hexdigest()}"
@@ -83,7 +181,7 @@ class Options:
 
     @property
     def log_format(self) -> Literal["json", "text"] | None:
-        """`None` leaves the choice to where the log goes."""
+        """The format of the log. `None` means text on a terminal, and JSON elsewhere."""
         if not self.zap_encoder:
             return None
         return "json" if self.zap_encoder == "json" else "text"
@@ -109,17 +207,27 @@ def parse(arguments: Sequence[str], program: str = "python -m operator") -> Opti
     )
 
 
+def _declared_flags() -> Iterator[tuple[list[str], dict[str, Any]]]:
+    """Yield the names of each flag in `Options`, and its keywords for `add_argument`."""
+    for field in dataclasses.fields(Options):
+        if field.metadata:
+            names = field.metadata["names"] or "--" + field.name.replace("_", "-")
+            yield names.split(), field.metadata["argument"]
+
+
 def _canonical(arguments: Sequence[str]) -> Iterator[str]:
     """Rewrite each flag as `--name=value`. A switch takes its value only after `=`."""
+    switches = {"--zap-devel"}  # the only switch in `IGNORED`
+    switches.update(*(names for names, each in _declared_flags() if each["type"] is _boolean))
     remaining = iter(arguments)
     for argument in remaining:
         if argument == "--":
             argument = next(remaining, "")
             if not argument:
                 return
-            raise _usage(f"unexpected argument {argument!r}")
+            raise _usage_error(f"unexpected argument {argument!r}")
         if not argument.startswith("-"):
-            raise _usage(
+            raise _usage_error(
                 f"{argument!r} is not a flag or a command ({', '.join(COMMANDS)}); "
                 "a command goes first, and a switch is turned off like --leader-elect=false"
             )
@@ -128,20 +236,20 @@ def _canonical(arguments: Sequence[str]) -> Iterator[str]:
             yield "--help"
         elif "=" in flag:
             yield flag
-        elif flag in _SWITCHES:
+        elif flag in switches:
             yield f"{flag}=true"
         else:
             value = next(remaining, None)
             yield flag if value is None else f"{flag}={value}"
 
 
-def _usage(problem: str) -> UserError:
+def _usage_error(problem: str) -> UserError:
     return UserError(f"{problem}; see --help", exit_code=2)
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise _usage(message)
+        raise _usage_error(message)
 
 
 def _parser(program: str) -> _Parser:
@@ -155,93 +263,8 @@ def _parser(program: str) -> _Parser:
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,
     )
-    for names, metavar, convert, summary in _FLAGS:
-        if default := getattr(Options, names.split()[0][2:].replace("-", "_"), None):
-            summary += f" (default: {str(default).lower() if default is True else default})"
-        parser.add_argument(
-            *names.split(), action="append", metavar=metavar, type=convert, help=summary
-        )
-    for flag in IGNORED:
-        parser.add_argument(flag, dest=flag, help=argparse.SUPPRESS)
+    for names, argument in _declared_flags():
+        parser.add_argument(*names, action="append", **argument)
+    for name in IGNORED:
+        parser.add_argument(name, dest=name, help=argparse.SUPPRESS)
     return parser
-
-
-def _checked(
-    convert: Callable[[str], Any], holds: Callable[[Any], object], wanted: str
-) -> Callable[[str], Any]:
-    def check(text: str) -> Any:
-        try:
-            if holds(value := convert(text)):
-                return value
-        except ValueError:
-            pass
-        raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
-
-    return check
-
-
-def _to_bool(text: str) -> bool | None:
-    if text.lower() in ("1", "t", "true"):
-        return True
-    return False if text.lower() in ("0", "f", "false") else None
-
-
-def _is_address(address: str | None) -> bool:
-    _, colon, port = (address or ":0").rpartition(":")
-    return bool(colon) and port.isdecimal() and int(port) < 65536
-
-
-def _name(pattern: str, longest: int, what: str) -> Callable[[str], Any]:
-    return _checked(
-        str, lambda name: not name or (len(name) <= longest and re.fullmatch(pattern, name)), what
-    )
-
-
-_switch = _checked(_to_bool, lambda value: value is not None, "true or false")
-_count = _checked(int, lambda number: number > 0, "a whole number above 0")
-_whole = _checked(int, lambda number: number >= 0, "a whole number")
-_rate = _checked(lambda text: max(float(text), 0), math.isfinite, "a number")
-_share = _checked(float, lambda share: 0 < share <= 1, "above 0 and at most 1")
-_address = _checked(
-    lambda text: None if text in ("0", "") else text, _is_address, "HOST:PORT, :PORT or 0"
-)
-_encoder = _checked(str.lower, lambda name: name in ("json", "console"), "json or console")
-_level = _checked(
-    lambda text: "debug" if text.isdecimal() else text.lower().replace("panic", "error"),
-    lambda level: level in ("debug", "info", "error"),
-    "debug, info, error or a number",
-)
-namespace_name = _name(_LABEL, 63, "the name of one namespace")
-_lease = _name(rf"{_LABEL}(\.{_LABEL})*", _LONGEST_NAME, "a name that a Lease can have")
-
-_FLAGS: tuple[tuple[str, str, Callable[[str], Any], str], ...] = (
-    ("--kubeconfig", "FILE", str, "else $KUBECONFIG, in-cluster settings or ~/.kube/config"),
-    ("--context", "NAME", str, "the kubeconfig's context to use"),
-    (
-        "--namespace",
-        "NAME",
-        namespace_name,
-        "only this one; repeatable; else $KUBEFLOW_NAMESPACE",
-    ),
-    ("--enable-scheme", "KIND", str, "serve this kind; repeatable; else all that have a CRD"),
-    ("--register-crds", "[=BOOL]", _switch, "install or update the CRDs at start-up"),
-    ("--leader-elect", "[=BOOL]", _switch, "act only while holding a Lease"),
-    ("--leader-election-id", "NAME", _lease, f"the Lease; else {LEASE}[.NAMESPACE...]"),
-    ("--metrics-bind-address", "ADDRESS", _address, "serves /metrics; 0 for none"),
-    ("--health-probe-bind-address", "ADDRESS", _address, "serves /healthz and /readyz; 0 for none"),
-    ("--controller-threads", "N", _count, "concurrent reconciles of each kind"),
-    ("--kube-api-qps", "N", _rate, "requests a second; else only those in flight are capped"),
-    ("--kube-api-burst", "N", _whole, "requests at once above that rate; else 1.5 times it"),
-    ("--autoclean", "[=BOOL]", _switch, "cleanPodPolicy is All for new jobs that set none"),
-    ("--default-run-policy", "FILE", str, "runPolicy fields for new jobs that leave them unset"),
-    ("--failure-logs", "[=BOOL]", _switch, "put the end of a failed rank's log in the status"),
-    ("--gang-scheduler-name", "NAME", str, "volcano, or the name of a scheduler-plugins scheduler"),
-    ("--autoscale", "[=BOOL]", _switch, "grow and shrink elastic jobs with the cluster's load"),
-    ("--max-load-desired --max_load_desired", "SHARE", _share, "the autoscaler's ceiling"),
-    ("--autoscale-cooldown", "SECONDS", _whole, "how long a resized job rests"),
-    ("--pytorch-init-container-image", "IMAGE", str, "with which workers wait for the master"),
-    ("--pytorch-init-container-template-file", "FILE", Path, "replaces it, if the file exists"),
-    ("--pytorch-init-container-max-tries", "N", _count, "how often it looks for the master"),
-    ("--zap-log-level", "LEVEL", _level, "debug, info or error"),
-    ("--zap-encoder", "FORMAT", _encoder, "json or console; else console only on a terminal"),
-)
