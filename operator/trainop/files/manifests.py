@@ -19,7 +19,7 @@ from trainop.files.reading import file_error, read_documents
 from trainop.files.shape import shape_errors
 from trainop.jobs import Kind
 from trainop.kinds import all_kinds
-from trainop_api import Job
+from trainop_api import Job, rules
 
 M = TypeVar("M", bound=Model)
 
@@ -220,15 +220,17 @@ def _decode(document: Any, model: type[M]) -> M:
 
 
 def _with_role_hints(found: list[Violation], job: Job, kind: Kind) -> list[Violation]:
-    """Put the right spelling of a role in place of the rule that only lists the roles."""
+    """Replace a violation of the `roles` rule by one for each unknown role, with its spelling."""
+    if not kind.roles:
+        return found
     field = f"spec.{job.replica_key()}"
-    about_case = [each for each in found if each.field == field and "that letter" in each.message]
-    if not about_case:
+    generic = Violation(field, rules.roles(*kind.roles).message)
+    if generic not in found:
         return found
     spellings = {role.lower(): role for role in kind.roles}
     hints = []
     for role in (role for role in job.replica_specs if role not in kind.roles):
         close = difflib.get_close_matches(role.lower(), spellings, n=1)
-        hint = f"write {spellings[close[0]]}" if close else about_case[0].message
+        hint = f"write {spellings[close[0]]}" if close else generic.message
         hints.append(Violation(f"{field}[{role}]", f"unknown role: {hint}"))
-    return [*hints, *(each for each in found if each not in about_case)]
+    return [*hints, *(each for each in found if each != generic)]

@@ -8,7 +8,7 @@ from trainop.jobs import ResolvedJob
 from trainop.jobs.model.objects import Pod
 from trainop.views.advice import advice
 from trainop.views.ranks import Rank, pods_of, rank_of, ranks
-from trainop.views.timeline import Moment, StoredEvent, timeline
+from trainop.views.timeline import StoredEvent, TimelineEntry, timeline
 from trainop_api import Failure, Waiting
 
 
@@ -33,7 +33,7 @@ class Report(Model):
     advice: str | None
     failure: RankedFailure | None
     ranks: list[Rank]
-    timeline: list[Moment]
+    timeline: list[TimelineEntry]
     missing_permissions: list[str] | None = None
     """What the user lacks, in the job's namespace, to see it all. For example, `list pods`."""
 

@@ -15,7 +15,7 @@ from trainop.jobs.model.index_ranges import format_indexes
 from trainop.views.ranks import Rank
 from trainop.views.report import RankedFailure, Report
 from trainop.views.text import inert_line, inert_lines
-from trainop.views.timeline import Moment
+from trainop.views.timeline import TimelineEntry
 
 _GOOD = {"Running": "cyan", "Succeeded": "green"}
 _IN_PASSING = {"New", "Created", "Restarting", "Suspended", "Pending", "Starting", "Terminating"}
@@ -142,23 +142,23 @@ def _failure(failure: RankedFailure, detail: Detail) -> RenderableType:
     )
 
 
-def _timeline(moments: Sequence[Moment], now: datetime, detail: Detail) -> RenderableType:
-    shown = moments[-detail.timeline :]
+def _timeline(entries: Sequence[TimelineEntry], now: datetime, detail: Detail) -> RenderableType:
+    shown = entries[-detail.timeline :]
     grid = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(), padding=(0, 2))
-    for moment in shown:
-        local = moment.time.astimezone()
+    for entry in shown:
+        local = entry.time.astimezone()
         clock = (
             f"{local:%H:%M:%S}"
             if local.date() == now.astimezone().date()
             else f"{local:%b %d %H:%M}"
         )
-        repeats = f" ({moment.count} times)" if moment.count > 1 else ""
+        repeats = f" ({entry.count} times)" if entry.count > 1 else ""
         grid.add_row(
             Text(clock, "dim"),
-            _text(moment.reason, "yellow" if moment.warning else ""),
-            _text(" ".join(moment.message.split("\n")) + repeats, wrap=detail.wrap),
+            _text(entry.reason, "yellow" if entry.warning else ""),
+            _text(" ".join(entry.message.split("\n")) + repeats, wrap=detail.wrap),
         )
-    earlier = len(moments) - len(shown)
+    earlier = len(entries) - len(shown)
     title = Text.assemble(
         ("Timeline", "bold"), (f"  {earlier} earlier not shown" * bool(earlier), "dim")
     )

@@ -1,19 +1,19 @@
-"""What happened to a job, from its events and its conditions. Events expire; conditions stay."""
+"""Builds a job's timeline from its events. Events expire, so its conditions fill the gaps."""
 
-import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from kubeloop import Model, Resource
 from trainop_api import Job
 
-# One of these comes with each pod, so a run of them is told once.
-_ROUTINE = ("SuccessfulCreatePod", "SuccessfulDeletePod")
-_NOISE = ("SuccessfulCreateService", "SuccessfulDeleteService")
-_AND_MORE = re.compile(r" and (\d+) more$")
+# A job has many of these in a row, so consecutive ones are folded into one entry.
+_FOLDED_REASONS = ("SuccessfulCreatePod", "SuccessfulDeletePod")
+_HIDDEN_REASONS = ("SuccessfulCreateService", "SuccessfulDeleteService")
 
 
 class StoredEvent(Resource, plural="events", kind="Event"):
+    """The fields of a core/v1 Event that the timeline reads."""
+
     type: str = "Normal"
     reason: str = ""
     message: str = ""
@@ -22,7 +22,9 @@ class StoredEvent(Resource, plural="events", kind="Event"):
     last_timestamp: datetime | None = None
 
 
-class Moment(Model):
+class TimelineEntry(Model):
+    """One line of the timeline."""
+
     time: datetime
     reason: str
     message: str
@@ -31,65 +33,63 @@ class Moment(Model):
     """How often it happened since it was last listed."""
 
 
-def timeline(job: Job, events: Iterable[StoredEvent]) -> list[Moment]:
-    """Return the moments, oldest first."""
+def timeline(job: Job, events: Iterable[StoredEvent]) -> list[TimelineEntry]:
+    """Return the timeline, oldest first. A repeated event is listed at its first and last time."""
     # Times are in whole seconds. Within one, resource versions give the order of writing.
-    written = sorted(events, key=lambda event: event.metadata.resource_version.zfill(20))
-    written = [event for event in written if event.reason not in _NOISE]
-    told = [*filter(None, map(_first_of_several, written)), *filter(None, map(_latest, written))]
-    for condition in _of_conditions(job):
-        alike = (each for each in told if each.reason == condition.reason)
-        if not any(each.message.startswith(condition.message) for each in alike):
-            told.insert(0 if condition.reason.endswith("Created") else len(told), condition)
-    return _folded(sorted(told, key=lambda moment: moment.time))
+    ordered = sorted(events, key=lambda event: event.metadata.resource_version.zfill(20))
+    shown = [event for event in ordered if event.reason not in _HIDDEN_REASONS]
+    entries = [*filter(None, map(_first_of_several, shown)), *filter(None, map(_latest, shown))]
+    for type, entry in _from_conditions(job, skip_reasons={each.reason for each in entries}):
+        # The sort below is stable, so this keeps Created ahead of events of the same second.
+        entries.insert(0 if type == "Created" else len(entries), entry)
+    return _fold(sorted(entries, key=lambda entry: entry.time))
 
 
-def _first_of_several(event: StoredEvent) -> Moment | None:
+def _first_of_several(event: StoredEvent) -> TimelineEntry | None:
     repeats = (event.count or 1) > 1
-    return _moment(event, event.first_timestamp, 1) if repeats else None
+    return _from_event(event, event.first_timestamp, 1) if repeats else None
 
 
-def _latest(event: StoredEvent) -> Moment | None:
+def _latest(event: StoredEvent) -> TimelineEntry | None:
     time = event.last_timestamp or event.metadata.creation_timestamp
-    return _moment(event, time, max((event.count or 1) - bool(event.first_timestamp), 1))
+    return _from_event(event, time, max((event.count or 1) - bool(event.first_timestamp), 1))
 
 
-def _moment(event: StoredEvent, time: datetime | None, count: int) -> Moment | None:
+def _from_event(event: StoredEvent, time: datetime | None, count: int) -> TimelineEntry | None:
     if time is None:
         return None
     warning = event.type == "Warning"
-    return Moment(
+    return TimelineEntry(
         time=time, reason=event.reason, message=event.message, warning=warning, count=count
     )
 
 
-def _of_conditions(job: Job) -> Iterator[Moment]:
-    for each in job.status.conditions:
-        if time := each.last_transition_time:
-            reason, message = each.reason or each.type, each.message or ""
-            yield Moment(
-                time=time, reason=reason, message=message, warning=reason.endswith("Failed")
-            )
+def _from_conditions(job: Job, skip_reasons: set[str]) -> Iterator[tuple[str, TimelineEntry]]:
+    """Yield a condition's type and its entry, once for each reason.
+
+    A job that stops running gets two conditions with the same reason: Running becomes False, and
+    the new state is appended. The later one is used.
+    """
+    by_reason = {each.reason or each.type: each for each in job.status.conditions}
+    for reason, condition in by_reason.items():
+        if reason not in skip_reasons and (time := condition.last_transition_time):
+            message, warning = condition.message or "", condition.type == "Failed"
+            entry = TimelineEntry(time=time, reason=reason, message=message, warning=warning)
+            yield condition.type, entry
 
 
-def _folded(moments: Iterable[Moment]) -> list[Moment]:
-    runs: list[list[Moment]] = []
-    for moment in moments:
-        if runs and moment.reason in _ROUTINE and runs[-1][0].reason == moment.reason:
-            runs[-1].append(moment)
+def _fold(entries: Iterable[TimelineEntry]) -> list[TimelineEntry]:
+    groups: list[list[TimelineEntry]] = []
+    for entry in entries:
+        if groups and entry.reason in _FOLDED_REASONS and groups[-1][0].reason == entry.reason:
+            groups[-1].append(entry)
         else:
-            runs.append([moment])
-    return [_as_one(run) for run in runs]
+            groups.append([entry])
+    return [_summarise(first, len(others)) for first, *others in groups]
 
 
-def _as_one(run: list[Moment]) -> Moment:
-    if len(run) == 1:
-        return run[0]
-    first = _AND_MORE.sub("", run[0].message)
-    others = sum(map(_pods_in, run)) - first.count(", ") - 1
-    return run[0].model_copy(update={"message": f"{first}, and {others} more"})
-
-
-def _pods_in(moment: Moment) -> int:
-    more = _AND_MORE.search(moment.message)
-    return _AND_MORE.sub("", moment.message).count(", ") + 1 + (int(more[1]) if more else 0)
+def _summarise(first: TimelineEntry, others: int) -> TimelineEntry:
+    if not others:
+        return first
+    message = f"{first.message} (and {others} similar event{'s' * (others > 1)})"
+    return first.model_copy(update={"message": message})

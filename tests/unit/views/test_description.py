@@ -160,7 +160,7 @@ def test_the_timeline_tells_a_run_of_pod_events_once_and_adds_the_conditions():
     )
     moments = report(job(), [], history[::-1]).timeline
     assert [moment.message or moment.reason for moment in moments] == [
-        "Created pod: j-master-0, and 9 more",
+        "Created pod: j-master-0 (and 2 similar events)",
         "Pod: ns.j-worker-1 exited with code 1",
         "Created pod: j-worker-1",
         "Running",
@@ -172,6 +172,16 @@ def test_a_repeated_event_is_told_at_its_first_and_last_time_and_stands_for_its_
     times = {"first_timestamp": NOW - timedelta(hours=1), "count": 4}
     moments = report(job(), [], [event.model_copy(update=times)]).timeline
     assert [((NOW - each.time).seconds, each.count) for each in moments] == [(3600, 1), (60, 3)]
+
+
+def test_a_failure_whose_event_has_expired_is_listed_once_as_a_warning():
+    shared = {"reason": "OutOfLuck", "message": "It failed.", "lastTransitionTime": NOW}
+    conditions = [
+        {"type": "Running", "status": "False", **shared},
+        {"type": "Failed", "status": "True", **shared},
+    ]
+    [entry] = report(job(conditions=conditions), []).timeline
+    assert (entry.reason, entry.warning) == ("OutOfLuck", True)
 
 
 def test_only_changes_are_narrated():
