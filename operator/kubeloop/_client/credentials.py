@@ -4,7 +4,6 @@ Loading everything again picks up every kind of rotation: tokens, certificates a
 """
 
 import asyncio
-import base64
 import contextvars
 import logging
 import math
@@ -202,8 +201,7 @@ def _route(cluster: ClusterConfig) -> tuple[str, str, str]:
 def _from_url(cluster: ClusterConfig) -> str:
     """Return the `Authorization` header for a server written as `https://user:password@host`."""
     url = _server_url(cluster)
-    pair = f"{url.user}:{url.password or ''}".encode()
-    return f"Basic {base64.b64encode(pair).decode()}" if url.user else ""
+    return login.basic_auth(url.user, url.password or "") if url.user else ""
 
 
 def _read_tls_files(cluster: ClusterConfig, user: User) -> TlsSettings:

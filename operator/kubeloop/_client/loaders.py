@@ -1,9 +1,9 @@
-"""kubernetes-asyncio's readers of in-cluster settings and credentials, without the rest of it.
+"""Imports kubernetes-asyncio's configuration loaders without its generated API.
 
-Importing any part of that library imports its whole generated API, which is over a third of a
-controller's memory and which the readers never use. So they are imported under empty stand-ins
-for their parent packages. `sys.modules` is then put back, and whoever imports the library later
-gets the real one.
+Importing any part of that library imports the whole generated API, which is over a third of a
+controller's memory and which the loaders never use. So they are imported with empty stand-ins for
+their parent packages. `sys.modules` is restored afterwards, so a later import gets the real
+library. If a release of the library does not load this way, it is imported normally.
 """
 
 import importlib
@@ -12,13 +12,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-__all__ = [
-    "Configuration",
-    "KubeConfigLoader",
-    "KubeConfigMerger",
-    "OpenIDRequestor",
-    "incluster_config",
-]
+__all__ = ["Configuration", "KubeConfigLoader", "incluster_config"]
 
 _LIBRARY = "kubernetes_asyncio"
 
@@ -41,8 +35,12 @@ def _without_generated_api() -> Iterator[None]:
             del sys.modules[name]
 
 
-with _without_generated_api():
+try:
+    with _without_generated_api():
+        from kubernetes_asyncio.client import Configuration
+        from kubernetes_asyncio.config import incluster_config
+        from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+except Exception:  # The loaders need something that the stand-ins lack.
     from kubernetes_asyncio.client import Configuration
     from kubernetes_asyncio.config import incluster_config
-    from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
-    from kubernetes_asyncio.config.openid import OpenIDRequestor
+    from kubernetes_asyncio.config.kube_config import KubeConfigLoader

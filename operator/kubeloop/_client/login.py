@@ -12,7 +12,7 @@ from urllib.parse import quote
 import aiohttp
 
 from kubeloop._client.kubeconfig import Profile, User, save_provider_config
-from kubeloop._client.loaders import Configuration, KubeConfigLoader, OpenIDRequestor
+from kubeloop._client.loaders import Configuration, KubeConfigLoader
 from kubeloop._client.tls import TlsSettings
 
 _PROVIDER_SECONDS = 60.0
@@ -39,6 +39,11 @@ async def authorization(profile: Profile) -> str:
     if config != user.auth_provider.config:  # An OIDC refresh token works only once.
         await asyncio.to_thread(save_provider_config, profile, config)
     return header
+
+
+def basic_auth(username: str, password: str) -> str:
+    """Return the `Authorization` header for HTTP basic authentication."""
+    return f"Basic {base64.b64encode(f'{username}:{password}'.encode()).decode()}"
 
 
 def impersonation(user: User) -> list[tuple[str, str]]:
@@ -78,30 +83,41 @@ async def _from_library(user: dict[str, Any]) -> str:
     return str(settings.api_key["BearerToken"])
 
 
-class _Issuer(OpenIDRequestor):
-    """Verifies the issuer's certificate, which kubernetes-asyncio by itself does not."""
-
-    tls: ssl.SSLContext
-
-    def _get_connector(self) -> aiohttp.TCPConnector:
-        return aiohttp.TCPConnector(ssl=self.tls)
-
-
 async def _id_token(config: dict[str, Any]) -> str:
     """Return an OIDC provider's ID token. If it has expired, put new tokens into `config`."""
     if not config.get("id-token") or _has_expired(config["id-token"]):
         for key in ("idp-issuer-url", "client-id", "refresh-token"):
             if not config.get(key):
                 raise ValueError(f"the OIDC id-token is missing or expired, and there is no {key}")
-        secret = config.get("client-secret", "")
-        issuer = _Issuer(config["client-id"], secret, config["idp-issuer-url"])
-        issuer.tls = await asyncio.to_thread(_issuer_tls, config)
-        reply = await issuer.refresh_token(config["refresh-token"])
+        reply = await _refresh_tokens(config)
         if not reply.get("id_token"):
             raise ValueError("the OIDC issuer returned no id_token")
         config["id-token"] = reply["id_token"]
         config["refresh-token"] = reply.get("refresh_token") or config["refresh-token"]
     return str(config["id-token"])
+
+
+async def _refresh_tokens(config: dict[str, Any]) -> Any:
+    """Exchange the refresh token at the OIDC issuer, and return the issuer's reply.
+
+    kubernetes-asyncio can do this too, but by default does not verify the issuer's certificate.
+    """
+    discovery = f"{config['idp-issuer-url'].rstrip('/')}/.well-known/openid-configuration"
+    login = basic_auth(config["client-id"], config.get("client-secret", ""))
+    form = {"grant_type": "refresh_token", "refresh_token": config["refresh-token"]}
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=await asyncio.to_thread(_issuer_tls, config)),
+        headers={"Accept": "application/json"},
+        raise_for_status=True,
+        trust_env=True,
+    ) as session:
+        try:
+            async with session.get(discovery) as reply:
+                endpoint = (await reply.json())["token_endpoint"]
+            async with session.post(endpoint, data=form, headers={"Authorization": login}) as reply:
+                return await reply.json()
+        except aiohttp.ClientResponseError as error:  # Its text can hold a proxy's password.
+            raise ValueError(f"cannot refresh the OIDC id-token (HTTP {error.status})") from None
 
 
 def _has_expired(id_token: str) -> bool:

@@ -284,6 +284,10 @@ USERS = {
     "OIDC with the issuer's CA in a file": oidc(
         {"idp-certificate-authority": "<folder>/c"}, bearer("refreshed-jwt"), {"c": "<ca-pem>"}
     ),
+    "OIDC with a revoked refresh token": oidc(
+        {"refresh-token": "revoked", "idp-certificate-authority-data": "<ca-data>"},
+        "cannot refresh the OIDC id-token (HTTP 400)",
+    ),
     "OIDC with an issuer that is not trusted": oidc({}, "CERTIFICATE_VERIFY_FAILED"),
     "an unknown auth provider": as_user({"auth-provider": {"name": "azure"}}, "'azure'"),
 }

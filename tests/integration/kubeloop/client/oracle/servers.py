@@ -126,7 +126,12 @@ class Servers:
         return web.json_response({"token_endpoint": str(request.url.with_path("/token"))})
 
     async def _oidc_token(self, request):
-        self.seen["refresh_token"] = (await request.post())["refresh_token"]
+        form = await request.post()
+        self.seen["refresh_token"] = form["refresh_token"]
+        if form["refresh_token"] == "revoked":
+            raise web.HTTPBadRequest
+        assert form["grant_type"] == "refresh_token"
+        assert request.headers["Authorization"].startswith("Basic ")
         tokens = {"id_token": self.values["refreshed-jwt"], "refresh_token": "second"}
         return web.json_response({"access_token": "unused", **tokens})
 
