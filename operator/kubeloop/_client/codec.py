@@ -1,6 +1,6 @@
 """JSON, to and from the API server. Pure functions only.
 
-Bytes are sieved down to the fields that a model declares, and go straight into pydantic-core. The
+Bytes are filtered down to the fields that a model declares, and go straight into pydantic-core. The
 slower way, through plain dictionaries, is taken for errors, bookmarks and broken objects.
 """
 
@@ -13,7 +13,7 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json, to_json, to_jsonable_python
 
-from kubeloop._client.prefilter import sieve_for
+from kubeloop._client.prefilter import prefilter_for
 from kubeloop._model.errors import KubeError, Unreachable, from_status
 from kubeloop._model.resource import (
     Key,
@@ -129,11 +129,11 @@ def try_decode(model: type[R], obj: Any) -> R | Undecodable:
 def _reader(shape: Any, *parameters: Any) -> Callable[[bytes], Any]:
     adapter: TypeAdapter[Any] = TypeAdapter(shape[parameters] if parameters else shape)
     adapter.rebuild()
-    sieve = sieve_for(adapter.core_schema)
+    prefilter = prefilter_for(adapter.core_schema)
 
     def read(data: bytes) -> Any:
         try:
-            return adapter.validate_json(sieve(data))
+            return adapter.validate_json(prefilter(data))
         except (Exception, KeyboardInterrupt):
             raise
         except BaseException as error:  # A validator's `sys.exit()` must not end the watch.

@@ -6,12 +6,15 @@ pass through byte for byte, so pydantic alone decides what is valid and what it 
 """
 
 import functools
+import logging
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import msgspec
 from msgspec import UNSET, Raw
+
+log = logging.getLogger("kubeloop.prefilter")
 
 Schema: TypeAlias = Mapping[str, Any]
 """A core schema of pydantic."""
@@ -20,17 +23,24 @@ _ESCAPED = re.compile(r'["\\\x00-\x1f]')
 """msgspec cannot look for a key with one of these."""
 
 
-def sieve_for(schema: Schema) -> Callable[[bytes], bytes]:
-    """Return a function that shortens JSON, without changing what `schema` makes of it."""
-    decoder = msgspec.json.Decoder(_shape(schema, {}))
+def prefilter_for(schema: Schema) -> Callable[[bytes], bytes]:
+    """Return a function that shortens JSON without changing the result of validating it.
 
-    def sieve(data: bytes) -> bytes:
+    The prefilter only saves time, so if it cannot be built the function returns its input.
+    """
+    try:
+        decoder = msgspec.json.Decoder(_shape(schema, {}))
+    except Exception:  # The layout of a core schema can change with any release of pydantic.
+        log.debug("Decoding a model without the prefilter", exc_info=True)
+        return lambda data: data
+
+    def prefilter(data: bytes) -> bytes:
         try:
             return msgspec.json.encode(decoder.decode(data))
         except (msgspec.DecodeError, UnicodeError, RecursionError):
             return data  # Not the usual shape. Let pydantic say what it is.
 
-    return sieve
+    return prefilter
 
 
 def _shape(schema: Schema, known: Mapping[str, Schema]) -> Any:

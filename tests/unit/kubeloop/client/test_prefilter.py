@@ -1,13 +1,16 @@
 import json
 from typing import Any
+from unittest.mock import Mock
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import AliasPath, Field, RootModel, TypeAdapter, ValidationError, model_validator
 
 from kubeloop import Model, Resource, Untyped, compact
-from kubeloop._client.prefilter import sieve_for
+from kubeloop._client import codec
+from kubeloop._client.prefilter import prefilter_for
 
 
 @compact
@@ -98,19 +101,19 @@ def outcome(adapter, data):
 def reader(request):
     adapter = TypeAdapter(request.param)
     adapter.rebuild()
-    return adapter, sieve_for(adapter.core_schema)
+    return adapter, prefilter_for(adapter.core_schema)
 
 
 @given(value=VALUES | st.dictionaries(KEYS, VALUES, max_size=2).map(lambda some: FULL | some))
-def test_a_model_makes_the_same_of_sieved_json(reader, value):
-    adapter, sieve = reader
+def test_a_model_makes_the_same_of_filtered_json(reader, value):
+    adapter, prefilter = reader
     data = json.dumps(value).encode()
-    assert outcome(adapter, sieve(data)) == outcome(adapter, data)
+    assert outcome(adapter, prefilter(data)) == outcome(adapter, data)
 
 
-def sieved(model, data):
+def filtered(model, data):
     model.model_rebuild()
-    return sieve_for(model.__pydantic_core_schema__)(data)
+    return prefilter_for(model.__pydantic_core_schema__)(data)
 
 
 def test_what_no_model_reads_is_dropped_at_every_depth():
@@ -118,14 +121,26 @@ def test_what_no_model_reads_is_dropped_at_every_depth():
     metadata = {"name": "a", "ownerReferences": [owner], "managedFields": [{"manager": "m"}]}
     data = json.dumps({"metadata": metadata, "spec": {}}).encode()
     kept = {"metadata": {"name": "a", "ownerReferences": [{"uid": "u"}]}}
-    assert json.loads(sieved(Resource, data)) == kept
+    assert json.loads(filtered(Resource, data)) == kept
 
 
 def test_a_value_that_is_kept_is_not_rewritten():
     data = b'{"a-b":[1.10, 1e999, 123456789012345678901234567890, "\\u00e9"]}'
-    assert sieved(Plain, data) == data
+    assert filtered(Plain, data) == data
 
 
 @given(st.binary().map(lambda tail: b"<" + tail) | st.just(b'{"junk":' + b"[" * 100_000))
 def test_what_is_not_json_is_left_for_pydantic_to_explain(data):
-    assert sieved(Plain, data) == data
+    assert filtered(Plain, data) == data
+
+
+def test_a_model_is_decoded_even_if_msgspec_rejects_its_shape(monkeypatch):
+    class Sized(Resource):
+        spec: Part = Part()
+
+    decoder = Mock(side_effect=TypeError("unsupported type"))
+    monkeypatch.setattr(msgspec.json, "Decoder", decoder)
+    for size in (1, 2):
+        data = json.dumps({"spec": {"maxSize": size}, "junk": 1}).encode()
+        assert codec.decode(Sized, data).spec.max_size == size
+    decoder.assert_called_once()

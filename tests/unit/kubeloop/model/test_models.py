@@ -11,7 +11,7 @@ from pydantic import Field, create_model, model_validator
 
 from kubeloop import Client, Manager, Model, ObjectMeta, Resource, ResourceType, compact, crd
 from kubeloop._client import codec
-from kubeloop._client.prefilter import sieve_for
+from kubeloop._client.prefilter import prefilter_for
 from tests.support.widgets import Gadget, Widget, WidgetSpec
 
 
@@ -71,8 +71,8 @@ class TestSpellings:
 
     def test_unread_fields_are_still_dropped_before_pydantic_sees_them(self):
         Network.model_rebuild()
-        sieve = sieve_for(Network.__pydantic_core_schema__)
-        assert sieve(b'{"spec":{"clusterIP":"a","junk":1}}') == b'{"spec":{"clusterIP":"a"}}'
+        prefilter = prefilter_for(Network.__pydantic_core_schema__)
+        assert prefilter(b'{"spec":{"clusterIP":"a","junk":1}}') == b'{"spec":{"clusterIP":"a"}}'
 
 
 class TestConstructors:
