@@ -12,6 +12,8 @@ RUN python tools/image_requirements.py > requirements.txt \
 COPY README.md ./
 COPY api api
 COPY operator operator
+# operator/trainop/crd_manifests is a link to this folder.
+COPY config/crd config/crd
 # The root is read-only at run time, so what is not compiled here is compiled at every start. That
 # goes for the standard library too, whose bytecode the official images leave out.
 RUN pip --python /opt/trainop/bin/python install --no-compile --no-deps . \

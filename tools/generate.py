@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tools import generate_rbac, job_reference
-from trainop.crds import definition
+from trainop import crds
 from trainop.files import yaml_text
 from trainop.kinds import all_kinds
 
@@ -21,23 +21,20 @@ def _yaml(*documents: dict, compact: bool = True) -> str:
     return _NOTICE + text.getvalue()
 
 
-def _crd_file(kind) -> str:
-    resource = kind.model.resource_type
-    return f"{resource.group}_{resource.plural}.yaml"
-
-
 def _crd(kind) -> str:
-    return _yaml(definition(kind.model))
+    return _yaml(crds.generate(kind.model))
 
 
 def _crd_kustomization() -> str:
-    files = [_crd_file(kind) for kind in _KINDS if kind.on_by_default]
+    files = [crds.file_name(kind.model) for kind in _KINDS if kind.on_by_default]
     header = {"apiVersion": "kustomize.config.k8s.io/v1beta1", "kind": "Kustomization"}
     return _yaml({**header, "resources": files}, compact=False)
 
 
 FILES: dict[str, Callable[[], str]] = {
-    **{f"config/crd/{_crd_file(kind)}": functools.partial(_crd, kind) for kind in _KINDS},
+    **{
+        f"config/crd/{crds.file_name(kind.model)}": functools.partial(_crd, kind) for kind in _KINDS
+    },
     "config/crd/kustomization.yaml": _crd_kustomization,
     **{name: lambda make=make: _yaml(*make()) for name, make in generate_rbac.DOCUMENTS.items()},
     "docs/job-reference.md": lambda: job_reference.page([kind.model for kind in _KINDS]),

@@ -1,13 +1,16 @@
-"""The CRDs as they are shipped, and which of two is the newer."""
+"""The CRD of each kind of job, and the revision that tells which of two CRDs is newer."""
 
 from collections.abc import Mapping
+from importlib import resources
 from typing import Any
+
+import yaml
 
 import kubeloop
 from trainop_api import Job
 
 REVISION = 2
-"""Rises with every change to a schema, so that an older operator never undoes a newer one's CRD."""
+"""Raise this with every schema change. It keeps an older operator from downgrading a CRD."""
 
 REVISION_ANNOTATION = "trainop/crd-revision"
 
@@ -20,7 +23,26 @@ _NEVER_DELETE = {
 
 
 def definition(model: type[Job]) -> dict[str, Any]:
-    """Return the CRD of one kind of job."""
+    """Return the CRD to install for one kind of job.
+
+    A generated CRD takes its pod schema from the installed kubernetes-asyncio, and so changes with
+    that library. The built-in kinds therefore use the files of `config/crd`, which ship in this
+    package, so that one revision always means one schema. Other kinds are generated.
+    """
+    if model.__module__.partition(".")[0] != "trainop_api":
+        return generate(model)
+    manifest = resources.files("trainop") / "crd_manifests" / file_name(model)
+    crd: dict[str, Any] = yaml.load(manifest.read_bytes(), yaml.CSafeLoader)
+    return crd
+
+
+def file_name(model: type[Job]) -> str:
+    """Return the name of a built-in kind's file in `config/crd`."""
+    return f"{model.resource_type.group}_{model.resource_type.plural}.yaml"
+
+
+def generate(model: type[Job]) -> dict[str, Any]:
+    """Build a kind's CRD from its model."""
     crd = kubeloop.crd(model)
     crd["metadata"]["annotations"] = {**_NEVER_DELETE, REVISION_ANNOTATION: str(REVISION)}
     return crd
@@ -32,7 +54,7 @@ def is_older(stored: Mapping[str, Any], ours: Mapping[str, Any]) -> bool:
 
 
 def _revision(crd: Mapping[str, Any]) -> float:
-    """A revision that cannot be read was written by a later release, for all we know."""
+    """Return a CRD's revision. One that is not a number may be a later release's, and so wins."""
     revision = crd["metadata"].get("annotations", {}).get(REVISION_ANNOTATION, "0")
     return int(revision) if revision.isdecimal() else float("inf")
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import yaml
+from kubernetes_asyncio.client import V1PodSpec
 
 import kubeloop
 from kubeloop._model.markers import markers_of
@@ -110,6 +111,21 @@ def test_a_changed_schema_has_a_new_revision():
     assert FINGERPRINTS[REVISION] == fingerprint, (
         f"a schema changed: raise REVISION in trainop.crds and add {fingerprint!r} here"
     )
+
+
+def test_only_outside_kinds_follow_the_installed_pod_schema(monkeypatch):
+    class OutsideJob(PyTorchJob, group="example.com", plural="outsidejobs"):
+        pass
+
+    def has_pod_field(model, name):
+        return any(
+            path.endswith(f".spec.{name}") for path, _ in nodes(root_schema(definition(model)))
+        )
+
+    monkeypatch.setitem(V1PodSpec.attribute_map, "hostname", "fieldOfALaterRelease")
+    assert has_pod_field(OutsideJob, "fieldOfALaterRelease")
+    assert has_pod_field(PyTorchJob, "hostname")
+    assert not has_pod_field(PyTorchJob, "fieldOfALaterRelease")
 
 
 def test_every_rule_has_a_job_that_breaks_it():
