@@ -17,7 +17,6 @@ from trainop.views.terminal import Terminal
 from trainop.views.tracker import Tracker, snapshot
 
 _REFRESH_SECONDS = 0.5
-_SETTLE_SECONDS = 5
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -42,7 +41,7 @@ async def _describe(options: argparse.Namespace) -> int:
 async def _watch(tracker: Tracker, options: argparse.Namespace, terminal: Terminal) -> None:
     with _display(options, terminal) as show:
         async with asyncio.TaskGroup() as tasks:
-            settled = tasks.create_task(tracker.settle(_SETTLE_SECONDS))
+            settled = tasks.create_task(tracker.settle())
             while not settled.done():
                 show(tracker.report())
                 await asyncio.wait([settled], timeout=_REFRESH_SECONDS)

@@ -21,7 +21,6 @@ from trainop.views.tracker import Tracker
 from trainop_api import WaitingReason
 
 _NOTICE = "Images are ignored: each command runs unconfined, as you, in this Python environment."
-_SETTLE_SECONDS = 5
 
 # Kinds that do their work by being stored. Anything else would need a controller that is not here.
 _PASSIVE_KINDS = ("Namespace", "ConfigMap", "Secret", "ServiceAccount", "PriorityClass")
@@ -145,7 +144,7 @@ async def _wait(cluster: LocalCluster, trackers: Sequence[Tracker], *, give_up: 
 
         await tracker.until(lambda: tracker.ended or is_hopeless())
         if tracker.ended:
-            await tracker.settle(_SETTLE_SECONDS)
+            await tracker.settle()
 
     async def watch_operator() -> None:
         raise await cluster.operator_failure()

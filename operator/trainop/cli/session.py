@@ -7,7 +7,7 @@ import signal
 from collections.abc import AsyncIterator, Coroutine
 from typing import Any
 
-from kubeloop import Client, Forbidden, KubeError, NotFound
+from kubeloop import Client, Forbidden, KubeError, NotFound, sole_cause
 from kubeloop.envtest import EnvtestError
 from trainop.errors import UserError
 from trainop.jobs import Kind, ResolvedJob, resolve_job
@@ -46,9 +46,7 @@ def execute(command: Coroutine[Any, Any, int]) -> int:
     except asyncio.CancelledError:
         return 128 + received[0]
     except Exception as raised:
-        error = raised
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
+        error = sole_cause(raised, or_first=True)
         if isinstance(error, OSError):
             raise error from None
         if isinstance(error, KubeError | EnvtestError | UserError):

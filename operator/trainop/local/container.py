@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from kubeloop import KubeError
+from kubeloop import KubeError, backoff
 from kubeloop.envtest import Process
 from trainop.local.launch import Launch, Launcher
 from trainop.local.logs import ContainerLog
@@ -40,7 +40,7 @@ def timestamp() -> str:
 
 def back_off(first: float, streak: int) -> float:
     """Return the wait before a restart: none the first time, then `first`, doubling."""
-    return min(first * 2.0 ** min(streak - 1, 20), _LONGEST_BACK_OFF) if streak else 0
+    return backoff(streak - 1, first=first, longest=_LONGEST_BACK_OFF) if streak else 0
 
 
 class Container:

@@ -7,6 +7,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
+from kubeloop import LineSplitter
+
 _LONGEST_RECORD = 16 * 1024
 _READ_SIZE = 256 * 1024
 _LINES_A_TURN = 100
@@ -34,15 +36,13 @@ class ContainerLog:
 
     async def record(self, output: asyncio.StreamReader, on_line: Callable[[bytes], None]) -> None:
         """Store `output` until it ends."""
-        rest = b""
+        splitter = LineSplitter(limit=_LONGEST_RECORD)
         with self._path.open("ab", buffering=0) as file:
             while True:
                 chunk = await output.read(_LONGEST_RECORD)
-                *whole, rest = (rest + chunk).split(b"\n")
-                lines = [line + b"\n" for line in whole]
-                if rest and (not chunk or len(rest) >= _LONGEST_RECORD):
+                lines = list(splitter.feed(chunk))
+                if not chunk and (rest := splitter.flush()):
                     lines.append(rest)
-                    rest = b""
                 now = _now()
                 file.write(b"".join(_record(now, line) for line in lines))
                 self._last_lines.extend(lines)

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import AsyncGenerator, Sequence
 from typing import IO
 
+from kubeloop import for_each
 from trainop.views.rank_log import Line
 
 Lines = AsyncGenerator[Line, None]
@@ -53,15 +54,12 @@ async def merged(logs: Sequence[Lines], max_open: int = MAX_OPEN) -> Lines:
 
 async def _download(logs: Sequence[Lines], spool: IO[bytes]) -> list[Lines]:
     """Read each log to its end into `spool`, and return the same logs as read back from there."""
-    slots = asyncio.Semaphore(_DOWNLOADS_AT_ONCE)
+    batch_offsets: dict[Lines, list[int]] = {log: [] for log in logs}
 
-    async def download(log: Lines) -> list[int]:
-        offsets = []
-        async with slots:
-            async for batch in _batches(log):
-                offsets.append(spool.seek(0, io.SEEK_END))
-                pickle.dump(batch, spool)
-        return offsets
+    async def download(log: Lines) -> None:
+        async for batch in _batches(log):
+            batch_offsets[log].append(spool.seek(0, io.SEEK_END))
+            pickle.dump(batch, spool)
 
     async def read_back(offsets: list[int]) -> Lines:
         for offset in offsets:
@@ -70,9 +68,9 @@ async def _download(logs: Sequence[Lines], spool: IO[bytes]) -> list[Lines]:
                 yield line
             await asyncio.sleep(0)  # so that Ctrl-C is seen
 
-    async with asyncio.TaskGroup() as tasks:
-        downloads = [tasks.create_task(download(log)) for log in logs]
-    return [read_back(each.result()) for each in downloads]
+    for _, error in await for_each(logs, download, at_once=_DOWNLOADS_AT_ONCE, give_up=True):
+        raise error
+    return [read_back(batch_offsets[log]) for log in logs]
 
 
 async def _batches(log: Lines) -> AsyncGenerator[list[Line], None]:

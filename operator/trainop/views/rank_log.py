@@ -6,13 +6,12 @@ resume only at a whole second. So the time of the last line is kept, and what is
 
 import asyncio
 import contextlib
-import io
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from kubeloop import Client, Forbidden, Key, KubeError, Unauthorized
+from kubeloop import Client, Forbidden, Key, KubeError, LineSplitter, Unauthorized
 from trainop.jobs.model.objects import Pod
 from trainop.views.tracker import Tracker
 
@@ -138,14 +137,11 @@ class RankLog:
 
 
 async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    rest = b""
+    splitter = LineSplitter(limit=_LONGEST_LINE)
     async for chunk in chunks:
-        for part in io.BytesIO(chunk):  # one at a time, as many logs wait in here during a merge
-            rest += part
-            if rest.endswith(b"\n") or len(rest) > _LONGEST_LINE:
-                yield rest.removesuffix(b"\n")
-                rest = b""
-    if rest:
+        for line in splitter.feed(chunk):
+            yield line.removesuffix(b"\n")
+    if rest := splitter.flush():
         yield rest
 
 

@@ -115,7 +115,7 @@ class Tracker:
             await self._changed.wait()
         return result
 
-    async def settle(self, seconds: float) -> None:
+    async def settle(self, seconds: float = 5) -> None:
         """Wait for the job to end, and then at most this long for its pods to end too."""
         await self.until(lambda: self.ended)
         with contextlib.suppress(TimeoutError):

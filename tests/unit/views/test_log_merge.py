@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kubeloop import Unreachable
 from trainop.views.log_merge import merged
 from trainop.views.rank_log import Line
 
@@ -59,3 +60,12 @@ async def test_long_logs_are_not_held_in_memory(max_open):
         tracemalloc.stop()
     assert total == 64_000_000
     assert peak < total / 4
+
+
+async def test_an_error_in_a_downloaded_log_is_raised():
+    async def failing():
+        raise Unreachable("the connection was lost")
+        yield
+
+    with pytest.raises(Unreachable):
+        await anext(merged([failing()], max_open=0))
