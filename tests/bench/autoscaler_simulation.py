@@ -12,8 +12,8 @@ import statistics
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from tests.support.capacity import GPU, claim, demand, job, node
-from trainop.scheduling.capacity.cluster import Cluster
+from tests.support.capacity import GPU, demand, job, node, pending
+from trainop.scheduling.capacity.model import ClusterState
 from trainop.scheduling.capacity.pacing import Pacer
 
 HOUR = 3600
@@ -36,7 +36,7 @@ POLICIES = {
 
 
 @dataclass
-class Job:
+class SimulatedJob:
     name: str
     arrives: float
     gpus: int
@@ -44,7 +44,7 @@ class Job:
     most: int
     work: float
     """Seconds that it would take at its least size."""
-    seats: list = field(default_factory=list)
+    placements: list = field(default_factory=list)
     started: float | None = None
     ended: float | None = None
     regroups_until: float = 0
@@ -58,7 +58,9 @@ def workload(seed):
         gpus, least = rng.choice([1, 1, 2, 4]), rng.choice([1, 2, 2, 4])
         most = least * rng.choice([1, 4])
         work = rng.uniform(1, 8) * HOUR
-        jobs.append(Job(f"job-{len(jobs)}", rng.uniform(0, ARRIVALS), gpus, least, most, work))
+        jobs.append(
+            SimulatedJob(f"job-{len(jobs)}", rng.uniform(0, ARRIVALS), gpus, least, most, work)
+        )
         offered += gpus * least * work
     return sorted(jobs, key=lambda each: each.arrives)
 
@@ -78,7 +80,9 @@ class Simulation:
         while coming or self.active:
             while coming and coming[-1].arrives <= self.now:
                 self.active.append(each := coming.pop())
-                each.seats = [None] * (self.fixed_size(each) if self.fixed_size else each.least)
+                each.placements = [None] * (
+                    self.fixed_size(each) if self.fixed_size else each.least
+                )
             for entry in [entry for entry in self.terminating if entry[0] <= self.now]:
                 self.terminating.remove(entry)
                 self.free[entry[1]] += entry[3]
@@ -94,18 +98,22 @@ class Simulation:
 
     def schedule(self, each):
         """A gang scheduler that backfills, and packs each pod onto the fullest node."""
-        room = sum(free // each.gpus for free in self.free.values()) if None in each.seats else 0
-        if room < (len(each.seats) if each.started is None else 1):
+        room = (
+            sum(free // each.gpus for free in self.free.values()) if None in each.placements else 0
+        )
+        if room < (len(each.placements) if each.started is None else 1):
             return
-        for index in [index for index, seat in enumerate(each.seats) if seat is None][:room]:
+        for index in [
+            index for index, placement in enumerate(each.placements) if placement is None
+        ][:room]:
             _, name = min((free, name) for name, free in self.free.items() if free >= each.gpus)
             self.free[name] -= each.gpus
-            each.seats[index] = name
+            each.placements[index] = name
         each.started = self.now if each.started is None else each.started
         each.regroups_until = self.now + REGROUPING
 
     def train(self, each):
-        workers = sum(seat is not None for seat in each.seats)
+        workers = sum(placement is not None for placement in each.placements)
         speed = (workers / each.least) ** SCALING if self.now >= each.regroups_until else 0
         each.work -= speed * TICK
         if self.now < ARRIVALS:
@@ -113,23 +121,23 @@ class Simulation:
             self.useful += speed * each.least * each.gpus * TICK
         if each.work <= 0:
             each.ended = self.now
-            for seat in filter(None, each.seats):
-                self.free[seat] += each.gpus
+            for placement in filter(None, each.placements):
+                self.free[placement] += each.gpus
 
     def autoscale(self):
-        state = [tuple(each.seats) for each in self.active], len(self.terminating)
+        state = [tuple(each.placements) for each in self.active], len(self.terminating)
         if state == self.planned_from and self.now < (self.pacer.next_round or float("inf")):
             return
         self.planned_from = state
         by_name = {each.name: each for each in self.active}
         for resize in self.pacer.decide(self.view(), self.now):
             each = by_name[resize.job]
-            for seat in filter(None, each.seats[resize.after :]):
-                self.terminating.append((self.now + TERMINATION, seat, each.name, each.gpus))
+            for placement in filter(None, each.placements[resize.after :]):
+                self.terminating.append((self.now + TERMINATION, placement, each.name, each.gpus))
                 each.regroups_until = self.now + REGROUPING
-            each.seats = (each.seats + [None] * resize.after)[: resize.after]
+            each.placements = (each.placements + [None] * resize.after)[: resize.after]
             each.resizes += 1
-            self.pacer.resized(resize.job, self.now)
+            self.pacer.start_cooldown(resize.job, self.now)
 
     def view(self):
         leaving, shrinking = Counter(), set()
@@ -139,21 +147,21 @@ class Simulation:
         nodes = [
             replace(
                 node(name, GPUS_PER_NODE, busy=GPUS_PER_NODE - free - leaving[name]),
-                leaving={GPU: 1000 * leaving[name]} if leaving[name] else {},
+                terminating={GPU: 1000 * leaving[name]} if leaving[name] else {},
             )
             for name, free in self.free.items()
         ]
-        jobs, claims = [], []
+        jobs, groups = [], []
         for each in self.active:
             needs = self.demands[each.gpus]
             if each.started is None:
-                claims.append(claim(each.name, *[needs] * each.least))
+                groups.append(pending(each.name, *[needs] * each.least))
             elif each.least < each.most:
-                steady = None not in each.seats and each.name not in shrinking
+                steady = None not in each.placements and each.name not in shrinking
                 jobs.append(
-                    job(each.name, each.seats, each.least, each.most, needs, may_grow=steady)
+                    job(each.name, each.placements, each.least, each.most, needs, may_grow=steady)
                 )
-        return Cluster(nodes, jobs, claims)
+        return ClusterState(nodes, jobs, groups)
 
 
 def measure(fixed_size, seeds):

@@ -20,8 +20,8 @@ from kubeloop._cache.gc import exempt
 from trainop.jobs import Settings, build_pod, resolve_job
 from trainop.kinds.pytorch import PyTorch
 from trainop.scheduling.capacity.autoscaler import Autoscaler
-from trainop.scheduling.capacity.survey import Snapshot
-from trainop.scheduling.capacity.watched import AnyNode, AnyPod
+from trainop.scheduling.capacity.slim_objects import AnyNode, AnyPod
+from trainop.scheduling.capacity.snapshot import Snapshot
 from trainop_api import PyTorchJob
 
 GPU = "nvidia.com/gpu"
@@ -65,9 +65,9 @@ def make_job(name, replicas, gpus, rng, elastic):
 
 
 def pods_of(job, places):
-    blueprint = resolve_job(KIND, job)
-    for replica in blueprint.replicas():
-        pod = build_pod(blueprint, replica, Settings())
+    resolved = resolve_job(KIND, job)
+    for replica in resolved.replicas():
+        pod = build_pod(resolved, replica, Settings())
         pod["metadata"] |= {"uid": replica.name, "ownerReferences": [job.owner_reference()]}
         if places:
             pod["spec"]["nodeName"] = places.pop()
@@ -105,8 +105,8 @@ async def one_round(jobs, pods, nodes):
     autoscaler = Autoscaler(Manager(Client.offline()), max_load=0.97, cooldown=60)
 
     async def decide():
-        blueprints = [resolve_job(KIND, job) for job in jobs]
-        return await autoscaler.decide(Snapshot(blueprints, pods, nodes, set(), datetime.now(UTC)))
+        resolved = [resolve_job(KIND, job) for job in jobs]
+        return await autoscaler.decide(Snapshot(resolved, pods, nodes, set(), datetime.now(UTC)))
 
     began, cpu, stall = time.perf_counter(), time.process_time(), 0.0
     deciding = asyncio.create_task(decide())

@@ -11,7 +11,7 @@ def opts_out_of_gang(job: ResolvedJob) -> bool:
 
 
 def asks_for_autoscaling(job: ResolvedJob) -> bool:
-    """The annotation decides, either way. Without it the kind does."""
+    """Return what the job's annotation says or, if it has none, the default of its kind."""
     if stated := _annotation(job, AUTOSCALE):
         return stated == "true"
     return job.elasticity is not None and job.elasticity.autoscale
@@ -22,7 +22,7 @@ def is_annotated_for_autoscaling(job: ResolvedJob) -> bool:
 
 
 def in_kueue(job: ResolvedJob) -> bool:
-    """Older versions of Kueue read the queue's name from an annotation."""
+    """Return whether the job names a Kueue queue, by label or, for older Kueue, by annotation."""
     return KUEUE_QUEUE in job.stored.metadata.labels or bool(_annotation(job, KUEUE_QUEUE))
 
 

@@ -1,8 +1,8 @@
-"""Notices a Volcano PodGroup that waits for the resources which its own pods hold.
+"""Detects a Volcano PodGroup that waits for the resources that its own pods hold.
 
-Volcano puts a group back to Pending if it loses a pod before any other runs. To admit it again, it
-wants all of `minResources` free, beside what the bound pods hold. Those wait for the lost one, so
-only a restart of the whole job ends that.
+Volcano sets a group back to Pending if it loses a pod before any other runs. To admit the group
+again, it needs all of `minResources` to be free, in addition to what the bound pods already hold.
+Those pods in turn wait for the lost one, so only a restart of the whole job breaks the deadlock.
 """
 
 from collections.abc import Sequence
@@ -11,12 +11,12 @@ from datetime import datetime, timedelta
 from trainop.jobs.model.objects import Pod
 from trainop.scheduling.schedulers import PodGroup
 
-PATIENCE = timedelta(seconds=5)
-"""Volcano schedules once a second. With room to spare, it admits the group again within this."""
+DEADLOCK_TIMEOUT = timedelta(seconds=5)
+"""Volcano schedules once a second, so with enough capacity it readmits a group within this time."""
 
 
 def looks_deadlocked(group: PodGroup, pods: Sequence[Pod]) -> bool:
-    """Tell whether a Pending group has too few of its `pods` bound, and none running."""
+    """Return whether a Pending group has too few of its `pods` bound, and none running."""
     bound = [p for p in pods if p.spec.node_name and not p.terminating and not p.finished]
     return (
         group.status.phase == "Pending"
@@ -36,7 +36,9 @@ class DeadlockTimer:
         if not looks_deadlocked(group, pods):
             self._since.pop(group.metadata.uid, None)
             return None
-        return (self._since.setdefault(group.metadata.uid, now) + PATIENCE - now).total_seconds()
+        return (
+            self._since.setdefault(group.metadata.uid, now) + DEADLOCK_TIMEOUT - now
+        ).total_seconds()
 
     def group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         """Forget a group that has left Pending, or is gone."""

@@ -1,4 +1,4 @@
-"""The least that a gang needs before any of it is placed."""
+"""Computes a PodGroup's `minMember` and `minResources`, which must fit for any pod to start."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
@@ -7,11 +7,11 @@ from trainop.jobs import ResolvedJob, Role
 from trainop.jobs.model.index_ranges import parse_indexes
 from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
 from trainop.jobs.model.objects import Pod
-from trainop.scheduling.podspec import PodSpec, Quantities, amounts
+from trainop.scheduling.podspec import Quantities, SchedulingSpec, amounts
 from trainop.scheduling.quantity import from_milli
 from trainop_api import SchedulingPolicy
 
-Admission = Callable[[PodSpec], PodSpec]
+Admission = Callable[[SchedulingSpec], SchedulingSpec]
 """Fills in a template's `priority` and `overhead`, as the API server will for its pods."""
 
 Members = Counter[str]
@@ -23,7 +23,7 @@ def scheduling_policy(job: ResolvedJob) -> SchedulingPolicy:
 
 
 def min_available(job: ResolvedJob) -> int:
-    """Return the stated `minAvailable`, or else an elastic job's minimum, or else its size."""
+    """Return the job's own `minAvailable`, or else an elastic job's minimum, or else its size."""
     stated, elastic = scheduling_policy(job).min_available, job.elasticity
     if stated is not None:
         return stated
@@ -40,7 +40,8 @@ def finished_indexes(job: ResolvedJob, role: Role) -> set[int]:
 def gang_members(job: ResolvedJob, outsiders: Iterable[Pod] = ()) -> Members:
     """Count the replicas that have not finished, and whose pod is not among `outsiders`.
 
-    A scheduler that waited for the others would never place a replacement.
+    `outsiders` are pods that are not in the PodGroup. If the scheduler waited for those or for
+    finished replicas, it would never schedule a replacement.
     """
     left_out = {role.label: finished_indexes(job, role) for role in job.roles.values()}
     for pod in outsiders:
@@ -56,30 +57,33 @@ def gang_members(job: ResolvedJob, outsiders: Iterable[Pod] = ()) -> Members:
 
 
 def min_member(job: ResolvedJob, members: Members) -> int:
-    """Return how many pods must be placed together. scheduler-plugins refuses 0."""
+    """Return how many pods must be scheduled together: at least 1, as scheduler-plugins demands."""
     needed, left = min_available(job), members.total()
     return max(min(needed, left) if left < job.size else needed, 1)
 
 
 def min_resources(job: ResolvedJob, members: Members, admit: Admission) -> dict[str, str]:
-    """Return the stated resources, or else the requests of the first `min_member` pods.
+    """Return the job's own `minResources`, or else the requests of its first `min_member` pods.
 
-    The stated ones are for the whole job, so they are capped at what the remaining members request.
-    Raises `ValueError` for a bad quantity, which would keep a scheduler from reading any PodGroup.
+    The job's own value is for all its replicas, so once some are left out it is capped at what the
+    rest request. An invalid quantity raises `ValueError`, because one PodGroup that a scheduler
+    cannot decode keeps it from reading any.
     """
     stated = scheduling_policy(job).min_resources
     total: Mapping[str, int]
     if stated is None:
-        total = _of_first_pods(job, members, min_member(job, members), admit)
+        total = _requests_of_first_pods(job, members, min_member(job, members), admit)
     elif members.total() < job.size:
-        total = Counter(amounts(stated)) & _of_first_pods(job, members, members.total(), admit)
+        total = Counter(amounts(stated)) & _requests_of_first_pods(
+            job, members, members.total(), admit
+        )
     else:
         total = amounts(stated)
     return {name: from_milli(milli) for name, milli in sorted(total.items())}
 
 
 def resource_changes(live: Quantities, wanted: Mapping[str, str]) -> dict[str, str | None]:
-    """Return the merge patch between two lists of resources, in whatever spelling."""
+    """Return the merge patch from `live` to `wanted`, taking 1 and 1000m to be equal."""
     try:
         if amounts(live) == amounts(wanted):
             return {}
@@ -88,9 +92,11 @@ def resource_changes(live: Quantities, wanted: Mapping[str, str]) -> dict[str, s
     return {**dict.fromkeys(live), **wanted}
 
 
-def _of_first_pods(job: ResolvedJob, members: Members, pods: int, admit: Admission) -> Counter[str]:
-    """Take pods by priority, then the leading role's, then by the name of the role."""
-    roles = [(role, admit(PodSpec.of_role(job, role))) for role in job.roles.values()]
+def _requests_of_first_pods(
+    job: ResolvedJob, members: Members, pods: int, admit: Admission
+) -> Counter[str]:
+    """Sum the requests of `pods` pods, taken by priority, then leading role, then role name."""
+    roles = [(role, admit(SchedulingSpec.of_role(job, role))) for role in job.roles.values()]
     roles.sort(key=lambda each: (-each[1].priority, each[0] is not job.leading_role, each[0].name))
     total: Counter[str] = Counter()
     for role, spec in roles:

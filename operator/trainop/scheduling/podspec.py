@@ -20,7 +20,7 @@ class Resources:
 
 
 @compact
-class Container:
+class ContainerSpec:
     resources: Resources = field(default_factory=Resources)
     restart_policy: str = ""
 
@@ -61,11 +61,11 @@ class Affinity:
     node_affinity: NodeAffinity = NodeAffinity()
 
 
-class PodSpec(Model):
-    """The spec of a pod or of a template."""
+class SchedulingSpec(Model):
+    """The fields of a pod's or a template's spec that affect scheduling."""
 
-    containers: tuple[Container, ...] = ()
-    init_containers: tuple[Container, ...] = ()
+    containers: tuple[ContainerSpec, ...] = ()
+    init_containers: tuple[ContainerSpec, ...] = ()
     resources: Resources = Field(default_factory=Resources)
     overhead: Quantities = Field(default_factory=dict)
     node_name: str = ""
@@ -77,17 +77,17 @@ class PodSpec(Model):
     runtime_class_name: str = ""
 
     @classmethod
-    def of_role(cls, job: ResolvedJob, role: Role) -> "PodSpec":
+    def of_role(cls, job: ResolvedJob, role: Role) -> "SchedulingSpec":
         """Return the spec of a role's pods, with the init containers that the kind adds."""
         added = job.kind.init_containers(job, job.replica(role, 0))
         own = role.pod_spec.get("initContainers") or ()
         return cls.model_validate({**role.pod_spec, "initContainers": [*own, *added]})
 
     def requests(self) -> Counter[str]:
-        """Return what the scheduler sets aside for the pod, in thousandths of each resource.
+        """Return the pod's effective requests, as kube-scheduler computes them, in thousandths.
 
-        That is the greater of what runs together and what any one init container needs beside
-        the sidecars before it. Pod-level resources take its place, and overhead comes on top.
+        Each is the greater of two sums: all containers and sidecars, or one init container and
+        the sidecars that start before it. Pod-level resources override that. Overhead is added.
         """
         sidecars: Counter[str] = Counter()
         starting: Counter[str] = Counter()
@@ -111,8 +111,8 @@ def amounts(quantities: Quantities) -> Counter[str]:
     return Counter({name: to_milli(each) for name, each in quantities.items()})
 
 
-def _requested(container: Container) -> Counter[str]:
-    """The API server fills each missing request from the limit on the same resource."""
+def _requested(container: ContainerSpec) -> Counter[str]:
+    """Return a container's requests. As in the API server, a missing one defaults to the limit."""
     return amounts({**container.resources.limits, **container.resources.requests})
 
 

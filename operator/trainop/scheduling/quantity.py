@@ -1,4 +1,4 @@
-"""Amounts of resources as whole thousandths, the precision that the API server keeps for pods."""
+"""Converts quantities to and from whole thousandths, the API server's precision for pods."""
 
 import functools
 import math
@@ -15,11 +15,11 @@ def to_milli(quantity: int | str) -> int:
 
 
 def from_milli(milli: int) -> str:
-    """Write thousandths as a quantity, exactly."""
+    """Format thousandths as a quantity, without rounding."""
     whole, rest = divmod(milli, 1000)
     if rest:
         return f"{milli}m"
     for suffix, size in reversed(_BINARY.items()):
-        if abs(whole) >= 1024**2 and whole % size == 0:  # 1Ki would be an odd number of GPUs.
+        if abs(whole) >= 1024**2 and whole % size == 0:  # Write 1024 GPUs as 1024, not 1Ki.
             return f"{whole // size}{suffix}"
     return str(whole)

@@ -47,16 +47,16 @@ PLUGINS_GROUP = "scheduling.x-k8s.io/pod-group"
 
 
 class GangScheduler(Protocol):
-    """A scheduler that places a job's pods together or not at all."""
+    """A scheduler that schedules a job's pods together or not at all."""
 
     name: str
     """The `schedulerName` of its pods."""
     model: type[PodGroup]
     ignores: tuple[str, ...]
-    """The fields of `schedulingPolicy` that it has no use for."""
+    """The fields of `schedulingPolicy` that it ignores."""
 
     def fields(self, policy: SchedulingPolicy) -> dict[str, Any]:
-        """Return the part of a PodGroup's spec that is this scheduler's alone."""
+        """Return the part of a PodGroup's spec that is specific to this scheduler."""
 
     def membership(self, group: str, role: str) -> Mapping[str, Mapping[str, str]]:
         """Return the `labels` and `annotations` that put a pod in a group."""

@@ -3,7 +3,7 @@ import pytest
 from tests.support.capacity import demand, node
 from tests.support.placement import CASES, NODES
 from trainop.scheduling.capacity.eligibility import Eligibility
-from trainop.scheduling.capacity.watched import AnyNode
+from trainop.scheduling.capacity.slim_objects import AnyNode
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -13,7 +13,7 @@ def test_a_pod_is_eligible_where_the_scheduler_would_put_it(case):
     nodes = [
         node(each.metadata.name, labels=each.metadata.labels, taints=each.spec.taints)
         for each in seen
-        if each.in_service
+        if each.schedulable
     ]
     eligibility, constraints = Eligibility(nodes), demand(**spec).constraints
     allowed = {each.name for each in nodes if eligibility.allows(constraints, each.name)}

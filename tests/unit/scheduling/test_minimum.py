@@ -11,7 +11,7 @@ from trainop.jobs import resolve_job
 from trainop.jobs.model.objects import Pod
 from trainop.kinds.edl import EDL
 from trainop.kinds.pytorch import PyTorch
-from trainop.scheduling.deadlock import PATIENCE, DeadlockTimer, looks_deadlocked
+from trainop.scheduling.deadlock import DEADLOCK_TIMEOUT, DeadlockTimer, looks_deadlocked
 from trainop.scheduling.minimum import gang_members, min_member, min_resources
 from trainop.scheduling.schedulers import VolcanoPodGroup
 
@@ -101,7 +101,7 @@ def test_a_pending_group_is_deadlocked_by_too_few_bound_pods_that_wait(phase, po
 
 def test_a_group_that_was_admitted_meanwhile_gets_the_whole_wait_again():
     timer, later = DeadlockTimer(), START + timedelta(hours=1)
-    assert timer.seconds_left(group(), [pod()], START) == PATIENCE.total_seconds()
-    assert timer.seconds_left(group(), [pod()], START + PATIENCE) == 0
+    assert timer.seconds_left(group(), [pod()], START) == DEADLOCK_TIMEOUT.total_seconds()
+    assert timer.seconds_left(group(), [pod()], START + DEADLOCK_TIMEOUT) == 0
     timer.group_changed(group(), group("Inqueue"))
-    assert timer.seconds_left(group(), [pod()], later) == PATIENCE.total_seconds()
+    assert timer.seconds_left(group(), [pod()], later) == DEADLOCK_TIMEOUT.total_seconds()

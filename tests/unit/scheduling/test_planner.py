@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.capacity import GPU, carry_out, claim, cluster, demand, job, node, sizes
-from trainop.scheduling.capacity.cluster import Cause, Taint
+from tests.support.capacity import GPU, carry_out, cluster, demand, job, node, pending, sizes
+from trainop.scheduling.capacity.model import ResizeCause, Taint
 from trainop.scheduling.capacity.planner import plan
 
 
@@ -47,30 +47,33 @@ def test_pods_that_request_nothing_are_bounded_by_the_nodes_pod_count():
     assert sizes(plan(cluster([node("a")], [weightless]), 0.5)) == {"j": 110}
 
 
-def test_room_held_by_a_terminating_pod_is_promised_but_not_grown_into():
-    nodes = [node("a", leaving={GPU: 4000})]
+def test_room_held_by_a_terminating_pod_is_reserved_but_not_grown_into():
+    nodes = [node("a", terminating={GPU: 4000})]
     assert not plan(cluster(nodes, [job("j", "aaaa")]), 1).resizes
-    waited_for = plan(cluster(nodes, [job("j", "aaaa")], [claim("p", demand(4))]), 1)
-    assert (waited_for.resizes, waited_for.promises) == ([], {"p-0": "a"})
-    assert not waited_for.unobstructed
+    waited_for = plan(cluster(nodes, [job("j", "aaaa")], [pending("p", demand(4))]), 1)
+    assert (waited_for.resizes, waited_for.reservations) == ([], {"p-0": "a"})
+    assert not waited_for.schedulable
 
 
 def test_the_most_fulfilled_job_shrinks_first():
     jobs = [job("full", "aaaa", most=4), job("half", "aaaa", most=7)]
     full = cluster([node("a")], jobs)
-    assert sizes(plan(replace(full, claims=[claim("p", demand(2))]), 1)) == {"full": 2}
-    assert sizes(plan(replace(full, claims=[claim("p", demand(3))]), 1)) == {"full": 2, "half": 3}
+    assert sizes(plan(replace(full, pending=[pending("p", demand(2))]), 1)) == {"full": 2}
+    assert sizes(plan(replace(full, pending=[pending("p", demand(3))]), 1)) == {
+        "full": 2,
+        "half": 3,
+    }
     assert sizes(plan(full, 0.75)) == {"full": 2}
 
 
 @pytest.mark.parametrize(
     "waiting",
     [
-        claim("too-big", demand(8)),
-        claim("elsewhere", demand(1, nodeSelector={"pool": "other"})),
-        claim("short-of-cpu", demand(1, cpu=100)),
-        claim("half-a-gang", demand(4), demand(4)),
-        claim("not-yet-tried", demand(1), insists=False),
+        pending("too-big", demand(8)),
+        pending("elsewhere", demand(1, nodeSelector={"pool": "other"})),
+        pending("short-of-cpu", demand(1, cpu=100)),
+        pending("half-a-gang", demand(4), demand(4)),
+        pending("not-yet-tried", demand(1), may_preempt=False),
     ],
     ids=lambda waiting: waiting.name,
 )
@@ -79,9 +82,9 @@ def test_nothing_shrinks_for_a_pod_that_it_would_not_help(waiting):
 
 
 def test_a_partial_gang_gets_its_minimum_and_then_what_fits():
-    waiting = claim("p", *[demand(2)] * 5, needed=2)
+    waiting = pending("p", *[demand(2)] * 5, min_pods=2)
     decided = plan(cluster([node("a")], [job("j", "a" * 8)], [waiting]), 1)
-    assert (sizes(decided), len(decided.promises)) == ({"j": 2}, 3)
+    assert (sizes(decided), len(decided.reservations)) == ({"j": 2}, 3)
 
 
 def test_a_job_that_holds_nothing_of_use_is_spared():
@@ -91,26 +94,28 @@ def test_a_job_that_holds_nothing_of_use_is_spared():
         job("gpu", "a" * 8, most=20),
     ]
     nodes = [node("a", labels={"pool": "a"}), node("b", gpus=4)]
-    waiting = claim("p", demand(1, nodeSelector={"pool": "a"}))
+    waiting = pending("p", demand(1, nodeSelector={"pool": "a"}))
     assert sizes(plan(cluster(nodes, jobs, [waiting]), 1)) == {"gpu": 7}
 
 
 def test_shrinking_goes_as_deep_as_the_index_that_is_in_the_way():
     nodes = [node("a", 2, labels={"pool": "a"}), node("b", 2)]
-    waiting = claim("p", demand(1, nodeSelector={"pool": "a"}))
+    waiting = pending("p", demand(1, nodeSelector={"pool": "a"}))
     (resize,) = plan(cluster(nodes, [job("j", "aabb")], [waiting]), 1).resizes
-    assert (resize.after, resize.reasons) == (1, {Cause.WAITING: "p is waiting for room"})
+    assert (resize.after, resize.reasons) == (1, {ResizeCause.PREEMPTED: "p is waiting for room"})
 
 
 def test_a_small_pod_of_a_gang_does_not_take_the_only_place_for_a_large_one():
     nodes = [node("a", gpus=4, cpu=8), node("b", gpus=0, cpu=8)]
-    gang = claim("p", demand(gpus=0, cpu=8), demand(gpus=3, cpu=4))
+    gang = pending("p", demand(gpus=0, cpu=8), demand(gpus=3, cpu=4))
     decided = plan(cluster(nodes, [job("j", "aaaa", needs=demand(cpu=0))], [gang]), 1)
-    assert (sizes(decided), decided.promises) == ({"j": 1}, {"p-0": "b", "p-1": "a"})
+    assert (sizes(decided), decided.reservations) == ({"j": 1}, {"p-0": "b", "p-1": "a"})
 
 
 def test_room_is_not_made_twice_while_the_first_pods_terminate():
-    before = cluster([node("a"), node("b")], [job("j", "ab" * 8, most=16)], [claim("p", demand(3))])
+    before = cluster(
+        [node("a"), node("b")], [job("j", "ab" * 8, most=16)], [pending("p", demand(3))]
+    )
     first = plan(before, 1)
     assert sizes(first) == {"j": 11}
     assert not plan(carry_out(before, first, bind=False), 1).resizes
@@ -123,7 +128,7 @@ def test_a_small_pod_stays_if_a_large_one_had_to_go_anyway():
 
 def test_a_job_above_its_maximum_is_brought_back():
     (resize,) = plan(cluster([node("a")], [job("j", "aaaaa", most=3)]), 1).resizes
-    assert (resize.after, list(resize.reasons)) == (3, [Cause.BOUNDS])
+    assert (resize.after, list(resize.reasons)) == (3, [ResizeCause.ABOVE_MAXIMUM])
 
 
 @pytest.mark.parametrize(
@@ -131,7 +136,7 @@ def test_a_job_above_its_maximum_is_brought_back():
 )
 def test_a_jobs_own_pods_that_have_no_room_are_withdrawn(on):
     (resize,) = plan(cluster([node("a", gpus=2)], [job("j", on)]), 1).resizes
-    assert (resize.after, list(resize.reasons)) == (2, [Cause.UNPLACED])
+    assert (resize.after, list(resize.reasons)) == (2, [ResizeCause.UNSCHEDULABLE])
 
 
 def test_running_pods_are_not_removed_for_a_sibling_that_could_not_replace_them():

@@ -7,8 +7,8 @@ from fractions import Fraction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.capacity import GPU, carry_out, claim, cluster, demand, drained, job, node
-from trainop.scheduling.capacity.cluster import Cause, Taint
+from tests.support.capacity import GPU, carry_out, cluster, demand, drained, job, node, pending
+from trainop.scheduling.capacity.model import ResizeCause, Taint
 from trainop.scheduling.capacity.planner import plan
 
 TAINT = Taint(key="reserved", effect="NoSchedule")
@@ -35,7 +35,7 @@ def random_cluster(seed):
             busy=rng.choice([0, 0, 2]),
             labels={"pool": rng.choice("xy")},
             taints=rng.choice([(), (), (TAINT,)]),
-            leaving=rng.choice([{}, {}, {}, {GPU: 1000}]),
+            terminating=rng.choice([{}, {}, {}, {GPU: 1000}]),
         )
         for index in range(rng.randint(1, 4))
     ]
@@ -49,12 +49,12 @@ def random_cluster(seed):
                 on.append(rng.choice(places or [None, "cordoned"]))
         most = least + rng.randint(0, 9)
         jobs.append(job(f"j{index}", on, least, most, needs, may_grow=None not in on))
-    claims = []
+    groups = []
     for index in range(rng.randint(0, 3)):
         pods = [random_demand(rng)] * rng.randint(1, 3) + [random_demand(rng)] * rng.randint(0, 1)
-        needed, insists = rng.randint(1, len(pods)), rng.random() < 0.8
-        claims.append(claim(f"c{index}", *pods, needed=needed, insists=insists))
-    return cluster(nodes, jobs, claims), rng.choice([0.5, 0.8, 0.97, 1, 1])
+        min_pods, may_preempt = rng.randint(1, len(pods)), rng.random() < 0.8
+        groups.append(pending(f"c{index}", *pods, min_pods=min_pods, may_preempt=may_preempt))
+    return cluster(nodes, jobs, groups), rng.choice([0.5, 0.8, 0.97, 1, 1])
 
 
 def accepts(on, needs):
@@ -63,7 +63,7 @@ def accepts(on, needs):
 
 
 def takes(on, needs):
-    held = Counter(on.used) + Counter(on.leaving)
+    held = Counter(on.used) + Counter(on.terminating)
     return accepts(on, needs) and all(held[r] + n <= on.allocatable[r] for r, n in needs.requests)
 
 
@@ -80,7 +80,7 @@ def for_any_cluster(test):
 def test_bounds_hold(scenario):
     before, ceiling = scenario
     for each in carry_out(before, plan(before, ceiling)).jobs:
-        assert each.least <= len(each.seats) <= each.most
+        assert each.min_size <= len(each.placements) <= each.max_size
 
 
 @for_any_cluster
@@ -89,8 +89,8 @@ def test_growing_never_crosses_the_ceiling(scenario):
     decided = plan(before, ceiling)
     nodes = carry_out(before, decided).nodes
     for resize in growths(decided):
-        for resource in dict(resize.seats[-1].requests).keys() - {"pods"}:
-            load = sum(n.used.get(resource, 0) + n.leaving.get(resource, 0) for n in nodes)
+        for resource in dict(resize.placements[-1].requests).keys() - {"pods"}:
+            load = sum(n.used.get(resource, 0) + n.terminating.get(resource, 0) for n in nodes)
             assert load <= Fraction(str(ceiling)) * sum(n.allocatable[resource] for n in nodes)
 
 
@@ -101,11 +101,11 @@ def test_every_new_pod_fits_its_node_beside_those_still_terminating(scenario):
     nodes = {each.name: each for each in carry_out(before, decided).nodes}
     demands = {each.name: each.demand for each in before.jobs}
     for resize in growths(decided):
-        for seat in resize.seats[resize.before :]:
-            on = nodes[seat.node]
+        for placement in resize.placements[resize.before :]:
+            on = nodes[placement.node]
             assert accepts(on, demands[resize.job])
-            for resource, _ in seat.requests:
-                assert on.used[resource] + on.leaving[resource] <= on.allocatable[resource]
+            for resource, _ in placement.requests:
+                assert on.used[resource] + on.terminating[resource] <= on.allocatable[resource]
 
 
 @for_any_cluster
@@ -113,12 +113,12 @@ def test_a_job_shrinks_for_waiting_pods_only_if_they_then_fit(scenario):
     before, ceiling = scenario
     decided = plan(before, ceiling)
     nodes = {each.name: each for each in carry_out(before, decided).nodes}
-    claims = {f"{each.title} is waiting for room": each for each in before.claims}
+    groups = {f"{each.display_name} is waiting for room": each for each in before.pending}
     for resize in decided.resizes:
-        if reason := resize.reasons.get(Cause.WAITING):
-            assert claims[reason].insists
-            for pod in claims[reason].pods[: claims[reason].needed]:
-                on = nodes[decided.promises[pod.name]]
+        if reason := resize.reasons.get(ResizeCause.PREEMPTED):
+            assert groups[reason].may_preempt
+            for pod in groups[reason].pods[: groups[reason].min_pods]:
+                on = nodes[decided.reservations[pod.name]]
                 assert accepts(on, pod.demand)
                 assert all(on.used[r] <= on.allocatable[r] for r, _ in pod.demand.requests)
 
@@ -143,4 +143,4 @@ def test_what_grows_once_the_removed_pods_are_gone_is_never_taken_back(scenario)
 def test_the_clusters_call_for_every_kind_of_decision():
     plans = (plan(*random_cluster(seed)) for seed in range(300))
     causes = Counter(cause for each in plans for r in each.resizes for cause in r.reasons)
-    assert all(causes[cause] >= 15 for cause in Cause), causes
+    assert all(causes[cause] >= 15 for cause in ResizeCause), causes

@@ -7,7 +7,7 @@ from kubernetes.utils import parse_quantity as reference
 
 from kubeloop._model.scalars import QUANTITY_PATTERN
 from tests.support.placement import REQUESTS
-from trainop.scheduling.podspec import PodSpec
+from trainop.scheduling.podspec import SchedulingSpec
 from trainop.scheduling.quantity import from_milli, to_milli
 
 SUFFIXES = ["", *"numkMGT", "Ki", "Mi", "Gi", "Ti", "e3", "E-2", "e+0"]
@@ -16,12 +16,12 @@ SUFFIXES = ["", *"numkMGT", "Ki", "Mi", "Gi", "Ti", "e3", "E-2", "e+0"]
 @pytest.mark.parametrize("case", REQUESTS)
 def test_a_pods_request_follows_the_schedulers_formula(case):
     spec, milli = REQUESTS[case]
-    assert PodSpec.model_validate(spec).requests() == {"cpu": milli}
+    assert SchedulingSpec.model_validate(spec).requests() == {"cpu": milli}
 
 
 def test_each_resource_falls_back_to_its_own_limit_and_overhead_comes_on_top():
     resources = {"requests": {"cpu": 1}, "limits": {"cpu": 2, "nvidia.com/gpu": 8}}
-    spec = PodSpec.model_validate(
+    spec = SchedulingSpec.model_validate(
         {"containers": [{"resources": resources}], "overhead": {"cpu": "250m"}}
     )
     assert spec.requests() == {"cpu": 1250, "nvidia.com/gpu": 8000}
@@ -55,7 +55,7 @@ def test_what_is_written_reads_back_the_same(milli):
 
 
 @given(st.from_regex(QUANTITY_PATTERN, fullmatch=True) | st.text())
-def test_any_text_is_refused_or_gives_an_amount_of_bounded_size(text):
+def test_any_text_is_rejected_or_gives_an_amount_of_bounded_size(text):
     try:
         milli = to_milli(text)
     except ValueError as error:

@@ -1,6 +1,12 @@
-"""The capacity autoscaler: elastic jobs grow into idle resources and give them back.
+"""The capacity autoscaler: grows elastic jobs into idle resources, and shrinks them for other pods.
 
-    watched objects --survey--> Cluster --plan--> Plan --pace--> patches to /scale
+One round goes through these modules:
 
-Only `autoscaler.py` does I/O or reads a clock.
+    autoscaler  copies the cached jobs, pods and nodes into a `Snapshot`
+    snapshot    turns that into a `ClusterState`, which knows nothing of kinds of job
+    planner     computes a `ResizePlan`, trying out each decision on a `ProjectedCluster`
+    pacing      holds back the resizes that would come too soon
+    autoscaler  patches `/scale` for the rest
+
+Start with `model.py`, which defines the terms. Only `autoscaler.py` does I/O or reads a clock.
 """

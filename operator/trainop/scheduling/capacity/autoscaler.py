@@ -1,4 +1,4 @@
-"""Runs a round whenever the cluster changes, and patches the sizes that it decides."""
+"""The autoscaler's loop: plans a round whenever the cluster changes, and patches `/scale`."""
 
 import asyncio
 import logging
@@ -6,69 +6,67 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from kubeloop import Conflict, Controller, Event, KubeError, Manager, NotFound
+from kubeloop import Conflict, Controller, Event, KubeError, Manager, NotFound, for_each
 from trainop.jobs import Kind, ResolvedJob, resolve_job
-from trainop.scheduling.capacity.cluster import Resize
+from trainop.scheduling.capacity.model import Resize
 from trainop.scheduling.capacity.pacing import Pacer
-from trainop.scheduling.capacity.survey import OVERDUE, Snapshot, survey
-from trainop.scheduling.capacity.watched import AnyNode, AnyPod
+from trainop.scheduling.capacity.slim_objects import AnyNode, AnyPod
+from trainop.scheduling.capacity.snapshot import STUCK_TERMINATING, Snapshot, cluster_state
 from trainop.scheduling.hpa import HorizontalPodAutoscaler
 from trainop_api import Job
 
 log = logging.getLogger(__name__)
 
-_SETTLE_SECONDS = 0.5
-"""Lets a burst of changes, such as the pods of a new job, be planned for at once."""
-_REST = 4
-"""Between rounds, this many times the CPU time of the last: planning gets a fifth of a CPU."""
-_ECHO_SECONDS = 30.0
+_DEBOUNCE_SECONDS = 0.5
+"""A round waits this long, so that it covers a burst of changes such as the pods of a new job."""
+_PAUSE_FACTOR = 4
+"""The pause after a round, as a multiple of its CPU time. It caps planning at a fifth of a CPU."""
+_CACHE_WAIT_SECONDS = 30.0
 _PATCHES_AT_ONCE = 8
 
 
 class Autoscaler:
-    """Watches nodes and all pods from the moment that it is made, and acts only on the leader."""
+    """Resizes elastic jobs. Every replica watches all nodes and pods, but only the leader acts."""
 
     def __init__(self, manager: Manager, max_load: float, cooldown: float) -> None:
         self._manager = manager
         self._pacer = Pacer(max_load, cooldown)
         self._controllers: dict[Kind, Controller[Any]] = {}
         self._changed = asyncio.Event()
-        self._patching = asyncio.Semaphore(_PATCHES_AT_ONCE)
-        self._planning_took = 0.0
+        self._planning_cpu_seconds = 0.0
         self._nodes = manager.cache(AnyNode, all_namespaces=True)
         self._pods = manager.cache(
             AnyPod, fields={"status.phase!": "Succeeded"}, all_namespaces=True
         )
         self._hpas = manager.cache(HorizontalPodAutoscaler)
-        self._nodes.on_change(self._wake_if_it_matters)
-        self._pods.on_change(self._wake_if_it_matters)
-        self._hpas.on_change(self._wake_if_it_matters)
-        manager.task(self._next_round, every=_SETTLE_SECONDS)
+        self._nodes.on_change(self._on_change)
+        self._pods.on_change(self._on_change)
+        self._hpas.on_change(self._on_change)
+        manager.task(self._next_round, every=_DEBOUNCE_SECONDS)
         self._changed.set()
 
     def add_kind(self, kind: Kind, controller: Controller[Any]) -> None:
         """Take a kind's jobs into account, and resize those that ask for it."""
         self._controllers[kind] = controller
-        controller.cache.on_change(self._wake_if_it_matters)
+        controller.cache.on_change(self._on_change)
         if kind.has_scale:
             self._manager.needs(kind.model, "patch", subresource="scale")
 
-    def _wake_if_it_matters(self, old: Any, new: Any) -> None:
-        if old is None or new is None or _essence(old) != _essence(new):
+    def _on_change(self, old: Any, new: Any) -> None:
+        if old is None or new is None or _planning_fields(old) != _planning_fields(new):
             self._changed.set()
 
     async def _next_round(self) -> None:
-        await asyncio.sleep(_REST * self._planning_took)
+        await asyncio.sleep(_PAUSE_FACTOR * self._planning_cpu_seconds)
         due = self._pacer.next_round or float("inf")
-        with suppress(TimeoutError):  # Time alone ends cool-downs, and makes pods overdue.
-            async with asyncio.timeout(min(due - time.monotonic(), OVERDUE.total_seconds())):
+        # No watch event says that a cool-down has ended, or that a terminating pod is now stuck.
+        timeout = min(due - time.monotonic(), STUCK_TERMINATING.total_seconds())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
                 await self._changed.wait()
-        await asyncio.sleep(_SETTLE_SECONDS)
+        await asyncio.sleep(_DEBOUNCE_SECONDS)
         self._changed.clear()
-        decisions = await self.decide(self._snapshot())
-        async with asyncio.TaskGroup() as group:
-            for job, resize in decisions:
-                group.create_task(self._resize(job, resize))
+        await self._apply(await self.decide(self._snapshot()))
 
     def _snapshot(self) -> Snapshot:
         jobs = [
@@ -79,45 +77,57 @@ class Autoscaler:
         targets = {hpa.target for hpa in self._hpas.all()}
         return Snapshot(jobs, self._pods.all(), self._nodes.all(), targets, self._manager.now())
 
-    async def decide(self, seen: Snapshot) -> list[tuple[ResolvedJob, Resize]]:
+    async def decide(self, snapshot: Snapshot) -> list[tuple[ResolvedJob, Resize]]:
         """Return the resizes that are due. The work is done in a thread, to keep the loop free."""
 
         def work() -> list[Resize]:
             began = time.thread_time()
-            resizes = self._pacer.decide(survey(seen), time.monotonic())
-            self._planning_took = time.thread_time() - began
+            resizes = self._pacer.decide(cluster_state(snapshot), time.monotonic())
+            self._planning_cpu_seconds = time.thread_time() - began
             return resizes
 
         resizes = await asyncio.to_thread(work)
-        jobs = {job.stored.metadata.uid: job for job in seen.jobs}
+        jobs = {job.stored.metadata.uid: job for job in snapshot.jobs}
         return [(jobs[resize.job], resize) for resize in resizes]
 
-    async def _resize(self, job: ResolvedJob, resize: Resize) -> None:
-        """Patch the size that was planned from, and wait until the next round would see it."""
+    async def _apply(self, decisions: list[tuple[ResolvedJob, Resize]]) -> None:
+        """Make the resizes, and wait until the caches show them to the next round."""
+        patched: list[ResolvedJob] = []
+
+        async def apply_one(decision: tuple[ResolvedJob, Resize]) -> None:
+            job, resize = decision
+            if await self._resize(job, resize):
+                patched.append(job)
+
+        await for_each(decisions, apply_one, at_once=_PATCHES_AT_ONCE)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CACHE_WAIT_SECONDS):
+                while any(map(self._cached_if_unedited, patched)):  # noqa: ASYNC110 - rare and short
+                    await asyncio.sleep(0.05)
+
+    async def _resize(self, job: ResolvedJob, resize: Resize) -> bool:
+        """Patch one job, emit an event, and return whether the patch succeeded."""
         controller = self._controllers[job.kind]
         try:
-            async with self._patching:
-                await self._patch(job, resize)
+            await self._patch(job, resize)
         except (Conflict, NotFound):
             self._changed.set()
-            return
+            return False
         except KubeError as error:
             log.warning("%s %s cannot be resized: %s", job.kind.name, job.stored.key, error)
             message = f"Error scaling from {resize.before} to {resize.after}: {error}"
             controller.record(job.stored, Event("FailedScale", message, warning=True))
-            self._pacer.resized(resize.job, time.monotonic())
-            return
-        self._pacer.resized(resize.job, time.monotonic())
+            self._pacer.start_cooldown(resize.job, time.monotonic())
+            return False
+        self._pacer.start_cooldown(resize.job, time.monotonic())
         controller.record(job.stored, _event(job, resize))
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_ECHO_SECONDS):
-                while self._unedited(job):  # noqa: ASYNC110 - a rare wait of a few milliseconds.
-                    await asyncio.sleep(0.05)
+        return True
 
     async def _patch(self, job: ResolvedJob, resize: Resize) -> None:
-        latest = self._unedited(job)
+        """Set the new size, or raise `Conflict` if the spec has changed since it was planned."""
+        latest = self._cached_if_unedited(job)
         if latest is None:
-            raise Conflict(f"{job.stored.key} changed meanwhile")
+            raise Conflict(f"{job.stored.key} changed during planning")
         patch = {
             "metadata": {"resourceVersion": latest.metadata.resource_version},
             "spec": {"replicas": resize.after},
@@ -125,23 +135,20 @@ class Autoscaler:
         client = self._manager.client
         await client.patch(job.kind.model, job.name, patch, job.namespace, subresource="scale")
 
-    def _unedited(self, job: ResolvedJob) -> Job | None:
+    def _cached_if_unedited(self, job: ResolvedJob) -> Job | None:
         """Return the cached job, if its spec is still the one in `job`."""
         latest: Job | None = self._controllers[job.kind].cache.get(job.stored.key)
-        then = job.stored.metadata
-        if latest and (latest.metadata.uid, latest.metadata.generation) == (
-            then.uid,
-            then.generation,
-        ):
-            return latest
-        return None
+        if latest is None:
+            return None
+        now, then = latest.metadata, job.stored.metadata
+        return latest if (now.uid, now.generation) == (then.uid, then.generation) else None
 
 
-def _essence(obj: AnyNode | AnyPod | HorizontalPodAutoscaler | Job) -> object:
-    """Return a value that changes only when a plan could."""
+def _planning_fields(obj: AnyNode | AnyPod | HorizontalPodAutoscaler | Job) -> object:
+    """Return the fields that can affect a plan. A change to any other starts no round."""
     meta = obj.metadata
     if isinstance(obj, AnyPod):
-        return obj.spec, obj.finished, obj.unplaced_because, meta.deletion_timestamp
+        return obj.spec, obj.finished, obj.pending_reason, meta.deletion_timestamp
     if isinstance(obj, AnyNode):
         return obj.spec, obj.status, meta.labels
     if isinstance(obj, HorizontalPodAutoscaler):

@@ -1,4 +1,4 @@
-"""Which jobs the autoscaler may resize, and what the others are told."""
+"""Decides which jobs the autoscaler may resize, and warns those that ask for it but cannot be."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,28 +14,28 @@ from trainop.scheduling.annotations import (
 )
 
 
-class Bounds(NamedTuple):
-    """The sizes between which a role may be moved."""
+class SizeBounds(NamedTuple):
+    """The role that the autoscaler resizes, and the limits of its `replicas`."""
 
     role: Role
-    least: int
-    most: int
+    min_size: int
+    max_size: int
 
 
-def bounds(job: ResolvedJob) -> Bounds | None:
-    """Return the range of a job that asks to be autoscaled, and can be."""
+def size_bounds(job: ResolvedJob) -> SizeBounds | None:
+    """Return a job's bounds, or `None` unless it both asks to be autoscaled and can be."""
     elastic = job.elasticity
-    if elastic is None or not asks_for_autoscaling(job) or objection(job):
+    if elastic is None or not asks_for_autoscaling(job) or why_not_autoscaled(job):
         return None
-    # A gang that is left with fewer pods than its minimum could not place a replacement.
+    # Stay at or above minAvailable: below it, the gang scheduler would schedule no replacement.
     gang = job.policy.scheduling_policy.min_available if job.policy.scheduling_policy else None
     role = job.roles[elastic.role]
-    least = max(elastic.least, (gang or 0) - (job.size - role.replicas), 1)
-    return Bounds(role, least, max(elastic.most - elastic.others, least))
+    min_size = max(elastic.least, (gang or 0) - (job.size - role.replicas), 1)
+    return SizeBounds(role, min_size, max(elastic.most - elastic.others, min_size))
 
 
-def objection(job: ResolvedJob) -> str | None:
-    """Say why the job's spec rules out autoscaling, if it does."""
+def why_not_autoscaled(job: ResolvedJob) -> str | None:
+    """Return why the job's spec rules out autoscaling, if it does."""
     elastic = job.elasticity
     if elastic is None or not job.kind.has_scale:
         return "the job is not elastic"
@@ -51,13 +51,17 @@ def objection(job: ResolvedJob) -> str | None:
 
 
 class AutoscaleAdvice(Companion):
-    """Tells a job that is annotated for autoscaling why it gets none."""
+    """Emits a Warning on a job that is annotated for autoscaling but will not be resized."""
 
     def __init__(self, *, enabled: bool) -> None:
         self._enabled = enabled
 
     def warnings(self, job: ResolvedJob) -> Iterator[Event]:
         if is_annotated_for_autoscaling(job):
-            why = objection(job) if self._enabled else "the operator runs without --autoscale"
+            why = (
+                why_not_autoscaled(job)
+                if self._enabled
+                else "the operator runs without --autoscale"
+            )
             if why:
                 yield Event("AutoscaleIgnored", f"{AUTOSCALE} has no effect: {why}", warning=True)

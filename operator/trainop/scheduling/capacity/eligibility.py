@@ -1,4 +1,4 @@
-"""Which nodes the scheduler would consider for a pod, room aside.
+"""Finds the nodes that a pod's selector, affinity and tolerations allow, ignoring free capacity.
 
 A set of nodes is an integer with one bit for each, so that hundreds of different selectors over
 thousands of nodes cost milliseconds.
@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from trainop.scheduling.capacity.cluster import Constraints, Node, Taint
+from trainop.scheduling.capacity.model import Constraints, NodeInfo, Taint
 from trainop.scheduling.podspec import Requirement, Term, Toleration
 
 NodeSet = int
@@ -20,16 +20,16 @@ _COMPARISONS = {"Gt": operator.gt, "Lt": operator.lt}
 
 
 class Eligibility:
-    """Answers for one set of nodes."""
+    """Indexes nodes by label and taint, and caches the result for each set of constraints."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[NodeInfo]) -> None:
         self._names = sorted(node.name for node in nodes)
         self.bit = {name: 1 << position for position, name in enumerate(self._names)}
-        """The set that holds one node, by its name."""
+        """For each node's name, the set that holds only that node."""
         self._all = (1 << len(nodes)) - 1
         self._by_label: dict[str, dict[str, NodeSet]] = defaultdict(lambda: defaultdict(int))
         self._by_taint: dict[Taint, NodeSet] = defaultdict(int)
-        self._answers: dict[Constraints, NodeSet] = {}
+        self._cache: dict[Constraints, NodeSet] = {}
         for node in nodes:
             for key, value in node.labels.items():
                 self._by_label[key][value] |= self.bit[node.name]
@@ -39,12 +39,12 @@ class Eligibility:
 
     def nodes(self, constraints: Constraints) -> NodeSet:
         """Return the nodes that match the selector and affinity, and whose taints are tolerated."""
-        if (answer := self._answers.get(constraints)) is None:
-            answer = self._answers[constraints] = self._find(constraints)
-        return answer
+        if (nodes := self._cache.get(constraints)) is None:
+            nodes = self._cache[constraints] = self._find(constraints)
+        return nodes
 
     def allows(self, constraints: Constraints, node: str) -> bool:
-        """Tell whether that node is among `nodes`. An unknown one is not."""
+        """Return whether the constraints allow that node. An unknown node is never allowed."""
         return bool(self.nodes(constraints) & self.bit.get(node, 0))
 
     def first(self, nodes: NodeSet) -> str:
@@ -56,21 +56,26 @@ class Eligibility:
         for key, value in constraints.selector:
             nodes &= self._by_label[key].get(value, 0)
         if constraints.affinity is not None:
-            nodes &= union(map(self._matching, constraints.affinity))
+            nodes &= union(map(self._matching_term, constraints.affinity))
         for taint, tainted in self._by_taint.items():
             if not any(_tolerates(each, taint) for each in constraints.tolerations):
                 nodes &= ~tainted
         return nodes
 
-    def _matching(self, term: Term) -> NodeSet:
-        """An empty term matches no node."""
+    def _matching_term(self, term: Term) -> NodeSet:
+        """Return the nodes that match all of a term. An empty term matches no node."""
         matches = [
-            *(self._meeting(each, self._by_label[each.key]) for each in term.match_expressions),
-            *(self._meeting(each, self.bit) for each in term.match_fields),
+            *(
+                self._matching_requirement(each, self._by_label[each.key])
+                for each in term.match_expressions
+            ),
+            *(self._matching_requirement(each, self.bit) for each in term.match_fields),
         ]
         return functools.reduce(operator.and_, matches) if matches else 0
 
-    def _meeting(self, requirement: Requirement, by_value: Mapping[str, NodeSet]) -> NodeSet:
+    def _matching_requirement(
+        self, requirement: Requirement, by_value: Mapping[str, NodeSet]
+    ) -> NodeSet:
         values = requirement.values
         match requirement.operator:
             case "In" | "NotIn":

@@ -1,143 +1,160 @@
-"""Decides the size of every elastic job. Pure: no I/O, no clock, no memory.
+"""Decides the size of every elastic job. It is pure: no I/O, no clock and no memory.
 
-Shrinking runs until it has nothing left to do, and growth then adds only what gives no cause to
-shrink. Both test the same ceiling and the same room, which is why the result is stable.
+The steps that shrink jobs repeat until they change nothing. Growth comes last, and checks the same
+ceiling and the same free capacity, so it adds no pod that the next round would remove. That is why
+sizes do not oscillate.
 """
 
 import heapq
 
-from trainop.scheduling.capacity.claims import keep_promises, keep_room, make_room
-from trainop.scheduling.capacity.cluster import Cause, Cluster, Plan, Resize, Seat
-from trainop.scheduling.capacity.draft import Draft, Sizing
+from trainop.scheduling.capacity.accounting import add, fits
 from trainop.scheduling.capacity.eligibility import NodeSet, union
-from trainop.scheduling.capacity.room import add, fits
+from trainop.scheduling.capacity.model import (
+    ClusterState,
+    Placement,
+    Resize,
+    ResizeCause,
+    ResizePlan,
+)
+from trainop.scheduling.capacity.projection import ProjectedCluster, ProjectedJob
+from trainop.scheduling.capacity.reservations import (
+    renew_reservations,
+    reserve_by_preempting,
+    reserve_free_capacity,
+)
 
 
-def plan(cluster: Cluster, max_load: float) -> Plan:
-    """Return the resizes that let waiting pods fit and bring the load up or down to `max_load`."""
-    draft = Draft(cluster, max_load)
-    for sizing in draft.sizings:
-        while len(sizing.seats) > sizing.job.most:
-            sizing.reasons[Cause.BOUNDS] = f"its maximum is {sizing.job.most}"
-            draft.shrink(sizing)
-    keep_promises(draft)
+def plan(state: ClusterState, max_load: float) -> ResizePlan:
+    """Return the resizes that let pending pods fit and bring the load up or down to `max_load`."""
+    cluster = ProjectedCluster(state, max_load)
+    _shrink_to_maximum(cluster)
+    renew_reservations(cluster)
     before = None
-    while before != (progress := draft.progress()):
+    while before != (progress := cluster.progress()):
         before = progress
-        make_room(draft)
-        for sizing in draft.sizings:
-            _seat_unplaced(draft, sizing)
-        keep_room(draft)
-        _shed(draft, max_load)
-    _grow(draft, max_load)
-    return _conclude(draft)
+        reserve_by_preempting(cluster)
+        for job in cluster.jobs:
+            _fit_or_remove_pending_pods(cluster, job)
+        reserve_free_capacity(cluster)
+        _shrink_to_ceiling(cluster, max_load)
+    _grow(cluster, max_load)
+    return _to_plan(cluster)
 
 
-def _seat_unplaced(draft: Draft, sizing: Sizing) -> None:
-    """Keep room for a job's own pods that have no node, or else withdraw them.
+def _shrink_to_maximum(cluster: ProjectedCluster) -> None:
+    for job in cluster.jobs:
+        while job.size > job.current.max_size:
+            job.reasons[ResizeCause.ABOVE_MAXIMUM] = f"its maximum is {job.current.max_size}"
+            cluster.shrink(job)
 
-    Left pending, they would take the next room that is made for somebody else.
+
+def _fit_or_remove_pending_pods(cluster: ProjectedCluster, job: ProjectedJob) -> None:
+    """Find a node for each pending pod above the job's minimum, or else shrink the job.
+
+    If such pods stayed pending, they would take the next capacity that is freed for another pod.
     """
-    seats, demand = sizing.seats, sizing.job.demand
-    for index in range(sizing.job.least, len(seats)):
-        while index < len(seats) and seats[index].node is None:
-            if node := draft.free.find(demand):
-                seats[index] = Seat(node, demand.requests)
-                draft.occupy(seats[index])
-            elif seats[-1].node is None or _would_make_room(draft, sizing):
-                sizing.reasons[Cause.UNPLACED] = "no node has room for more of its pods"
-                draft.shrink(sizing)
+    placements, demand = job.placements, job.current.demand
+    for index in range(job.current.min_size, job.size):
+        while index < job.size and placements[index].node is None:
+            if node := cluster.free.find(demand):
+                placements[index] = Placement(node, demand.requests)
+                cluster.occupy(placements[index])
+            elif placements[-1].node is None or _last_pod_frees_a_node(cluster, job):
+                job.reasons[ResizeCause.UNSCHEDULABLE] = "no node has room for more of its pods"
+                cluster.shrink(job)
             else:
                 break
 
 
-def _would_make_room(draft: Draft, sizing: Sizing) -> bool:
-    """Tell whether another of the job's pods could take the place of its last."""
-    (node, requests), demand = sizing.seats[-1], sizing.job.demand
-    if node is None or not draft.eligibility.allows(demand.constraints, node):
+def _last_pod_frees_a_node(cluster: ProjectedCluster, job: ProjectedJob) -> bool:
+    """Return whether removing the job's last pod would let another of its pods fit that node."""
+    (node, requests), demand = job.placements[-1], job.current.demand
+    if node is None or not cluster.eligibility.allows(demand.constraints, node):
         return False
-    return fits(demand.requests, add(dict(draft.free.by_node[node]), requests))
+    return fits(demand.requests, add(dict(cluster.free.by_node[node]), requests))
 
 
-def _shed(draft: Draft, max_load: float) -> None:
-    """Shrink, most fulfilled first, the jobs that hold a resource that is above the ceiling."""
+def _shrink_to_ceiling(cluster: ProjectedCluster, max_load: float) -> None:
+    """Shrink the jobs that hold a resource that is above the ceiling, most fulfilled first."""
     steps = [
-        (sizing.rank(size), sizing)
-        for sizing in draft.sizings
-        if _excess(draft, sizing)
-        for size in range(sizing.job.least + 1, len(sizing.seats) + 1)
+        (job.fulfilment_key(size), job)
+        for job in cluster.jobs
+        if _overloaded_resource(cluster, job)
+        for size in range(job.current.min_size + 1, job.size + 1)
     ]
     removed = [
-        (sizing, resource, draft.shrink(sizing), len(sizing.seats))
-        for _, sizing in sorted(steps, key=lambda step: step[0], reverse=True)
-        if (resource := _excess(draft, sizing))
+        (job, resource, cluster.shrink(job), job.size)
+        for _, job in sorted(steps, key=lambda step: step[0], reverse=True)
+        if (resource := _overloaded_resource(cluster, job))
     ]
-    # A large pod that went late may have made it needless to remove a small one before it.
-    for sizing, resource, seat, index in reversed(removed):
-        if len(sizing.seats) == index and (
-            not draft.counts(seat) or draft.load.allows(seat.requests)
+    # Removing a large pod can free enough for a small one that was removed earlier. Put those back.
+    for job, resource, placement, index in reversed(removed):
+        if job.size == index and (
+            not cluster.is_accounted(placement) or cluster.load.allows(placement.requests)
         ):
-            sizing.seats.append(seat)
-            draft.occupy(seat)
+            job.placements.append(placement)
+            cluster.occupy(placement)
         else:
             reason = f"requests for {resource} are above {_percent(max_load)} of the cluster's"
-            sizing.reasons.setdefault(Cause.CEILING, reason)
+            job.reasons.setdefault(ResizeCause.ABOVE_CEILING, reason)
 
 
-def _excess(draft: Draft, sizing: Sizing) -> str | None:
-    """Return a resource above the ceiling, of which the job could give some back."""
-    held = {seat.requests for seat in sizing.surplus if draft.counts(seat)}
-    return min(filter(None, map(draft.load.excess, held)), default=None)
+def _overloaded_resource(cluster: ProjectedCluster, job: ProjectedJob) -> str | None:
+    """Return a resource that is above the ceiling, and that shrinking this job would free."""
+    held = {placement.requests for placement in job.surplus if cluster.is_accounted(placement)}
+    return min(filter(None, map(cluster.load.above_ceiling, held)), default=None)
 
 
-def _grow(draft: Draft, max_load: float) -> None:
-    """Add pods one at a time, each to the least fulfilled job that has a node for it."""
-    for seat in list(draft.leaving()):
-        draft.occupy(seat)
+def _grow(cluster: ProjectedCluster, max_load: float) -> None:
+    """Add pods one at a time, each to the least fulfilled job whose next pod fits a node."""
+    for placement in list(cluster.terminating()):
+        cluster.occupy(placement)
     growing = [
-        (sizing.rank(len(sizing.seats)), sizing)
-        for sizing in draft.sizings
-        if sizing.job.may_grow and not sizing.reasons
+        (job.fulfilment_key(job.size), job)
+        for job in cluster.jobs
+        if job.current.may_grow and not job.reasons
     ]
     heapq.heapify(growing)
     while growing:
-        _, sizing = heapq.heappop(growing)
-        demand = sizing.job.demand
+        _, job = heapq.heappop(growing)
+        demand = job.current.demand
         if (
-            len(sizing.seats) < sizing.job.most
-            and draft.load.allows(demand.requests)
-            and (node := draft.free.find(demand))
+            job.size < job.current.max_size
+            and cluster.load.allows(demand.requests)
+            and (node := cluster.free.find(demand))
         ):
-            sizing.seats.append(Seat(node, demand.requests))
-            draft.occupy(sizing.seats[-1])
-            heapq.heappush(growing, (sizing.rank(len(sizing.seats)), sizing))
-        elif len(sizing.seats) > len(sizing.job.seats):
+            job.placements.append(Placement(node, demand.requests))
+            cluster.occupy(job.placements[-1])
+            heapq.heappush(growing, (job.fulfilment_key(job.size), job))
+        elif job.size > len(job.current.placements):
             reason = f"nodes have room, and the load stays within {_percent(max_load)}"
-            sizing.reasons[Cause.IDLE] = reason
+            job.reasons[ResizeCause.IDLE_CAPACITY] = reason
 
 
-def _conclude(draft: Draft) -> Plan:
-    clearing = {seat.node for seat in draft.leaving()}
-    promises: dict[str, str] = {}
-    awaited: NodeSet = 0
-    unobstructed = set()
-    for claim in draft.cluster.claims:
-        nodes = {p.name: draft.promises[p.name] for p in claim.pods if p.name in draft.promises}
-        if not claim.insists:
-            promises |= nodes
-        elif nodes and all(pod.name in nodes for pod in claim.pods[: claim.needed]):
-            promises |= nodes
-            awaited |= union(draft.eligibility.bit[node] for node in nodes.values())
-            if clearing.isdisjoint(nodes.values()):
-                unobstructed.add(claim.name)
-    resizes = [_resize(draft, sizing, awaited) for sizing in draft.sizings if sizing.reasons]
-    return Plan(resizes, promises, frozenset(unobstructed))
+def _to_plan(cluster: ProjectedCluster) -> ResizePlan:
+    """Collect the decisions. A group that may preempt keeps no reservation below its minimum."""
+    being_freed = {placement.node for placement in cluster.terminating()}
+    reserved = cluster.reservations
+    kept: dict[str, str] = {}
+    protected: NodeSet = 0
+    schedulable = set()
+    for group in cluster.current.pending:
+        nodes = {pod.name: reserved[pod.name] for pod in group.pods if pod.name in reserved}
+        if not group.may_preempt:
+            kept |= nodes
+        elif nodes and all(pod.name in nodes for pod in group.pods[: group.min_pods]):
+            kept |= nodes
+            protected |= union(cluster.eligibility.bit[node] for node in nodes.values())
+            if being_freed.isdisjoint(nodes.values()):
+                schedulable.add(group.name)
+    resizes = [_resize(cluster, job, protected) for job in cluster.jobs if job.reasons]
+    return ResizePlan(resizes, kept, frozenset(schedulable))
 
 
-def _resize(draft: Draft, sizing: Sizing, awaited: NodeSet) -> Resize:
-    job = sizing.job
-    contested = bool(awaited & draft.eligibility.nodes(job.demand.constraints))
-    return Resize(job.name, len(job.seats), tuple(sizing.seats), sizing.reasons, contested)
+def _resize(cluster: ProjectedCluster, job: ProjectedJob, protected: NodeSet) -> Resize:
+    name, before = job.current.name, len(job.current.placements)
+    competes = bool(protected & cluster.eligibility.nodes(job.current.demand.constraints))
+    return Resize(name, before, tuple(job.placements), job.reasons, competes)
 
 
 def _percent(share: float) -> str:

@@ -1,4 +1,7 @@
-"""Nodes and everybody's pods, cut down while they are decoded to what planning reads."""
+"""Models of nodes and pods that keep only the fields that the autoscaler reads.
+
+It caches every node and pod of the cluster, so the rest is dropped during decoding to save memory.
+"""
 
 import sys
 from dataclasses import field, replace
@@ -8,40 +11,40 @@ from pydantic import AfterValidator, GetPydanticSchema
 
 from kubeloop import ObjectMeta, Resource, compact
 from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
-from trainop.scheduling.capacity.cluster import Demand, Taint
-from trainop.scheduling.podspec import PodSpec, Quantities
+from trainop.scheduling.capacity.model import Demand, Taint
+from trainop.scheduling.podspec import Quantities, SchedulingSpec
 from trainop.scheduling.schedulers import PLUGINS_GROUP, VOLCANO_GROUP
 
 _LABELS_READ = (REPLICA_TYPE, REPLICA_INDEX, PLUGINS_GROUP)
-_OUT_OF_SERVICE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+_NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
-class Footprint(NamedTuple):
-    """All that is kept of a pod's spec. Like pods share one `demand`."""
+class AnyPodSpec(NamedTuple):
+    """All that is kept of a pod's spec. Pods with equal needs share one `demand`."""
 
     demand: Demand
     node: str
     priority: int
 
     @classmethod
-    def of(cls, spec: PodSpec) -> "Footprint":
+    def of(cls, spec: SchedulingSpec) -> "AnyPodSpec":
         return cls(Demand.of(spec), sys.intern(spec.node_name), spec.priority)
 
 
 @compact
-class PodCondition:
+class AnyPodCondition:
     type: str = ""
     reason: str = ""
 
 
-def _about_scheduling(conditions: tuple[PodCondition, ...]) -> tuple[PodCondition, ...]:
+def _scheduling_only(conditions: tuple[AnyPodCondition, ...]) -> tuple[AnyPodCondition, ...]:
     return tuple(each for each in conditions if each.type == "PodScheduled" and each.reason)
 
 
 @compact
-class PodStatus:
+class AnyPodStatus:
     phase: str = "Pending"
-    conditions: Annotated[tuple[PodCondition, ...], AfterValidator(_about_scheduling)] = ()
+    conditions: Annotated[tuple[AnyPodCondition, ...], AfterValidator(_scheduling_only)] = ()
 
 
 def _trimmed(metadata: ObjectMeta) -> ObjectMeta:
@@ -54,20 +57,22 @@ def _trimmed(metadata: ObjectMeta) -> ObjectMeta:
 
 
 class AnyPod(Resource, kind="Pod", plural="pods"):
+    """Any pod of the cluster, whether or not it belongs to a job."""
+
     metadata: Annotated[ObjectMeta, AfterValidator(_trimmed)] = ObjectMeta()
     spec: Annotated[
-        Footprint,
-        GetPydanticSchema(lambda _, handler: handler.generate_schema(PodSpec)),
-        AfterValidator(Footprint.of),
-    ] = Footprint(Demand(()), "", 0)
-    status: PodStatus = PodStatus()
+        AnyPodSpec,
+        GetPydanticSchema(lambda _, handler: handler.generate_schema(SchedulingSpec)),
+        AfterValidator(AnyPodSpec.of),
+    ] = AnyPodSpec(Demand(()), "", 0)
+    status: AnyPodStatus = AnyPodStatus()
 
     @property
     def finished(self) -> bool:
         return self.status.phase in ("Succeeded", "Failed")
 
     @property
-    def unplaced_because(self) -> str:
+    def pending_reason(self) -> str:
         """`Unschedulable`, `SchedulingGated` or the like. Empty until a scheduler has tried."""
         return self.status.conditions[0].reason if self.status.conditions else ""
 
@@ -78,13 +83,13 @@ class AnyPod(Resource, kind="Pod", plural="pods"):
 
 
 @compact
-class NodeSpec:
+class AnyNodeSpec:
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
 
 
 @compact
-class NodeStatus:
+class AnyNodeStatus:
     allocatable: Quantities = field(default_factory=dict)
 
 
@@ -92,11 +97,11 @@ class AnyNode(Resource, kind="Node", plural="nodes", namespaced=False):
     metadata: Annotated[ObjectMeta, AfterValidator(lambda meta: replace(meta, annotations={}))] = (
         ObjectMeta()
     )
-    spec: NodeSpec = NodeSpec()
-    status: NodeStatus = NodeStatus()
+    spec: AnyNodeSpec = AnyNodeSpec()
+    status: AnyNodeStatus = AnyNodeStatus()
 
     @property
-    def in_service(self) -> bool:
+    def schedulable(self) -> bool:
         """False for a node that is cordoned or not Ready, whatever a pod may tolerate."""
-        down = any(taint.key in _OUT_OF_SERVICE for taint in self.spec.taints)
+        down = any(taint.key in _NOT_READY_TAINTS for taint in self.spec.taints)
         return not (down or self.spec.unschedulable)

@@ -1,4 +1,4 @@
-"""Book-keeping for a plan: the room on each node, and the load on the whole cluster."""
+"""Tracks the capacity that is left on each node, and the load of the whole cluster."""
 
 import functools
 from collections import Counter, defaultdict
@@ -6,90 +6,93 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from trainop.scheduling.capacity.cluster import Amounts, Demand, Node, is_extended
 from trainop.scheduling.capacity.eligibility import Eligibility, NodeSet, union
+from trainop.scheduling.capacity.model import Amounts, Demand, NodeInfo, is_extended
 
 
-def fits(requests: Amounts, room: Mapping[str, int]) -> bool:
-    for resource, amount in requests:  # noqa: SIM110  # the hottest loop: `all` takes thrice as long
-        if room.get(resource, 0) < amount:
+def fits(requests: Amounts, free: Mapping[str, int]) -> bool:
+    for resource, amount in requests:  # noqa: SIM110  # the hottest loop: `all` is 3 times slower
+        if free.get(resource, 0) < amount:
             return False
     return True
 
 
 def add(
-    room: dict[str, int], requests: Iterable[tuple[str, int]], times: int = 1
+    total: dict[str, int], requests: Iterable[tuple[str, int]], times: int = 1
 ) -> dict[str, int]:
-    """Add to `room` in place, or subtract if `times` is negative, and return it."""
+    """Add to `total` in place, or subtract if `times` is negative, and return it."""
     for resource, amount in requests:
-        room[resource] = room.get(resource, 0) + times * amount
-    return room
+        total[resource] = total.get(resource, 0) + times * amount
+    return total
 
 
 @dataclass(slots=True)
-class _Misses:
-    """The nodes that were too full for something after the first `as_of` gains of room."""
+class _FullNodes:
+    """The nodes that are known to be too full for some requests."""
 
     nodes: NodeSet = 0
     as_of: int = 0
+    """How many calls of `release` this takes into account."""
 
 
-class Room:
-    """Unclaimed resources by node.
+class NodeCapacity:
+    """The resources that are left on each node, with a fast search for a node that fits a pod.
 
-    A search skips the nodes that were found too full, until they gain room. One that lacks a pod's
-    scarcest resource is skipped for every pod that asks for as much, whatever else it asks for.
+    The search remembers the nodes that it found too full, and skips them until something is
+    released there. A node that lacks a pod's scarcest resource is skipped for every pod that
+    requests the same amount of it, whatever else that pod requests.
     """
 
     def __init__(self, by_node: dict[str, dict[str, int]], eligibility: Eligibility) -> None:
         self.by_node = by_node
         self.changes: list[str] = []
-        """The node of each `take` and `give` so far."""
+        """The node of each `take` and `release` so far."""
         self._eligibility = eligibility
         self._eligible = functools.cache(lambda demand: eligibility.nodes(demand.constraints))
-        self._misses: dict[Amounts, _Misses] = defaultdict(_Misses)
-        self._gains: list[NodeSet] = []
+        self._full: dict[Amounts, _FullNodes] = defaultdict(_FullNodes)
+        self._releases: list[NodeSet] = []
 
     def take(self, node: str, requests: Amounts) -> None:
         add(self.by_node[node], requests, -1)
         self.changes.append(node)
 
-    def give(self, node: str, requests: Amounts) -> None:
+    def release(self, node: str, requests: Amounts) -> None:
         add(self.by_node[node], requests)
         self.changes.append(node)
-        self._gains.append(self._eligibility.bit[node])
+        self._releases.append(self._eligibility.bit[node])
 
-    def admits(self, node: str, demand: Demand) -> bool:
-        """Tell whether the pod could be placed on that node."""
+    def fits_on(self, node: str, demand: Demand) -> bool:
+        """Return whether the pod could be scheduled on that node."""
         eligible = self._eligible(demand) & self._eligibility.bit.get(node, 0)
         return bool(eligible) and fits(demand.requests, self.by_node[node])
 
     def find(self, demand: Demand) -> str | None:
-        """Return a node on which the pod could be placed."""
+        """Return a node on which the pod could be scheduled."""
         requests, scarcest = demand.requests, demand.requests[:1]
-        lacking, too_full = self._missed(scarcest), self._missed(requests)
+        lacking, too_full = self._too_full_for(scarcest), self._too_full_for(requests)
         untried = self._eligible(demand) & ~(lacking.nodes | too_full.nodes)
         while untried:
             node = self._eligibility.first(untried)
-            room, bit = self.by_node[node], self._eligibility.bit[node]
-            if fits(requests, room):
+            free, bit = self.by_node[node], self._eligibility.bit[node]
+            if fits(requests, free):
                 return node
-            (too_full if fits(scarcest, room) else lacking).nodes |= bit
+            (too_full if fits(scarcest, free) else lacking).nodes |= bit
             untried ^= bit
         return None
 
-    def _missed(self, requests: Amounts) -> _Misses:
-        misses = self._misses[requests]
-        if misses.nodes and misses.as_of < len(self._gains):
-            misses.nodes &= ~union(self._gains[misses.as_of :])
-        misses.as_of = len(self._gains)
-        return misses
+    def _too_full_for(self, requests: Amounts) -> _FullNodes:
+        """Return the record for these requests, less the nodes that have had a release since."""
+        full = self._full[requests]
+        if full.nodes and full.as_of < len(self._releases):
+            full.nodes &= ~union(self._releases[full.as_of :])
+        full.as_of = len(self._releases)
+        return full
 
 
-class Load:
+class ClusterLoad:
     """How far the cluster is from the ceiling on CPU, memory and each extended resource."""
 
-    def __init__(self, nodes: Sequence[Node], max_load: float) -> None:
+    def __init__(self, nodes: Sequence[NodeInfo], max_load: float) -> None:
         capacity: Counter[str] = Counter()
         used: Counter[str] = Counter()
         for node in nodes:
@@ -108,9 +111,9 @@ class Load:
                 self._headroom[resource] -= times * amount
 
     def allows(self, requests: Amounts) -> bool:
-        """Tell whether every resource that a pod requests would stay within the ceiling."""
+        """Return whether every resource that a pod requests would stay within the ceiling."""
         return all(self._headroom.get(resource, amount) >= amount for resource, amount in requests)
 
-    def excess(self, requests: Amounts) -> str | None:
+    def above_ceiling(self, requests: Amounts) -> str | None:
         """Return a resource that the pod requests and that is above the ceiling."""
         return next((name for name, _ in requests if self._headroom.get(name, 0) < 0), None)

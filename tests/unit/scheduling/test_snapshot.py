@@ -11,8 +11,8 @@ from trainop.kinds.edl import EDL
 from trainop.kinds.pytorch import PyTorch
 from trainop.scheduling.capacity.candidates import AutoscaleAdvice
 from trainop.scheduling.capacity.planner import plan
-from trainop.scheduling.capacity.survey import Snapshot, survey
-from trainop.scheduling.capacity.watched import AnyNode, AnyPod
+from trainop.scheduling.capacity.slim_objects import AnyNode, AnyPod
+from trainop.scheduling.capacity.snapshot import Snapshot, cluster_state
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 KUEUE = {"kueue.x-k8s.io/queue-name": "q"}
@@ -39,7 +39,7 @@ def pods_of(job, node="a"):
     return pods
 
 
-def unplaced(pod, reason="Unschedulable"):
+def unscheduled(pod, reason="Unschedulable"):
     return {**pod, "status": {"conditions": [{"type": "PodScheduled", "reason": reason}]}}
 
 
@@ -48,7 +48,7 @@ def decide(jobs, pods, nodes=None, hpa_targets=()):
         pod["metadata"]["uid"] = pod["metadata"]["name"]
     nodes = [AnyNode.model_validate(each) for each in nodes or [gpu_node("a", 8)]]
     seen = Snapshot(jobs, [*map(AnyPod.model_validate, pods)], nodes, set(hpa_targets), NOW)
-    return sizes(plan(survey(seen), 1)).get("elastic")
+    return sizes(plan(cluster_state(seen), 1)).get("elastic")
 
 
 def test_finished_pods_hold_nothing():
@@ -134,19 +134,19 @@ def test_room_is_made_for_a_queued_elastic_job_of_which_only_a_part_can_fit():
 
 def test_a_job_does_not_shrink_below_its_gang():
     job = stored(elastic(8, schedulingPolicy={"minAvailable": 6}))
-    assert decide([job], [*pods_of(job), unplaced(gpu_pod("p", 2))]) == 6
-    assert decide([job], [*pods_of(job), unplaced(gpu_pod("p", 3))]) is None
+    assert decide([job], [*pods_of(job), unscheduled(gpu_pod("p", 2))]) == 6
+    assert decide([job], [*pods_of(job), unscheduled(gpu_pod("p", 3))]) is None
 
 
 def test_a_jobs_pods_get_room_together_or_not_at_all():
     job, fixed = stored(elastic(8)), stored(gpu_job("fixed", 8))
-    waiting = [unplaced(pod) for pod in pods_of(fixed, node="")]
+    waiting = [unscheduled(pod) for pod in pods_of(fixed, node="")]
     assert decide([job, fixed], [*pods_of(job), *waiting]) is None
 
 
 def test_so_do_the_pods_of_anybodys_pod_group():
     job = stored(elastic(8))
-    waiting = [unplaced(gpu_pod(name, 4)) for name in "pq"]
+    waiting = [unscheduled(gpu_pod(name, 4)) for name in "pq"]
     assert decide([job], [*pods_of(job), *waiting]) == 4
     for pod in waiting:
         pod["metadata"]["annotations"] = {"scheduling.k8s.io/group-name": "g"}
@@ -155,25 +155,25 @@ def test_so_do_the_pods_of_anybodys_pod_group():
 
 def test_the_pod_of_higher_priority_is_served_first():
     job = stored(elastic(8))
-    waiting = [unplaced(gpu_pod("p", 4)), unplaced(gpu_pod("q", 6, priority=9))]
+    waiting = [unscheduled(gpu_pod("p", 4)), unscheduled(gpu_pod("q", 6, priority=9))]
     assert decide([job], [*pods_of(job), *waiting]) == 2
 
 
 def test_a_gated_pod_is_not_waiting_for_room():
     job = stored(elastic())
-    assert decide([job], [*pods_of(job), unplaced(gpu_pod("p", 4), "SchedulingGated")]) == 8
+    assert decide([job], [*pods_of(job), unscheduled(gpu_pod("p", 4), "SchedulingGated")]) == 8
 
 
 def test_pods_that_a_scale_down_has_yet_to_delete_count_as_leaving():
     job, pods = stored(elastic(5)), pods_of(stored(elastic(8)))
-    assert decide([job], [*pods, unplaced(gpu_pod("p", 3))]) is None
+    assert decide([job], [*pods, unscheduled(gpu_pod("p", 3))]) is None
 
 
 @pytest.mark.parametrize(("minutes_late", "size"), [(0, None), (2, 2)])
 def test_a_terminating_pod_is_waited_for_until_it_is_overdue(minutes_late, size):
     job, leaving = stored(elastic(5)), gpu_pod("leaving", 3, nodeName="a")
     leaving["metadata"]["deletionTimestamp"] = NOW - timedelta(minutes=minutes_late)
-    assert decide([job], [*pods_of(job), leaving, unplaced(gpu_pod("p", 3))]) == size
+    assert decide([job], [*pods_of(job), leaving, unscheduled(gpu_pod("p", 3))]) == size
 
 
 def test_other_peoples_pods_are_kept_slim():
