@@ -62,7 +62,7 @@ TEMPLATE = """\
 """
 
 
-def doomed_job() -> dict[str, Any]:
+def failing_job() -> dict[str, Any]:
     # `python train.py` would put this machine's path to the file into the traceback.
     start = "exec(compile(open('train.py').read(), 'train.py', 'exec'))"
     container = {
@@ -87,9 +87,9 @@ def doomed_job() -> dict[str, Any]:
 async def describe_failure() -> str:
     [kind] = select_kinds(["PyTorchJob"])
     async with LocalCluster.start([kind]) as cluster:
-        job = resolve_job(kind, await cluster.client.create(kind.model, doomed_job()))
+        job = resolve_job(kind, await cluster.client.create(kind.model, failing_job()))
         async with Tracker.watch(cluster.client, job) as tracker:
-            await tracker.settle(30)
+            await tracker.wait_until_finished(30)
         terminal = {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": str(WIDTH)}
         command = [sys.executable, "-m", "trainop", "describe", job.name]
         env = {"KUBECONFIG": str(cluster.kubeconfig), **terminal}

@@ -2,8 +2,8 @@
 
 `operator` is a module of the standard library, so no package can have that name. The wheel's
 `trainop_launcher.pth` imports this file when, and only when, Python was started with
-`-m operator`. Lending the standard module our search path makes it a package whose `__main__`
-is ours, and leaves its functions as they are.
+`-m operator`. Giving the standard module trainop's `__path__` turns it into a package, in which
+Python finds our `__main__`. Its functions are unchanged.
 """
 
 import operator

@@ -1,8 +1,8 @@
-"""What Prometheus is told about jobs. No label holds a job's name.
+"""Prometheus metrics about jobs. No label holds a job's name.
 
-Transitions are read off the job cache. What the cache shows has been saved, and shows only once,
-so neither a write that is retried nor a restart of the operator counts anything twice. A standby
-reports nothing, so that a sum over all replicas is right.
+Transitions are counted from the job cache, which sees each saved status once. So neither a retried
+write nor a restart of the operator counts anything twice. Only the leader counts jobs, so that a
+sum over the operator's replicas is correct.
 """
 
 import collections
@@ -42,7 +42,7 @@ def transitions(old: JobStatus, new: JobStatus) -> dict[str, int]:
 
 
 def waited_since(old: JobStatus, new: Job) -> datetime | None:
-    """If the job has just come up, and not from a restart, say when it was created or resumed."""
+    """If the job just became Running, not by a restart, return when it was created or resumed."""
     if old.holds("Running") or old.holds("Restarting") or not new.status.holds("Running"):
         return None
     resumed = (c.last_transition_time for c in new.status.conditions if c.type == "Suspended")
@@ -50,7 +50,7 @@ def waited_since(old: JobStatus, new: Job) -> datetime | None:
 
 
 class JobMetrics(Collector):
-    """Registers the series on a manager, and keeps them for each kind that it is told to watch."""
+    """Registers the job metrics on a manager, and updates them for each kind given to `watch`."""
 
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
@@ -106,7 +106,7 @@ class JobMetrics(Collector):
             "trainop_jobs_waiting", "Jobs held back, by reason.", labels=[*_LABELS, "reason"]
         )
         for kind, jobs in self._watched if self._manager.is_leader else ():
-            for namespace, counts in _census(kind, jobs).items():
+            for namespace, counts in _count_jobs(kind, jobs).items():
                 for state in _STATES:
                     by_state.add_metric([namespace, kind.framework, state], counts[state])
                 for reason in WaitingReason:
@@ -116,13 +116,13 @@ class JobMetrics(Collector):
         yield by_reason
 
 
-def _census(kind: Kind, jobs: Cache[Any]) -> dict[str, collections.Counter[str]]:
+def _count_jobs(kind: Kind, jobs: Cache[Any]) -> dict[str, collections.Counter[str]]:
     """For each namespace, count jobs under their state and again under their waiting reason."""
-    census: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+    by_namespace: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for job in jobs.all():
         if kind.is_ours(job):
-            counts = census[job.metadata.namespace]
+            counts = by_namespace[job.metadata.namespace]
             counts[job.status.state or "Created"] += 1
             if job.status.waiting:
                 counts[job.status.waiting.reason] += 1
-    return census
+    return by_namespace

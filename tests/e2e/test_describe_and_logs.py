@@ -210,7 +210,7 @@ async def test_following_prints_each_line_once_across_restarts_and_lost_connecti
     assert output.endswith("PyTorchJob job: Succeeded\n")
 
 
-async def test_watch_shows_what_holds_a_job_back_and_goes_on_to_its_end(client, namespace, where):
+async def test_watch_shows_why_a_job_waits_and_goes_on_to_its_end(client, namespace, where):
     job = shell_job("true", workers=0)
     pod_specs(job)[0]["containers"][0]["envFrom"] = [{"configMapRef": {"name": "late"}}]
     await create(client, namespace, job)

@@ -1,4 +1,4 @@
-"""How `run` starts, ends and refuses."""
+"""How `run` starts, ends and rejects a file."""
 
 import json
 import os
@@ -78,7 +78,7 @@ async def test_no_process_and_no_file_is_left_after_a_signal(write, tmp_path, nu
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     job = shell_job("trap '' TERM INT; setsid sleep 300 & echo up; wait")
-    # Started bare, since a tether of the test's own would do the cleaning up.
+    # Not started with `Process`, which would kill the children itself and hide a leak.
     run = psutil.Popen(
         [sys.executable, "-m", "operator", "run", write(job)],
         env=os.environ | {"TMPDIR": str(scratch)},
@@ -122,7 +122,7 @@ async def test_a_job_that_can_never_start_ends_the_run(write):
     assert 'ContainerConfigError: job-master-0: secret "token" not found' in output
 
 
-async def test_a_doubtful_job_gets_its_warning_before_it_runs(write):
+async def test_a_suspicious_job_gets_its_warning_before_it_runs(write):
     job = shell_job("true", workers=0)
     job["metadata"]["annotations"] = {"trainop/autoscal": "true"}
     first, *_ = (await output_of("run", write(job))).splitlines()
@@ -130,7 +130,7 @@ async def test_a_doubtful_job_gets_its_warning_before_it_runs(write):
     assert "trainop/autoscal" in first
 
 
-async def test_what_cannot_be_provided_is_refused_before_anything_starts(write):
+async def test_what_cannot_be_provided_is_rejected_before_anything_starts(write):
     job = shell_job("true", workers=0, suspend=True)
     pod_specs(job)[0]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "d"}}]
     file = write(job, {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "db"}})

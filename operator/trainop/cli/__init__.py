@@ -1,7 +1,7 @@
 """The command line.
 
-Each command is a module with `main(arguments) -> int`, imported only when it is asked for, so
-the manager never loads the terminal views or the local cluster. With no command, the manager runs.
+Each command is a module with `main(arguments) -> int`, imported on demand so that the manager
+never loads the terminal views or the local cluster. With no command, the manager runs.
 """
 
 import contextlib
@@ -49,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _prepare_streams() -> None:
-    """Make a closed standard stream an empty one, and escape what the locale cannot encode."""
+    """Point closed standard streams at /dev/null, and escape what the locale cannot encode."""
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
@@ -65,7 +65,7 @@ def _fail(message: str, exit_code: int = 1) -> int:
 
 
 def _discard_unwritten() -> None:
-    """Keep Python from failing again, with a traceback, when it flushes the streams at exit."""
+    """Drop output that cannot be written, or Python's flush at exit would print a traceback."""
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()

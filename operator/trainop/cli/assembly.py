@@ -1,4 +1,4 @@
-"""From flags to a manager: which kinds it serves, with what settings, and what it then declares."""
+"""Builds the operator from its flags: the kinds, their settings and their controllers."""
 
 import logging
 from collections.abc import Callable
@@ -23,16 +23,16 @@ log = logging.getLogger("trainop")
 
 
 def chosen_kinds(options: Options) -> list[Kind]:
-    """Return the kinds that `--enable-scheme` names, or else those served unasked."""
+    """Return the kinds that `--enable-scheme` names, or else those that are on by default."""
     named = [name for name in options.enable_scheme if name.lower() != "mpijob"]
-    if 0 < len(named) < len(options.enable_scheme) and not _knows("MPIJob"):
+    if 0 < len(named) < len(options.enable_scheme) and not _is_installed("MPIJob"):
         log.warning("Ignored --enable-scheme=mpijob: keep another operator for that kind")
         return select_kinds(named, _master_wait(options))
     return select_kinds(options.enable_scheme, _master_wait(options))
 
 
 def job_settings(options: Options) -> Settings:
-    """Read the administrator's defaults. The file's `cleanPodPolicy` wins over `--autoclean`."""
+    """Return the settings for all jobs. `--default-run-policy` overrides `--autoclean`."""
     defaults: dict[str, Any] = {"cleanPodPolicy": "All"} if options.autoclean else {}
     if path := options.default_run_policy:
         given = load_model(path, RunPolicy).model_dump(
@@ -51,7 +51,7 @@ def job_settings(options: Options) -> Settings:
 def assemble(
     manager: Manager, options: Options, settings: Settings, schemas: StatusSchemas | None = None
 ) -> Callable[[Kind], None]:
-    """Add to `manager` what all kinds share, and return the function that adds one kind."""
+    """Add the shared metrics and scheduling to `manager`. Return a function that adds a kind."""
     metrics = JobMetrics(manager)
     scheduling = Scheduling(
         manager,
@@ -78,7 +78,7 @@ def _log_state(manager: Manager, kind: Kind, old: Job | None, new: Job | None) -
         log.info("%s is %s", kind.name, new.status.state, extra=about)
 
 
-def _knows(name: str) -> bool:
+def _is_installed(name: str) -> bool:
     return any(kind.name == name for kind in all_kinds())
 
 

@@ -1,4 +1,4 @@
-"""`describe`: a job's state, what holds it back, its ranks, its first failure and its timeline."""
+"""`describe`: show a job's state, why it is waiting, its ranks, first failure and timeline."""
 
 import argparse
 import asyncio
@@ -12,8 +12,8 @@ from rich.live import Live
 
 from trainop.cli.session import execute, job_parser, open_job
 from trainop.views import screen
+from trainop.views.console import PlainConsole
 from trainop.views.report import Report
-from trainop.views.terminal import Terminal
 from trainop.views.tracker import Tracker, snapshot
 
 _REFRESH_SECONDS = 0.5
@@ -28,57 +28,63 @@ def main(arguments: Sequence[str]) -> int:
 
 
 async def _describe(options: argparse.Namespace) -> int:
-    terminal = Terminal()
+    console = PlainConsole()
     async with open_job(options) as (client, job):
         if options.watch:
-            async with Tracker.watch(client, job, all_readable=True) as tracker:
-                await _watch(tracker, options, terminal)
+            async with Tracker.watch(client, job, for_report=True) as tracker:
+                await _watch(tracker, options, console)
         else:
-            _print(await snapshot(client, job), options, terminal)
+            _print(await snapshot(client, job), options, console)
     return 0
 
 
-async def _watch(tracker: Tracker, options: argparse.Namespace, terminal: Terminal) -> None:
-    with _display(options, terminal) as show:
+async def _watch(tracker: Tracker, options: argparse.Namespace, console: PlainConsole) -> None:
+    with _display(options, console) as show:
         async with asyncio.TaskGroup() as tasks:
-            settled = tasks.create_task(tracker.settle())
-            while not settled.done():
+            finished = tasks.create_task(tracker.wait_until_finished())
+            while not finished.done():
                 show(tracker.report())
-                await asyncio.wait([settled], timeout=_REFRESH_SECONDS)
+                await asyncio.wait([finished], timeout=_REFRESH_SECONDS)
         show(tracker.report())
 
 
 @contextlib.contextmanager
-def _display(options: argparse.Namespace, terminal: Terminal) -> Iterator[Callable[[Report], None]]:
+def _display(
+    options: argparse.Namespace, console: PlainConsole
+) -> Iterator[Callable[[Report], None]]:
     """Yield a function that redraws the report in place, or else prints it if it has changed."""
-    if terminal.is_interactive and not options.output:
-        with Live(console=terminal, auto_refresh=False) as live:
-            yield lambda now: live.update(_drawn(now, options, terminal, fit=True), refresh=True)
+    if console.is_interactive and not options.output:
+        with Live(console=console, auto_refresh=False) as live:
+            yield lambda report: live.update(
+                _render(report, options, console, fit=True), refresh=True
+            )
         return
     last: Report | None = None
 
-    def print_if_changed(now: Report) -> None:
+    def print_if_changed(report: Report) -> None:
         nonlocal last
-        if now != last:
+        if report != last:
             if last and not options.output:
-                terminal.line()
-            _print(now, options, terminal)
-        last = now
+                console.line()
+            _print(report, options, console)
+        last = report
 
     yield print_if_changed
 
 
-def _print(now: Report, options: argparse.Namespace, terminal: Terminal) -> None:
+def _print(report: Report, options: argparse.Namespace, console: PlainConsole) -> None:
     if options.output:
-        print(json.dumps(now.to_wire(), indent=None if options.watch else 2), flush=True)
+        print(json.dumps(report.to_wire(), indent=None if options.watch else 2), flush=True)
     else:
-        terminal.print(_drawn(now, options, terminal, fit=len(now.ranks) > screen.USUAL.ranks))
+        is_large = len(report.ranks) > screen.DEFAULT_DETAIL.ranks
+        console.print(_render(report, options, console, fit=is_large))
 
 
-def _drawn(
-    now: Report, options: argparse.Namespace, terminal: Terminal, *, fit: bool
+def _render(
+    report: Report, options: argparse.Namespace, console: PlainConsole, *, fit: bool
 ) -> RenderableType:
-    time = datetime.now(UTC)
+    now = datetime.now(UTC)
     if fit and not options.all:
-        return screen.one_screen(now, time, terminal)
-    return screen.description(now, time, screen.EVERYTHING if options.all else screen.USUAL)
+        return screen.one_screen(report, now, console)
+    detail = screen.FULL_DETAIL if options.all else screen.DEFAULT_DETAIL
+    return screen.description(report, now, detail)

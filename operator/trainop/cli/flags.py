@@ -64,6 +64,7 @@ def _is_address(address: str | None) -> bool:
 
 
 def _name(pattern: str, longest: int, what: str) -> Callable[[str], Any]:
+    """Return an argparse `type` for the name of a Kubernetes object, which may be empty."""
     return _checked(
         str, lambda name: not name or (len(name) <= longest and re.fullmatch(pattern, name)), what
     )

@@ -1,4 +1,4 @@
-"""What `render` and `run` say about a job that is accepted, but may not do what was meant."""
+"""The warnings of `render` and `run` about a job that is valid, but probably has a mistake."""
 
 import functools
 import sys
@@ -14,7 +14,7 @@ from trainop.scheduling import Scheduling
 
 
 def job_warnings(job: ResolvedJob, size: int) -> Iterator[str]:
-    """Yield the Warnings of an operator with no flags, and one if `size` is too much for etcd."""
+    """Yield the Warning events that an operator with no flags would emit, and check the size."""
     yield from (event.message for event in spec_warnings(job))
     yield from (event.message for each in _companions(job.kind) for event in each.warnings(job))
     if size > DEFAULT_ETCD_BYTES:
@@ -22,6 +22,7 @@ def job_warnings(job: ResolvedJob, size: int) -> Iterator[str]:
 
 
 def print_warnings(job: ResolvedJob, warnings: Iterable[str]) -> None:
+    """Print each warning as one line on standard error."""
     for warning in warnings:
         print(f"warning: {job.kind.name} {job.name}: {printable(warning)}", file=sys.stderr)
 

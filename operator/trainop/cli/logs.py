@@ -1,4 +1,4 @@
-"""`logs`: the output of a job's ranks, interleaved."""
+"""`logs`: print the output of a job's ranks, interleaved."""
 
 import argparse
 import asyncio
@@ -11,20 +11,20 @@ from trainop.cli.session import execute, job_parser, open_job
 from trainop.errors import UserError
 from trainop.jobs import ResolvedJob
 from trainop.jobs.model.objects import Pod
+from trainop.views.changes import job_changes
+from trainop.views.console import PlainConsole
 from trainop.views.log_merge import Lines, merged
-from trainop.views.narration import job_news
 from trainop.views.rank_log import Line, RankLog
 from trainop.views.ranks import main_container, pods_of, rank_of
 from trainop.views.report import Report
-from trainop.views.terminal import Terminal
-from trainop.views.text import inert_line
+from trainop.views.text import safe_line
 from trainop.views.tracker import Tracker, list_pods
 
-MOST_FOLLOWED = 200
-"""Each followed rank holds a connection to the API server."""
+MAX_FOLLOWED = 200
+"""How many ranks `--follow` follows at once. Each holds a connection to the API server."""
 
 _POLL_SECONDS = 0.1
-_SETTLE_SECONDS = 5
+_DRAIN_SECONDS = 5
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -58,8 +58,8 @@ async def _logs(options: argparse.Namespace) -> int:
                 "and its first failure without them"
             )
         pods = pods_of(job, listed)
-        _check_choice(job, pods.values(), options)
-        logs = _Logs(client, options)
+        _check_selection(job, pods.values(), options)
+        logs = _LogPrinter(client, options)
         complete = await logs.print_so_far(job, pods)
         if not options.follow:
             return 0 if complete else 1
@@ -68,8 +68,9 @@ async def _logs(options: argparse.Namespace) -> int:
             return 0 if tracker.succeeded else 1
 
 
-def _check_choice(job: ResolvedJob, pods: Iterable[Pod], options: argparse.Namespace) -> None:
-    # An elastic job may yet grow to have the rank.
+def _check_selection(job: ResolvedJob, pods: Iterable[Pod], options: argparse.Namespace) -> None:
+    """Reject a `--rank` or `--container` that the job does not have."""
+    # An elastic job may scale up to that rank later.
     if not job.elasticity and (beyond := [n for n in options.rank or () if n >= job.size]):
         raise UserError(f"{job.name} has no rank {beyond[0]}: its last is {job.size - 1}")
     known = {name for role in job.roles.values() for name in role.containers | role.init_containers}
@@ -79,17 +80,17 @@ def _check_choice(job: ResolvedJob, pods: Iterable[Pod], options: argparse.Names
         raise UserError(f"{job.name} has no container {options.container}, only {choices}")
 
 
-class _Logs:
-    """The logs of the chosen ranks."""
+class _LogPrinter:
+    """Prints the logs of the selected ranks."""
 
     def __init__(self, client: Client, options: argparse.Namespace) -> None:
         self._client = client
         self._options = options
         self._logs: dict[str, RankLog] = {}
         self._pending: list[Line] = []
-        self._told: Report | None = None
-        self._told_state = "", False
-        self._out, self._errors = Terminal(), Terminal(stderr=True)
+        self._last_report: Report | None = None
+        self._last_version = "", False
+        self._out, self._errors = PlainConsole(), PlainConsole(stderr=True)
 
     async def print_so_far(self, job: ResolvedJob, pods: dict[str, Pod]) -> bool:
         """Print what has been written until now. Return false if some of it cannot be read."""
@@ -105,9 +106,9 @@ class _Logs:
                 self._warn(f"cannot read the log of rank {log.rank}: {error}")
                 unreadable.append(log)
 
-        logs = [read(log) for log in self._chosen(job, pods)]
+        logs = [read(log) for log in self._selected_logs(job, pods)]
         if not logs and not self._options.follow:
-            self._warn(f"there are no such pods of {job.name} now, and logs go with their pods")
+            self._warn(f"{job.name} has no such pods now, and logs are deleted with their pod")
         async with contextlib.aclosing(merged(logs)) as lines:
             async for line in lines:
                 self._out.write_log_line(line.rank, line.text)
@@ -115,48 +116,49 @@ class _Logs:
         return not unreadable
 
     async def follow(self, tracker: Tracker) -> None:
-        """Print new lines until the job has ended and its pods have had their last word."""
+        """Print new lines until the job has ended and its pods' logs have been read to the end."""
         followers: dict[RankLog, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as tasks:
-            done = tasks.create_task(self._drained(tracker))
+            done = tasks.create_task(self._wait_until_drained(tracker))
             while True:
                 is_last = done.done()
-                for log in self._chosen(tracker.job, tracker.pods):
-                    if log not in followers and len(followers) < MOST_FOLLOWED:
+                for log in self._selected_logs(tracker.job, tracker.pods):
+                    if log not in followers and len(followers) < MAX_FOLLOWED:
                         follower = log.follow(tracker, self._pending.append, self._warn)
                         followers[log] = tasks.create_task(follower)
-                        if len(followers) == MOST_FOLLOWED:
+                        if len(followers) == MAX_FOLLOWED:
                             self._warn(
-                                f"following at most {MOST_FOLLOWED} ranks: choose with --rank"
+                                f"following at most {MAX_FOLLOWED} ranks: choose with --rank"
                             )
                 self._print(sorted(self._pending, key=lambda line: line.time))
                 self._pending.clear()
                 if is_last or not tracker.ended:  # the outcome comes after all output
-                    self._narrate(tracker)
+                    self._print_job_changes(tracker)
                 if is_last:
                     break
                 await asyncio.wait([done], timeout=_POLL_SECONDS)
             for task in followers.values():
                 task.cancel()
 
-    def _narrate(self, tracker: Tracker) -> None:
-        state = tracker.job.stored.metadata.resource_version, tracker.deleted
-        if state != self._told_state:
-            now = tracker.report()
-            self._errors.say(*job_news(self._told, now))
-            self._told, self._told_state = now, state
+    def _print_job_changes(self, tracker: Tracker) -> None:
+        version = tracker.job.stored.metadata.resource_version, tracker.deleted
+        if version != self._last_version:
+            report = tracker.report()
+            self._errors.print_status(*job_changes(self._last_report, report))
+            self._last_report, self._last_version = report, version
 
-    async def _drained(self, tracker: Tracker) -> None:
+    async def _wait_until_drained(self, tracker: Tracker) -> None:
+        """Wait for the job to end, and then a few seconds at most for its remaining output."""
         await tracker.until(lambda: tracker.ended)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_SETTLE_SECONDS):
+            async with asyncio.timeout(_DRAIN_SECONDS):
                 while any(  # noqa: ASYNC110
                     log.is_behind(tracker.pod(log.pod.name))
-                    for log in self._chosen(tracker.job, tracker.pods)
+                    for log in self._selected_logs(tracker.job, tracker.pods)
                 ):
                     await asyncio.sleep(_POLL_SECONDS)
 
-    def _chosen(self, job: ResolvedJob, pods: dict[str, Pod]) -> list[RankLog]:
+    def _selected_logs(self, job: ResolvedJob, pods: dict[str, Pod]) -> list[RankLog]:
         for name in pods.keys() - self._logs.keys():
             rank = rank_of(job, name)
             if rank is not None and rank in (self._options.rank or [rank]):
@@ -169,6 +171,6 @@ class _Logs:
             self._out.write_log_line(line.rank, line.text)
         self._out.file.flush()
 
-    def _warn(self, words: str) -> None:
+    def _warn(self, message: str) -> None:
         self._out.file.flush()
-        self._errors.say(f"warning: {inert_line(words)}")
+        self._errors.print_status(f"warning: {safe_line(message)}")

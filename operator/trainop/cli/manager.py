@@ -20,7 +20,7 @@ log = logging.getLogger("trainop")
 
 
 def main(arguments: Sequence[str]) -> int:
-    """Check the flags and the files that they name, and only then look for a cluster."""
+    """Run the operator. Flags, and the files that they name, are checked before it connects."""
     options = parse(arguments)
     kubeloop.configure_logging(options.zap_log_level.upper(), format=options.log_format)
     for flag in options.ignored:
@@ -70,12 +70,13 @@ async def _serve(
 
 
 async def _is_openshift(client: Client) -> bool:
-    """Look in the list of API groups, which has OpenShift's even while their server is down."""
+    """Detect OpenShift by its API group, which is listed even while that API's server is down."""
     groups = json.loads(await client.request("GET", "/apis"))["groups"]
     return any(group["name"] == "security.openshift.io" for group in groups)
 
 
 async def _check_crds(client: Client, kinds: Sequence[Kind], *, all_needed: bool) -> None:
+    """Raise `ConfigError` if no kind has its CRD or, with `all_needed`, if any lacks it."""
     missing = []
     for kind in kinds:
         if not await client.serves(kind.model):

@@ -1,6 +1,6 @@
 """`python -m operator rbac [FLAGS]`: the roles that an operator started with those flags needs.
 
-The rules are read off a manager that is assembled as at start-up, but with no cluster.
+The permissions come from a manager that is assembled as at start-up, but with no cluster.
 """
 
 import dataclasses
@@ -18,7 +18,7 @@ from trainop.kinds import all_kinds
 
 NAME = "trainop"
 
-Rule = dict[str, Any]
+PolicyRule = dict[str, Any]
 
 _GANG_SCHEDULERS = ("volcano", "scheduler-plugins")
 _READ = ["get", "list", "watch"]
@@ -32,7 +32,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def roles(options: Options) -> list[dict[str, Any]]:
-    """Return the operator's role in each namespace, a Role for its Lease, and what flags add."""
+    """Return the operator's roles: the main ones, one for its Lease, and those that flags need."""
     rules = operator_rules(options)
     found = [
         *(role(NAME, rules, namespace) for namespace in options.namespaces or [""]),
@@ -45,7 +45,7 @@ def roles(options: Options) -> list[dict[str, Any]]:
     return found
 
 
-def role(name: str, rules: Sequence[Rule], namespace: str = "") -> dict[str, Any]:
+def role(name: str, rules: Sequence[PolicyRule], namespace: str = "") -> dict[str, Any]:
     """Return a ClusterRole, or a Role if there is a namespace."""
     return {
         "apiVersion": "rbac.authorization.k8s.io/v1",
@@ -55,20 +55,20 @@ def role(name: str, rules: Sequence[Rule], namespace: str = "") -> dict[str, Any
     }
 
 
-def operator_rules(options: Options) -> list[Rule]:
-    """Return all that the controllers declare, short of what the autoscaler reads everywhere."""
+def operator_rules(options: Options) -> list[PolicyRule]:
+    """Return the controllers' permissions, except for the autoscaler's cluster-wide reads."""
     rules = _declared(options, autoscale=True, cluster_wide=False)
     if not options.namespaces:
         rules += _declared(options, autoscale=False, cluster_wide=True)
     return merge_rules(rules)
 
 
-def autoscale_rules(options: Options) -> list[Rule]:
+def autoscale_rules(options: Options) -> list[PolicyRule]:
     """Return the autoscaler's permissions that only a ClusterRole can grant."""
     return merge_rules(_declared(options, autoscale=True, cluster_wide=True))
 
 
-def election_rules() -> list[Rule]:
+def election_rules() -> list[PolicyRule]:
     """Return the permissions on Leases, which are needed only in the operator's own namespace."""
     return LeaderElection(name=NAME).rules()
 
@@ -100,8 +100,11 @@ def _kinds(options: Options) -> list[Kind]:
     return chosen_kinds(options) if options.enable_scheme else all_kinds()
 
 
-def _declared(options: Options, *, autoscale: bool, cluster_wide: bool) -> list[Rule]:
-    """Cover both gang schedulers, so that turning one on takes no more than its flag."""
+def _declared(options: Options, *, autoscale: bool, cluster_wide: bool) -> list[PolicyRule]:
+    """Return the permissions that the controllers declare.
+
+    Both gang schedulers are included, so that turning one on needs no change to the roles.
+    """
     rules = []
     for scheduler in _GANG_SCHEDULERS:
         manager = Manager(Client.offline())
@@ -113,5 +116,5 @@ def _declared(options: Options, *, autoscale: bool, cluster_wide: bool) -> list[
     return rules
 
 
-def _rule(group: str, resource: str, *verbs: str) -> Rule:
+def _rule(group: str, resource: str, *verbs: str) -> PolicyRule:
     return {"apiGroups": [group], "resources": [resource], "verbs": verbs}

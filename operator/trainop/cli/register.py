@@ -18,11 +18,11 @@ _SERVED_WITHIN_SECONDS = 60
 class CustomResourceDefinition(
     Untyped, group="apiextensions.k8s.io", plural="customresourcedefinitions", namespaced=False
 ):
-    """As stored, with every field."""
+    """A CRD, with all of its fields kept."""
 
 
 def rules(kinds: Sequence[Kind]) -> list[dict[str, Any]]:
-    """Return the rights that registering needs. RBAC cannot confine a create to some names."""
+    """Return the permissions that registering needs. RBAC cannot restrict `create` by name."""
     crds = CustomResourceDefinition.resource_type
     where = {"apiGroups": [crds.group], "resources": [crds.plural]}
     types = [kind.model.resource_type for kind in kinds]
@@ -34,12 +34,12 @@ def rules(kinds: Sequence[Kind]) -> list[dict[str, Any]]:
 
 
 async def register(client: Client, kinds: Sequence[Kind]) -> None:
-    """Bring each kind's CRD up to ours, never down, and wait until the cluster serves it."""
+    """Install or upgrade each kind's CRD, and wait until it is served. None is downgraded."""
     for kind in kinds:
         ours = definition(kind.model)
         try:
             async with asyncio.timeout(_SERVED_WITHIN_SECONDS):
-                while not (await _settle(client, ours) and await client.serves(kind.model)):  # noqa: ASYNC110
+                while not (await _sync(client, ours) and await client.serves(kind.model)):  # noqa: ASYNC110
                     await asyncio.sleep(0.1)
         except TimeoutError:
             raise ConfigError(
@@ -48,8 +48,11 @@ async def register(client: Client, kinds: Sequence[Kind]) -> None:
             ) from None
 
 
-async def _settle(client: Client, ours: Mapping[str, Any]) -> bool:
-    """Take one step, and tell whether none was needed. Other replicas may be doing the same."""
+async def _sync(client: Client, ours: Mapping[str, Any]) -> bool:
+    """Create or update the CRD if needed. Return true if it was already up to date.
+
+    Other replicas of the operator may be doing the same, so a conflict only means another try.
+    """
     name = ours["metadata"]["name"]
     with contextlib.suppress(AlreadyExists, Conflict):
         try:

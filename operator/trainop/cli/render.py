@@ -30,7 +30,7 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
     jobs = []
     for manifest in manifests.load(options.file).jobs:
-        job = _blueprint(manifest, options.namespace)
+        job = _resolve(manifest, options.namespace)
         if job.obstacles:
             raise file_error(options.file, [f"{job.kind.name} {job.name}: {job.obstacles[0]}"])
         print_warnings(job, _warnings(job, manifest.size))
@@ -39,7 +39,7 @@ def main(arguments: Sequence[str]) -> int:
     return 0
 
 
-def _blueprint(manifest: manifests.Manifest, namespace: str) -> ResolvedJob:
+def _resolve(manifest: manifests.Manifest, namespace: str) -> ResolvedJob:
     given = manifest.job.metadata
     metadata = dataclasses.replace(given, namespace=given.namespace or namespace)
     return resolve_job(manifest.kind, manifest.job.model_copy(update={"metadata": metadata}))

@@ -14,19 +14,19 @@ from trainop.errors import UserError
 from trainop.files import manifests
 from trainop.jobs import ResolvedJob, resolve_job
 from trainop.local import LocalCluster, refusals
+from trainop.views.console import PlainConsole
 from trainop.views.run_display import RunDisplay
-from trainop.views.terminal import Terminal
-from trainop.views.text import inert_line
+from trainop.views.text import safe_line
 from trainop.views.tracker import Tracker
 from trainop_api import WaitingReason
 
 _NOTICE = "Images are ignored: each command runs unconfined, as you, in this Python environment."
 
-# Kinds that do their work by being stored. Anything else would need a controller that is not here.
+# These kinds only need to be stored. Any other needs a controller, which does not run here.
 _PASSIVE_KINDS = ("Namespace", "ConfigMap", "Secret", "ServiceAccount", "PriorityClass")
 
-# With nobody to fix the cluster, a job that waits for one of these would wait for ever.
-_HOPELESS = (
+# Without --keep nobody can fix the cluster, so a job that waits for one of these is stuck.
+_STUCK_REASONS = (
     WaitingReason.INVALID_SPEC,
     WaitingReason.NAME_TAKEN,
     WaitingReason.POD_REFUSED,
@@ -37,7 +37,7 @@ _HOPELESS = (
 
 
 class Namespace(Resource, plural="namespaces", namespaced=False):
-    pass
+    """A Namespace, which is created for each object that names one."""
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -55,7 +55,7 @@ def main(arguments: Sequence[str]) -> int:
     options = parser.parse_args(arguments)
     found = manifests.load(options.file)
     if problems := list(_problems(found, keep=options.keep)):
-        lines = (inert_line(f"{options.file}: {problem}") for problem in problems)
+        lines = (safe_line(f"{options.file}: {problem}") for problem in problems)
         raise UserError("\nerror: ".join(lines))
     for manifest in found.jobs:
         job = resolve_job(manifest.kind, manifest.job)
@@ -64,7 +64,7 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _problems(found: manifests.Manifests, *, keep: bool) -> Iterator[str]:
-    """Say, before anything is started, what could never run here."""
+    """Yield a message for each part of the file that cannot run on the local cluster."""
     for manifest in found.jobs:
         job = resolve_job(manifest.kind, manifest.job)
         title, key = f"{job.kind.name} {job.name}", manifest.job.replica_key()
@@ -84,24 +84,24 @@ def _problems(found: manifests.Manifests, *, keep: bool) -> Iterator[str]:
 
 
 async def _run(found: manifests.Manifests, options: argparse.Namespace) -> int:
-    terminal = Terminal()
-    terminal.say(_NOTICE)
-    display = RunDisplay(terminal)
+    console = PlainConsole()
+    console.print_status(_NOTICE)
+    display = RunDisplay(console)
     kinds = list({manifest.kind.name: manifest.kind for manifest in found.jobs}.values())
     start = LocalCluster.start(kinds, progress=display.progress, on_line=display.output)
     async with display.showing(), start as cluster, contextlib.AsyncExitStack() as stack:
         if options.keep:
-            terminal.say(*_how_to_connect(cluster))
+            console.print_status(*_how_to_connect(cluster))
         trackers = [
             await stack.enter_async_context(Tracker.watch(cluster.client, job))
             for job in await _submit(cluster.client, found, options.file)
         ]
         display.track(trackers)
         await _wait(cluster, trackers, give_up=not options.keep)
-        display.conclude()
+        display.print_summary()
         if options.keep:
-            terminal.line()
-            terminal.say("The cluster stays up until Ctrl-C.", *_how_to_connect(cluster))
+            console.line()
+            console.print_status("The cluster stays up until Ctrl-C.", *_how_to_connect(cluster))
             with contextlib.suppress(asyncio.CancelledError):
                 raise await cluster.operator_failure()
     return 0 if all(tracker.succeeded for tracker in trackers) else 1
@@ -135,22 +135,22 @@ async def _submit(client: Client, found: manifests.Manifests, file: str) -> list
 
 
 async def _wait(cluster: LocalCluster, trackers: Sequence[Tracker], *, give_up: bool) -> None:
-    """Wait until each job has ended or, with `give_up`, can get no further."""
+    """Wait until each job has ended or, with `give_up`, is stuck."""
 
     async def wait_for(tracker: Tracker) -> None:
-        def is_hopeless() -> bool:
+        def is_stuck() -> bool:
             waiting = tracker.job.stored.status.waiting
-            return give_up and waiting is not None and waiting.reason in _HOPELESS
+            return give_up and waiting is not None and waiting.reason in _STUCK_REASONS
 
-        await tracker.until(lambda: tracker.ended or is_hopeless())
+        await tracker.until(lambda: tracker.ended or is_stuck())
         if tracker.ended:
-            await tracker.settle()
+            await tracker.wait_until_finished()
 
     async def watch_operator() -> None:
         raise await cluster.operator_failure()
 
     async with asyncio.TaskGroup() as tasks:
-        guard = tasks.create_task(watch_operator())
+        watcher = tasks.create_task(watch_operator())
         for tracker in trackers:
             await wait_for(tracker)
-        guard.cancel()
+        watcher.cancel()

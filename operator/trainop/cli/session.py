@@ -1,4 +1,4 @@
-"""What the commands that talk to a cluster share: their options, the look-up, and how they end."""
+"""Shared by the commands that talk to a cluster: options, finding the job, signals and errors."""
 
 import argparse
 import asyncio
@@ -12,7 +12,7 @@ from kubeloop.envtest import EnvtestError
 from trainop.errors import UserError
 from trainop.jobs import Kind, ResolvedJob, resolve_job
 from trainop.kinds import all_kinds
-from trainop.views.text import inert_lines
+from trainop.views.text import safe_lines
 
 
 def job_parser(command: str, description: str) -> argparse.ArgumentParser:
@@ -50,7 +50,7 @@ def execute(command: Coroutine[Any, Any, int]) -> int:
         if isinstance(error, OSError):
             raise error from None
         if isinstance(error, KubeError | EnvtestError | UserError):
-            raise UserError("\n".join(inert_lines(str(error)))) from None
+            raise UserError("\n".join(safe_lines(str(error)))) from None
         raise
 
 
@@ -63,7 +63,7 @@ async def open_job(options: argparse.Namespace) -> AsyncIterator[tuple[Client, R
 
 async def _find(client: Client, reference: str, namespace: str) -> ResolvedJob:
     prefix, _, name = reference.rpartition("/")
-    kinds = [kind for kind in all_kinds() if not prefix or prefix.lower() in _spellings(kind)]
+    kinds = [kind for kind in all_kinds() if not prefix or prefix.lower() in _names_of(kind)]
     if not kinds:
         known = ", ".join(kind.name for kind in all_kinds())
         raise UserError(f"{prefix} is not a kind of job: choose among {known}")
@@ -73,8 +73,8 @@ async def _find(client: Client, reference: str, namespace: str) -> ResolvedJob:
             found.append(resolve_job(kind, await client.get(kind.model, name, namespace)))
         except NotFound:
             pass
-        except Forbidden as refusal:
-            forbidden[kind.model.resource_type.plural] = refusal
+        except Forbidden as denied:
+            forbidden[kind.model.resource_type.plural] = denied
         except ValueError as error:
             raise UserError(str(error)) from None
     if len(found) > 1:
@@ -89,7 +89,7 @@ async def _find(client: Client, reference: str, namespace: str) -> ResolvedJob:
     return found[0]
 
 
-def _spellings(kind: Kind) -> set[str]:
+def _names_of(kind: Kind) -> set[str]:
     resource = kind.model.resource_type
     names = (kind.name.lower(), resource.plural)
     return {*names, *(f"{name}.{resource.group}" for name in names)}

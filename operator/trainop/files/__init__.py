@@ -1,1 +1,1 @@
-"""The user's files: read as kubectl reads them, and checked as the API server would."""
+"""Reads the user's files as kubectl does, and validates them as the API server would."""

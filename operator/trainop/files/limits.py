@@ -1,4 +1,4 @@
-"""How large an input may be. A YAML alias counts as the value that it stands for."""
+"""Size limits on input files. A YAML alias counts as the value that it stands for."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class _Size:
 
 
 def check_expansion(events: Iterable[yaml.Event]) -> None:
-    """Raise `ValueError` as soon as a YAML stream passes a limit, before any value is built."""
+    """Raise `ValueError` as soon as a YAML stream exceeds a limit, before any value is built."""
     values = characters = 0
     anchors: dict[str | None, _Size | None] = {}  # None while the anchored value is still open
     # For each open list or mapping: its anchor, the totals before it, and its children's depth.
@@ -62,4 +62,5 @@ def check_expansion(events: Iterable[yaml.Event]) -> None:
 
 
 def mib(size: int) -> str:
+    """Format a number of bytes, like `1.5 MiB`."""
     return f"{size / MIB:.3g} MiB"

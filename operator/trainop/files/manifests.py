@@ -1,4 +1,4 @@
-"""Reads the user's files, and refuses what the cluster would, with the file, field and reason."""
+"""Loads job manifests, and rejects what the API server would. Errors name the file and field."""
 
 import dataclasses
 import difflib
@@ -23,7 +23,7 @@ from trainop_api import Job, rules
 
 M = TypeVar("M", bound=Model)
 
-_MOST_PROBLEMS = 20
+_MAX_PROBLEMS = 20
 _STRING = {"type": "string"}
 _ANY_MAPPING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 _ANY_OBJECT = {
@@ -42,8 +42,8 @@ _METADATA = {
         "finalizers": {"type": "array", "items": _STRING},
     },
 }
-# What a cluster adds, so that the output of `kubectl get -o yaml` can be read again.
-_FROM_A_CLUSTER = {
+# These fields are dropped, so that the output of `kubectl get -o yaml` can be read again.
+_SERVER_SET_METADATA = {
     "creationTimestamp",
     "deletionGracePeriodSeconds",
     "deletionTimestamp",
@@ -64,11 +64,11 @@ class Manifest:
     job: Job
     """With `generateName`, its name ends in `xxxxx` where the cluster's will be random."""
     document: dict[str, Any]
-    """What to create."""
+    """The body of the request that creates it."""
 
     @property
     def size(self) -> int:
-        """The bytes of the request that creates it."""
+        """The size of that request, in bytes."""
         return _request_size(self.document)
 
 
@@ -78,10 +78,12 @@ class Manifests:
 
     jobs: list[Manifest]
     others: list[dict[str, Any]]
-    """ConfigMaps and the like, unchecked but for their `apiVersion`, `kind` and `metadata`."""
+    """ConfigMaps and the like. Only their size, `apiVersion`, `kind` and `metadata` are checked."""
 
 
-class _Refused(Exception):
+class _Rejected(Exception):
+    """One document is invalid."""
+
     def __init__(self, problems: Iterable[Violation]) -> None:
         self.problems = list(problems)
 
@@ -89,7 +91,7 @@ class _Refused(Exception):
 def load(path: str | Path, kinds: Sequence[Kind] | None = None) -> Manifests:
     """Read a file with at least one job, or standard input for `-`. Raises `UserError`."""
     kinds = all_kinds() if kinds is None else kinds
-    documents = list(_unlisted(read_documents(path)))
+    documents = list(_flatten_lists(read_documents(path)))
     found = Manifests([], [])
     problems: list[str] = []
     taken: set[tuple[str, Key]] = set()
@@ -100,12 +102,12 @@ def load(path: str | Path, kinds: Sequence[Kind] | None = None) -> Manifests:
                 found.jobs.append(manifest)
                 taken.add((kind.name, manifest.job.key))
             else:
-                _refuse(_size_errors(document))
+                _reject_if_any(_size_errors(document))
                 found.others.append(document)
-        except _Refused as refusal:
+        except _Rejected as rejection:
             where = f"document {number}: " if len(documents) > 1 else ""
-            problems += (f"{where}{problem}" for problem in refusal.problems)
-            if len(problems) > _MOST_PROBLEMS:
+            problems += (f"{where}{problem}" for problem in rejection.problems)
+            if len(problems) > _MAX_PROBLEMS:
                 break
     if not problems and not found.jobs:
         problems.append(f"holds no job: the kinds are {', '.join(kind.name for kind in kinds)}")
@@ -115,27 +117,27 @@ def load(path: str | Path, kinds: Sequence[Kind] | None = None) -> Manifests:
 
 
 def load_model(path: str | Path, model: type[M]) -> M:
-    """Read a file of at most one document as `model`, rules included. Raises `UserError`."""
+    """Read a file of at most one document as `model`, and validate it. Raises `UserError`."""
     documents = read_documents(path) or [{}]
     if len(documents) > 1:
         raise _error(path, [f"must hold one document, not {len(documents)}"])
     try:
-        _refuse(shape_errors(documents[0], kubeloop.schema(model)))
+        _reject_if_any(shape_errors(documents[0], kubeloop.schema(model)))
         decoded = _decode(documents[0], model)
-        _refuse(kubeloop.violations(decoded))
-    except _Refused as refusal:
-        raise _error(path, [str(problem) for problem in refusal.problems]) from None
+        _reject_if_any(kubeloop.violations(decoded))
+    except _Rejected as rejection:
+        raise _error(path, [str(problem) for problem in rejection.problems]) from None
     return decoded
 
 
 def _error(path: str | Path, problems: Sequence[str]) -> UserError:
-    more = ["and more problems"] if len(problems) > _MOST_PROBLEMS else []
-    return file_error(path, [*problems[:_MOST_PROBLEMS], *more])
+    more = ["and more problems"] if len(problems) > _MAX_PROBLEMS else []
+    return file_error(path, [*problems[:_MAX_PROBLEMS], *more])
 
 
-def _refuse(problems: Iterable[Violation]) -> None:
-    if found := list(itertools.islice(problems, _MOST_PROBLEMS + 1)):
-        raise _Refused(found)
+def _reject_if_any(problems: Iterable[Violation]) -> None:
+    if found := list(itertools.islice(problems, _MAX_PROBLEMS + 1)):
+        raise _Rejected(found)
 
 
 def _request_size(document: dict[str, Any]) -> int:
@@ -154,7 +156,7 @@ def _size_errors(document: dict[str, Any]) -> Iterator[Violation]:
             yield Violation("metadata.annotations", f"are {size:,} bytes in all, over {limit}")
 
 
-def _unlisted(documents: Iterable[Any]) -> Iterator[Any]:
+def _flatten_lists(documents: Iterable[Any]) -> Iterator[Any]:
     for document in documents:
         is_list = isinstance(document, dict) and str(document.get("kind")).endswith("List")
         if is_list and isinstance(document.get("items"), list):
@@ -166,8 +168,8 @@ def _unlisted(documents: Iterable[Any]) -> Iterator[Any]:
 def _kind_of(document: Any, kinds: Sequence[Kind]) -> Kind | None:
     """Return the document's kind, or None for something that was not meant as a job."""
     if not isinstance(document, dict):
-        raise _Refused([Violation("", "must be a mapping with apiVersion, kind and metadata")])
-    _refuse(shape_errors(document, _ANY_OBJECT))
+        raise _Rejected([Violation("", "must be a mapping with apiVersion, kind and metadata")])
+    _reject_if_any(shape_errors(document, _ANY_OBJECT))
     name, group = document["kind"], document["apiVersion"].partition("/")[0]
     by_name = {kind.name.lower(): kind for kind in kinds}
     if (kind := by_name.get(name.lower())) is None:
@@ -177,26 +179,30 @@ def _kind_of(document: Any, kinds: Sequence[Kind]) -> Kind | None:
         known = f"the kinds are {', '.join(each.name for each in kinds)}"
         hint = f"did you mean {by_name[close[0]].name}?" if close else known
         shown = name if name.isalnum() else repr(name)  # A stray space would be invisible.
-        raise _Refused([Violation("kind", f"{shown} is not served here: {hint}")])
+        raise _Rejected([Violation("kind", f"{shown} is not served here: {hint}")])
     wanted = {"kind": kind.name, "apiVersion": kind.model.resource_type.api_version}
-    _refuse(Violation(key, f"must be {to}") for key, to in wanted.items() if document[key] != to)
+    _reject_if_any(
+        Violation(key, f"must be {to}") for key, to in wanted.items() if document[key] != to
+    )
     return kind
 
 
 def _manifest(given: dict[str, Any], kind: Kind, taken: Container[tuple[str, Key]]) -> Manifest:
-    metadata = {k: v for k, v in given["metadata"].items() if k not in _FROM_A_CLUSTER}
+    metadata = {k: v for k, v in given["metadata"].items() if k not in _SERVER_SET_METADATA}
     document = {k: v for k, v in given.items() if k != "status"} | {"metadata": metadata}
-    _refuse(_size_errors(document))
-    _refuse(shape_errors(document, _schema(kind)))
+    _reject_if_any(_size_errors(document))
+    _reject_if_any(shape_errors(document, _schema(kind)))
 
     name = metadata.get("name")
     if not name and not metadata.get("generateName"):
-        raise _Refused([Violation("metadata.name", "is required")])
+        raise _Rejected([Violation("metadata.name", "is required")])
     named = {**metadata, "name": name or f"{metadata['generateName'][:58]}xxxxx"}
     job: Job = _decode({**document, "metadata": named}, kind.model)
-    _refuse(_with_role_hints(kubeloop.violations(job), job, kind))
+    _reject_if_any(_with_role_hints(kubeloop.violations(job), job, kind))
     if name and (kind.name, job.key) in taken:
-        raise _Refused([Violation("metadata.name", f"an earlier {kind.name} is also named {name}")])
+        raise _Rejected(
+            [Violation("metadata.name", f"an earlier {kind.name} is also named {name}")]
+        )
     return Manifest(kind, job, document)
 
 
@@ -214,7 +220,7 @@ def _decode(document: Any, model: type[M]) -> M:
         return model.model_validate(document)
     except pydantic.ValidationError as error:  # a model may be stricter than its schema says
         problems = error.errors()
-        raise _Refused(
+        raise _Rejected(
             Violation(".".join(map(str, p["loc"])), p["msg"]) for p in problems
         ) from None
 

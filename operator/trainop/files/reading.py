@@ -29,12 +29,13 @@ def read_documents(path: str | Path) -> list[Any]:
 
 
 def file_error(path: str | Path, problems: Sequence[str]) -> UserError:
+    """Return an error with one line for each problem, which starts with the file's name."""
     name = "standard input" if path == "-" else path
     return UserError("\nerror: ".join(printable(f"{name}: {problem}") for problem in problems))
 
 
 def printable(text: str) -> str:
-    """Return text that quotes a file as one line: control characters escaped, and not too long."""
+    """Make text from a file safe to print as one line: escape control characters, and shorten."""
     if len(text) > _LONGEST_MESSAGE:
         text = f"{text[: _LONGEST_MESSAGE // 2]} ... {text[-_LONGEST_MESSAGE // 2 :]}"
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

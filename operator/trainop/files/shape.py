@@ -26,35 +26,41 @@ _SEARCH_DEPTH = 3
 
 
 def shape_errors(
-    value: Any, schema: Schema, field: str = "", above: tuple[tuple[str, Schema], ...] = ()
+    value: Any, schema: Schema, field: str = "", parents: tuple[tuple[str, Schema], ...] = ()
 ) -> Iterator[Violation]:
-    """Yield each unknown, missing or mistyped field in `value`."""
+    """Yield each unknown, missing or mistyped field in `value`.
+
+    `field` is the path of `value`. `parents` has the path and the unset fields of each enclosing
+    object, nearest first, and is used to suggest where a misplaced field belongs.
+    """
     if reason := _wrong_type(value, schema) or _out_of_bounds(value, schema):
         yield Violation(field, reason)
     elif isinstance(value, list) and "items" in schema:
         for index, item in enumerate(value):
-            yield from shape_errors(item, schema["items"], f"{field}[{index}]", above)
+            yield from shape_errors(item, schema["items"], f"{field}[{index}]", parents)
     elif isinstance(value, dict) and "additionalProperties" in schema:
         for key, item in value.items():
-            yield from shape_errors(item, schema["additionalProperties"], f"{field}[{key}]", above)
+            yield from shape_errors(
+                item, schema["additionalProperties"], f"{field}[{key}]", parents
+            )
     elif isinstance(value, dict):
-        yield from _member_errors(value, schema, field, above)
+        yield from _member_errors(value, schema, field, parents)
 
 
 def _member_errors(
-    value: dict[str, Any], schema: Schema, field: str, above: tuple[tuple[str, Schema], ...]
+    value: dict[str, Any], schema: Schema, field: str, parents: tuple[tuple[str, Schema], ...]
 ) -> Iterator[Violation]:
     known = schema.get("properties", {})
-    vacant = {"properties": {name: each for name, each in known.items() if name not in value}}
-    inner = ((field, vacant), *above)
+    unset = {"properties": {name: each for name, each in known.items() if name not in value}}
+    inner = ((field, unset), *parents)
     for name, item in value.items():
         if name in known:
-            yield from shape_errors(item, known[name], _below(field, name), inner)
+            yield from shape_errors(item, known[name], _join(field, name), inner)
         elif not schema.get("x-kubernetes-preserve-unknown-fields"):
-            yield Violation(_below(field, name), _unknown(name, schema, field, above))
+            yield Violation(_join(field, name), _unknown_field_hint(name, schema, field, parents))
     for name in schema.get("required", ()):
         if name not in value:
-            yield Violation(_below(field, name), "is required")
+            yield Violation(_join(field, name), "is required")
 
 
 def _wrong_type(value: Any, schema: Schema) -> str | None:
@@ -87,15 +93,17 @@ def _out_of_bounds(value: Any, schema: Schema) -> str | None:
     return None
 
 
-def _unknown(name: str, schema: Schema, field: str, above: tuple[tuple[str, Schema], ...]) -> str:
-    known = {_loosely(each): each for each in schema.get("properties", {})}
-    if _loosely(name) in known:
-        return f"unknown field: write {known[_loosely(name)]}"
-    for place, candidate in (*_descendants(schema, field), *above):
+def _unknown_field_hint(
+    name: str, schema: Schema, field: str, parents: tuple[tuple[str, Schema], ...]
+) -> str:
+    known = {_normalise(each): each for each in schema.get("properties", {})}
+    if _normalise(name) in known:
+        return f"unknown field: write {known[_normalise(name)]}"
+    for path, candidate in (*_descendants(schema, field), *parents):
         if name in candidate.get("properties", {}):
-            where = f"under {place}" if place else "at the top level"
+            where = f"under {path}" if path else "at the top level"
             return f"unknown field here: it belongs {where}"
-    for close in difflib.get_close_matches(_loosely(name), known, n=1, cutoff=0.7):
+    for close in difflib.get_close_matches(_normalise(name), known, n=1, cutoff=0.7):
         return f"unknown field: did you mean {known[close]}?"
     return "unknown field"
 
@@ -104,20 +112,20 @@ def _descendants(schema: Schema, field: str) -> Iterator[tuple[str, Schema]]:
     """Yield the schemas of a few levels below, the nearest first."""
     queue = deque([(field, schema, 0)])
     while queue:
-        place, node, depth = queue.popleft()
-        yield place, node
-        # Of all lists, only a container's fields are often put a level too high.
-        items = node.get("items") if place.endswith(".containers") else None
+        path, node, depth = queue.popleft()
+        yield path, node
+        # Search no list but `containers`, whose fields users often put in the pod spec.
+        items = node.get("items") if path.endswith(".containers") else None
         if element := items or node.get("additionalProperties"):
-            queue.append((f"{place}[*]", element, depth))
+            queue.append((f"{path}[*]", element, depth))
         elif depth < _SEARCH_DEPTH:
             members = node.get("properties", {}).items()
-            queue.extend((_below(place, name), each, depth + 1) for name, each in members)
+            queue.extend((_join(path, name), each, depth + 1) for name, each in members)
 
 
-def _below(field: str, name: str) -> str:
+def _join(field: str, name: str) -> str:
     return f"{field}.{name}" if field else name
 
 
-def _loosely(name: str) -> str:
+def _normalise(name: str) -> str:
     return re.sub("[-_]", "", name).lower()

@@ -1,4 +1,4 @@
-"""YAML and JSON as kubectl reads them.
+"""Parses YAML and JSON as kubectl does, and writes YAML.
 
 Go's parser and PyYAML disagree on some plain scalars: to Go, `1:30` and a date are strings, `1e3`
 is a number and `n` is false. A file must mean here what it will mean to the cluster.
@@ -26,7 +26,7 @@ _PATTERNS = {_TAG + name: re.compile(rf"(?:{text})\Z") for name, text in _GO_SCA
 _LONGEST_NUMBER = 300
 _JSON_SPACE = re.compile(r"[ \t\r\n]*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_STRAYS = {
+_PASTE_MISTAKES = {
     "^```": "a Markdown code fence: remove it",
     r"\A\s*(?:\{(?s:.*?)^[ \t]*)?/[/*]": "a comment, which JSON does not allow: remove it",
     r"^ *\t": "a tab: use plain spaces",
@@ -43,7 +43,7 @@ class _Loader(yaml.CSafeLoader):
         self._flattened: set[yaml.Node] = set()
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        """Reject a repeated key, before `<<` brings in keys that may be repeated."""
+        """Reject a repeated key, before `<<` merges in keys that the mapping may override."""
         if node in self._flattened:
             return
         self._flattened.add(node)
@@ -66,7 +66,7 @@ def _reject(node: yaml.Node, problem: str) -> NoReturn:
 
 
 def _scalar(loader: _Loader, node: Any) -> Any:
-    """Build a null, a boolean or a number. An explicit tag can be on text that is no such thing."""
+    """Build a null, a boolean or a number. The text is checked, as in `!!int abc`."""
     text, name = loader.construct_scalar(node), node.tag.removeprefix(_TAG)
     if not _PATTERNS[node.tag].match(text):
         _reject(node, f"{text!r} is not a valid !!{name}")
@@ -82,7 +82,7 @@ def _scalar(loader: _Loader, node: Any) -> Any:
     return text  # as in Go, where a number that overflows is a string, like the commit 123e4567
 
 
-def _other_tag(_: _Loader, node: yaml.Node) -> NoReturn:
+def _reject_tag(_: _Loader, node: yaml.Node) -> NoReturn:
     tag = node.tag.replace(_TAG, "!!")
     _reject(node, f"a value tagged {tag} has no JSON form: write it as a string in quotes")
 
@@ -94,7 +94,7 @@ for _name in ("null", "bool", "int", "float"):
     _Loader.add_constructor(_TAG + _name, _scalar)
 for _name in ("str", "seq", "map"):
     _Loader.add_constructor(_TAG + _name, yaml.SafeLoader.yaml_constructors[_TAG + _name])
-_Loader.yaml_constructors[None] = _other_tag
+_Loader.yaml_constructors[None] = _reject_tag
 
 
 def decode(content: bytes) -> str:
@@ -113,7 +113,7 @@ def parse(content: bytes) -> list[Any]:
     budget = iter(range(limits.MAX_VALUES))
     try:
         documents = _json_documents(text) or _yaml_documents(text)
-        return [_plain(document, budget) for document in documents if document is not None]
+        return [_to_json(document, budget) for document in documents if document is not None]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
@@ -140,7 +140,7 @@ def _json_documents(text: str) -> list[Any]:
     values = iter(range(limits.MAX_VALUES))
 
     def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        _count(values)
+        _count_value(values)
         found: dict[str, Any] = {}
         for key, value in pairs:
             if key in found:
@@ -149,7 +149,7 @@ def _json_documents(text: str) -> list[Any]:
         return found
 
     def integer(digits: str) -> float:
-        _count(values)
+        _count_value(values)
         return int(digits) if len(digits) <= _LONGEST_NUMBER else float(digits)
 
     decoder = json.JSONDecoder(object_pairs_hook=mapping, parse_int=integer)
@@ -170,43 +170,44 @@ def _json_documents(text: str) -> list[Any]:
 
 
 def _likely_cause(text: str) -> str:
-    """Point at what copying and pasting leaves in a file, which the parser's words do not name."""
-    for pattern, advice in _STRAYS.items():
+    """Return a hint if the text has a common copy-and-paste mistake, which PyYAML does not name."""
+    for pattern, advice in _PASTE_MISTAKES.items():
         if found := re.search(pattern, text, re.MULTILINE):
             line = text.count("\n", 0, found.end()) + 1
             return f" (line {line} has {advice})"
     return ""
 
 
-def _count(budget: Iterator[int]) -> None:
+def _count_value(budget: Iterator[int]) -> None:
     if next(budget, None) is None:
         raise ValueError(limits.TOO_MANY_VALUES)
 
 
-def _plain(value: Any, budget: Iterator[int], depth: int = 0) -> Any:
-    _count(budget)
+def _to_json(value: Any, budget: Iterator[int], depth: int = 0) -> Any:
+    """Return `value` with string keys and no null fields. Each value uses one item of `budget`."""
+    _count_value(budget)
     if depth > limits.MAX_DEPTH:
         raise ValueError(limits.TOO_DEEP)
     if isinstance(value, dict):
         return {
-            _key(key): _plain(item, budget, depth + 1)
+            _key(key): _to_json(item, budget, depth + 1)
             for key, item in value.items()
             if item is not None
         }
     if isinstance(value, list):
-        return [_plain(item, budget, depth + 1) for item in value]
+        return [_to_json(item, budget, depth + 1) for item in value]
     if isinstance(value, float):
         if not math.isfinite(value):
             raise ValueError(f"the number {value} has no JSON form")
         return int(value) if value.is_integer() else value
-    return _text(value) if isinstance(value, str) else value
+    return _checked_string(value) if isinstance(value, str) else value
 
 
 def _key(key: object) -> str:
-    return str(key).lower() if isinstance(key, bool) else _text(str(key))
+    return str(key).lower() if isinstance(key, bool) else _checked_string(str(key))
 
 
-def _text(value: str) -> str:
+def _checked_string(value: str) -> str:
     if found := _SURROGATE.search(value):
         near = value[max(found.start() - 20, 0) : found.end() + 20]
         raise ValueError(f"the string {near!r} has half of a surrogate pair, which is no character")

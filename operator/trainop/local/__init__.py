@@ -2,6 +2,6 @@
 
 from trainop.local.cluster import LocalCluster
 from trainop.local.node import LocalNode
-from trainop.local.support import refusals
+from trainop.local.unsupported import refusals
 
 __all__ = ["LocalCluster", "LocalNode", "refusals"]

@@ -1,7 +1,7 @@
 """Turns a job's cluster addresses into ones that work on one machine.
 
-Every pod lives on 127.0.0.1, so each (pod, port) gets a free port of its own. No framework is
-known here. An address is recognised by its form:
+Every pod lives on 127.0.0.1, so each (pod, port) gets a free port of its own. This module knows
+no framework, and recognises an address by its form:
 
     job-worker-0.ns.svc:2222          a replica's name, with or without domain and port
     $(POD_IP):2222, $MASTER_ADDR:23   a variable that holds a replica's address, with a port
@@ -28,16 +28,16 @@ _OWN_ADDRESS_FIELDS = ("status.podIP", "status.podIPs", "metadata.name")
 
 @dataclass(frozen=True)
 class Addresses:
-    """The addresses as one pod sees them."""
+    """Rewrites the addresses in one pod's containers."""
 
     pod: str
     own_ports: Collection[int]
     job: str
     namespace: str
     roles: Collection[str]
-    """In lower case. Empty for a pod of no job."""
+    """The job's roles, in lower case. Empty if the pod belongs to no job."""
     port_for: Callable[[str, int], int]
-    """Gives the port on this machine that stands for a port of the named pod."""
+    """Maps a pod's name and port to the port that it gets on this machine."""
 
     def rewrite(self, container: Json) -> dict[str, Any]:
         """Return the container with its literal variables, command and arguments rewritten."""
@@ -71,16 +71,16 @@ class Addresses:
         )
 
     def _hosts(self, texts: Iterable[str]) -> dict[str, str]:
-        """Map each variable or flag that names replicas to the one it means here."""
+        """Map each variable or flag to the replica it names. In a list, prefer this pod."""
         hosts = {}
         for text in texts:
             for found in re.finditer(rf"{_SETTING}(?={self._replica})(?P<value>[^\s\0]+)", text):
                 named = [each["replica"] for each in re.finditer(self._replica, found["value"])]
-                hosts[_normal(found["setting"])] = self.pod if self.pod in named else named[0]
+                hosts[_normalise(found["setting"])] = self.pod if self.pod in named else named[0]
         return hosts
 
     def _rewrite(self, text: str, hosts: Mapping[str, str], defined: Collection[str]) -> str:
-        """Rewrite text that is yet to be expanded with the `defined` variables."""
+        """Rewrite the addresses in `text`, before the `defined` variables in it are expanded."""
         stems = {_HOST_SUFFIX.sub("", name): host for name, host in hosts.items()}
 
         def replace(found: re.Match[str]) -> str:
@@ -95,7 +95,7 @@ class Addresses:
                     return found[0]
                 return f"{LOOPBACK}:{self.port_for(host, number)}"
             if name := found["name"]:
-                host = stems.get(_normal(name).removesuffix("port").rstrip("_"), host)
+                host = stems.get(_normalise(name).removesuffix("port").rstrip("_"), host)
             return f"{found['head']}{self.port_for(host, number)}" if host else found[0]
 
         before_a_port = (
@@ -127,7 +127,7 @@ def _is_reference(dollars: str, variable: str, defined: Collection[str]) -> bool
     return dollars in ("$", "$$")
 
 
-def _normal(name: str) -> str:
+def _normalise(name: str) -> str:
     return name.lower().replace("-", "_").lstrip("_")
 
 

@@ -1,4 +1,4 @@
-"""Everything that a job needs, started and stopped together."""
+"""Starts and stops a local cluster: the control plane, the operator and one node."""
 
 import asyncio
 import contextlib
@@ -62,7 +62,7 @@ class LocalCluster:
                 yield cls(plane, node, operator)
 
     async def operator_failure(self) -> EnvtestError:
-        """Wait for the operator to end, which it should not, and return an error that says why."""
+        """Wait in case the operator exits, and then return an error with its last log lines."""
         return await _failure(self.operator, self.control_plane)
 
 

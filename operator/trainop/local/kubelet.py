@@ -1,4 +1,4 @@
-"""The one endpoint of a kubelet that the API server needs for `kubectl logs`."""
+"""Serves the kubelet's log endpoint, which the API server calls for `kubectl logs`."""
 
 import contextlib
 import ssl
@@ -10,9 +10,9 @@ from aiohttp import web
 
 from kubeloop import Key
 from trainop.local.addresses import LOOPBACK
-from trainop.local.container import Container
+from trainop.local.container import ContainerRunner
 
-FindContainer = Callable[[Key, str], Container | None]
+FindContainer = Callable[[Key, str], ContainerRunner | None]
 
 
 @contextlib.asynccontextmanager
@@ -49,15 +49,15 @@ async def _logs(request: web.Request, find: FindContainer) -> web.StreamResponse
         )
         raise web.HTTPBadRequest(text=text)
 
-    room = int(request.query.get("limitBytes", 1 << 62))
+    remaining = int(request.query.get("limitBytes", 1 << 62))
     response = web.StreamResponse(headers={"Content-Type": "text/plain"})
     with contextlib.suppress(ConnectionError, FileNotFoundError):
         await response.prepare(request)
         async with contextlib.aclosing(log.read(**_options(request))) as chunks:
             async for chunk in chunks:
-                await response.write(chunk[:room])
-                room -= len(chunk)
-                if room <= 0:
+                await response.write(chunk[:remaining])
+                remaining -= len(chunk)
+                if remaining <= 0:
                     break
     return response
 

@@ -1,4 +1,4 @@
-"""Turns a container's spec into a command line, an environment and a folder."""
+"""Turns a container's spec into a command line, an environment and a working directory."""
 
 import importlib.util
 import os
@@ -10,14 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainop.local.addresses import LOOPBACK, Addresses
-from trainop.local.objects import Json, Pod
-from trainop.local.sources import Sources
-from trainop.local.variables import expand, inline_sources, resolve
+from trainop.local.config_reader import ConfigReader
+from trainop.local.objects import Json, RawPod
+from trainop.local.variables import expand, inline_config_values, resolve
 from trainop.local.volumes import Volumes, relocate
 
 
 @dataclass(frozen=True)
-class Launch:
+class ProcessSpec:
+    """How to start a container's process."""
+
     command: list[str]
     env: dict[str, str]
     cwd: Path | None
@@ -25,42 +27,42 @@ class Launch:
 
 @dataclass(frozen=True)
 class Launcher:
-    """What the containers of one pod have in common."""
+    """Builds the `ProcessSpec` of each container in one pod."""
 
-    pod: Pod
+    pod: RawPod
     inherited: Mapping[str, str]
     addresses: Addresses
-    sources: Sources
+    reader: ConfigReader
     volumes: Volumes
 
-    async def prepare(self, container: Json, termination_log: Path) -> Launch:
-        """Return how to start the container, or raise `ConfigError`."""
-        places = await self.volumes.places(container.get("volumeMounts") or ())
-        places[container["terminationMessagePath"]] = termination_log
+    async def prepare(self, container: Json, termination_log: Path) -> ProcessSpec:
+        """Return how to start the container, or raise `ContainerConfigError`."""
+        locations = await self.volumes.locations(container.get("volumeMounts") or ())
+        locations[container["terminationMessagePath"]] = termination_log
         local = self.addresses.rewrite(
             {
-                "env": await inline_sources(container, self.sources),
+                "env": await inline_config_values(container, self.reader),
                 "command": [*container["command"], *container.get("args", ())],
             }
         )
         variables = resolve(local["env"], self.pod)
         folder = container.get("workingDir")
-        return Launch(
-            command=[relocate(expand(part, variables), places) for part in local["command"]],
+        return ProcessSpec(
+            command=[relocate(expand(part, variables), locations) for part in local["command"]],
             env={
                 **self.inherited,
                 "HOSTNAME": self.pod.metadata.name,
-                **{name: relocate(value, places) for name, value in variables.items()},
+                **{name: relocate(value, locations) for name, value in variables.items()},
             },
-            cwd=Path(relocate(folder, places)) if folder else None,
+            cwd=Path(relocate(folder, locations)) if folder else None,
         )
 
 
 def inherited_environment(folder: Path) -> dict[str, str]:
-    """Return what stands in for an image: our own environment, with our Python first in PATH.
+    """Return the environment that replaces an image's: our own, with our Python first in PATH.
 
-    Wrappers are written to `folder`, because this Python need not be called `python`, and a
-    PyTorch that it borrows from another installation brings no `torchrun`.
+    Wrapper scripts are written to `folder`. This Python may not be called `python`, and if its
+    PyTorch comes from another installation, there is no `torchrun` beside it.
     """
     wrappers = {"python": "", "python3": ""}
     if importlib.util.find_spec("torch"):
@@ -71,7 +73,7 @@ def inherited_environment(folder: Path) -> dict[str, str]:
         (folder / name).write_text(script)
         (folder / name).chmod(0o755)
     path = [str(folder), sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)]
-    # Left alone, these two look up this machine's name, which need not resolve or be local.
+    # By default gloo and torchrun use this machine's hostname, which may not resolve to loopback.
     on_loopback = {
         "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
         "PET_LOCAL_ADDR": LOOPBACK,

@@ -1,4 +1,4 @@
-"""The output of one run of a container, stored and read back as a kubelet does it."""
+"""Stores the output of one run of a container, and reads it back as a kubelet does."""
 
 import asyncio
 import collections
@@ -11,16 +11,16 @@ from kubeloop import LineSplitter
 
 _LONGEST_RECORD = 16 * 1024
 _READ_SIZE = 256 * 1024
-_LINES_A_TURN = 100
+_LINES_PER_YIELD = 100
 _FALLBACK_LINES = 80
 _FALLBACK_BYTES = 2048
 
-# A record is `<time> <F or P> <text>\n`, where P marks a part of a line that goes on.
+# A record is `<time> <F or P> <text>\n`, where P marks a partial line.
 _TIME_LENGTH = len("2026-01-01T00:00:00.000000000Z")
 
 
 class ContainerLog:
-    """A file of timed records that can be followed while it grows."""
+    """A file of timestamped records that can be followed while it grows."""
 
     def __init__(self, path: Path) -> None:
         path.touch()
@@ -30,8 +30,8 @@ class ContainerLog:
         self._last_lines: collections.deque[bytes] = collections.deque(maxlen=_FALLBACK_LINES)
 
     @property
-    def ending(self) -> bytes:
-        """As much of the end as a termination message takes."""
+    def tail(self) -> bytes:
+        """The end of the log, for a termination message under `FallbackToLogsOnError`."""
         return b"".join(self._last_lines)[-_FALLBACK_BYTES:]
 
     async def record(self, output: asyncio.StreamReader, on_line: Callable[[bytes], None]) -> None:
@@ -48,13 +48,14 @@ class ContainerLog:
                 self._last_lines.extend(lines)
                 self._wake_readers()
                 for number, line in enumerate(lines):
-                    if number % _LINES_A_TURN == 0:
-                        await asyncio.sleep(0)  # reading what is buffered already does not yield
+                    if number % _LINES_PER_YIELD == 0:
+                        await asyncio.sleep(0)  # a buffered read does not yield to the loop
                     on_line(line)
                 if not chunk:
                     return
 
     def close(self) -> None:
+        """Mark the log as complete, so that readers who follow it stop at its end."""
         self._ended = True
         self._wake_readers()
 

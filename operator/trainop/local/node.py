@@ -1,4 +1,4 @@
-"""A node that takes every pod and runs its containers as processes of this user."""
+"""A node that schedules every pod to itself, and runs its containers as local processes."""
 
 import asyncio
 import contextlib
@@ -11,24 +11,24 @@ from kubeloop import Conflict, Key, KubeError, Manager, NotFound
 from kubeloop.envtest import ControlPlane, Process, reserved_port
 from trainop.jobs import Kind
 from trainop.local.addresses import LOOPBACK, Addresses
-from trainop.local.collector import collect_garbage
-from trainop.local.container import Container, timestamp
+from trainop.local.config_reader import ConfigReader
+from trainop.local.container import ContainerRunner, timestamp
+from trainop.local.garbage_collector import collect_garbage
 from trainop.local.kubelet import serve_logs
 from trainop.local.launch import Launcher, inherited_environment
-from trainop.local.objects import Node, Pod, containers_of
+from trainop.local.objects import RawNode, RawPod, containers_of
 from trainop.local.pod import PodRunner
-from trainop.local.sources import Sources
-from trainop.local.support import refusals
+from trainop.local.unsupported import refusals
 from trainop.local.volumes import Volumes
 
 NODE_NAME = "local"
 
-OnLine = Callable[[Pod, str, bytes], None]
-"""Is given each line of output as it is written, with its pod and its container's name."""
+OnLine = Callable[[RawPod, str, bytes], None]
+"""Called with the pod, the container's name and each line of output, as it is written."""
 
 
 class LocalNode:
-    """Plays scheduler, kubelet and garbage collector for the jobs of `kinds`.
+    """Acts as scheduler, kubelet and garbage collector for the jobs of `kinds`.
 
     `back_off_seconds` is the wait before a container's second restart, as for a kubelet.
     """
@@ -45,11 +45,13 @@ class LocalNode:
         self._client = control_plane.client
         self._folder = control_plane.folder / "node"
         self._kinds = {kind.name: kind for kind in kinds}
-        # Every name already resolves, so there is nothing for these to wait for.
-        self._skipped = {kind.waits_for_leader for kind in kinds if kind.waits_for_leader}
+        # These init containers wait for the leader's DNS name, which is not needed on loopback.
+        self._skipped_containers = {
+            kind.waits_for_leader for kind in kinds if kind.waits_for_leader
+        }
         self._back_off_seconds = back_off_seconds
         self._on_line = on_line
-        self._taken: set[str] = set()
+        self._accepted_uids: set[str] = set()
         self._runners: dict[str, PodRunner] = {}
         self._ports: dict[tuple[Key, int], int] = {}
         self._reservations = contextlib.ExitStack()
@@ -60,14 +62,14 @@ class LocalNode:
         """Run the node for the length of a block. At its end, every process is killed."""
         self._inherited = inherited_environment(self._folder / "bin")
         manager = Manager(self._client)
-        self._pods = manager.cache(Pod)
-        self._pods.on_change(self._changed)
+        self._pods = manager.cache(RawPod)
+        self._pods.on_change(self._on_pod_change)
         manager.task(self._run_pods)
         collect_garbage(manager, [kind.model for kind in self._kinds.values()])
         tls = self._control_plane.certificates.server_context(api_server_only=True)
         with self._reservations:
             async with serve_logs(self._container, tls) as port:
-                await self._client.create(Node, _node(port))
+                await self._client.create(RawNode, _node(port))
                 async with manager.running():
                     yield self
 
@@ -76,7 +78,7 @@ class LocalNode:
         found = self._container(pod, container)
         return found.process if found else None
 
-    def _container(self, key: Key, name: str) -> Container | None:
+    def _container(self, key: Key, name: str) -> ContainerRunner | None:
         pod = self._pods.get(key)
         runner = self._runners.get(pod.metadata.uid) if pod else None
         return runner.containers.get(name) if runner else None
@@ -85,12 +87,12 @@ class LocalNode:
         async with asyncio.TaskGroup() as self._tasks:
             try:
                 for pod in self._pods.all():
-                    self._changed(None, pod)
+                    self._on_pod_change(None, pod)
                 await asyncio.Future()
             finally:
                 self._tasks = None
 
-    def _changed(self, old: Pod | None, new: Pod | None) -> None:
+    def _on_pod_change(self, old: RawPod | None, new: RawPod | None) -> None:
         pod = new or old
         if pod is None or self._tasks is None:
             return
@@ -98,12 +100,12 @@ class LocalNode:
         if runner := self._runners.get(uid):
             runner.update(new)
         elif new is None:
-            self._taken.discard(uid)
-        elif uid not in self._taken and _is_for_us(new):
-            self._taken.add(uid)
-            self._tasks.create_task(self._take(new))
+            self._accepted_uids.discard(uid)
+        elif uid not in self._accepted_uids and _can_run_here(new):
+            self._accepted_uids.add(uid)
+            self._tasks.create_task(self._admit_and_run(new))
 
-    async def _take(self, pod: Pod) -> None:
+    async def _admit_and_run(self, pod: RawPod) -> None:
         while True:
             try:
                 roles = await self._admit(pod)
@@ -117,15 +119,15 @@ class LocalNode:
                 pod.model_copy(update={"spec": pod.spec | {"nodeName": NODE_NAME}}), roles
             )
 
-    async def _admit(self, pod: Pod) -> list[str] | None:
-        """Bind the pod and return its job's roles, or else say why not and return None."""
+    async def _admit(self, pod: RawPod) -> list[str] | None:
+        """Bind the pod and return its job's roles, or mark it Unschedulable and return None."""
         namespace, name = pod.key
         identity = {"name": name, "uid": pod.metadata.uid}
-        if refused := refusals(pod.spec, self._skipped):
+        if unsupported := refusals(pod.spec, self._skipped_containers):
             condition = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
-            condition["message"] = f"the local node refuses {'; '.join(refused)}"
+            condition["message"] = f"the local node does not support {'; '.join(unsupported)}"
             patch = {"metadata": identity, "status": {"conditions": [condition]}}
-            await self._client.patch(Pod, name, patch, namespace, "status", "strategic")
+            await self._client.patch(RawPod, name, patch, namespace, "status", "strategic")
             return None
         roles = await self._roles(pod)
         if not pod.spec.get("nodeName"):
@@ -134,7 +136,7 @@ class LocalNode:
             await self._client.request("POST", path, body=binding)
         return roles
 
-    async def _roles(self, pod: Pod) -> list[str]:
+    async def _roles(self, pod: RawPod) -> list[str]:
         owner = pod.metadata.controller
         if owner is None or owner.kind not in self._kinds:
             return []
@@ -142,17 +144,17 @@ class LocalNode:
         job = await self._client.get(kind.model, owner.name, pod.metadata.namespace)
         return [role.lower() for role in kind.replica_specs(job)]
 
-    async def _run(self, pod: Pod, roles: Sequence[str]) -> None:
+    async def _run(self, pod: RawPod, roles: Sequence[str]) -> None:
         namespace, uid = pod.metadata.namespace, pod.metadata.uid
         folder = self._folder / uid
         folder.mkdir()
-        sources = Sources(self._client, namespace)
-        volumes = Volumes(pod.spec.get("volumes", ()), folder / "volumes", sources)
+        reader = ConfigReader(self._client, namespace)
+        volumes = Volumes(pod.spec.get("volumes", ()), folder / "volumes", reader)
         runner = self._runners[uid] = PodRunner(
             self._client,
-            Launcher(pod, self._inherited, self._addresses(pod, roles), sources, volumes),
+            Launcher(pod, self._inherited, self._addresses(pod, roles), reader, volumes),
             folder,
-            skipped=self._skipped,
+            skipped=self._skipped_containers,
             back_off_seconds=self._back_off_seconds,
             on_line=functools.partial(self._on_line, pod),
         )
@@ -162,7 +164,7 @@ class LocalNode:
         del self._runners[uid]
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
-    def _addresses(self, pod: Pod, roles: Sequence[str]) -> Addresses:
+    def _addresses(self, pod: RawPod, roles: Sequence[str]) -> Addresses:
         namespace, name = pod.key
         ports = [port for each in containers_of(pod.spec) for port in each.get("ports", ())]
         return Addresses(
@@ -180,7 +182,7 @@ class LocalNode:
         return self._ports[host, port]
 
 
-def _is_for_us(pod: Pod) -> bool:
+def _can_run_here(pod: RawPod) -> bool:
     return pod.spec.get("nodeName", NODE_NAME) == NODE_NAME and not pod.spec.get("schedulingGates")
 
 

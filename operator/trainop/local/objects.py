@@ -1,4 +1,4 @@
-"""The objects that the node reads. A pod keeps its whole spec, as plain JSON."""
+"""The Kubernetes objects that the local node reads and writes."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -10,7 +10,9 @@ from kubeloop import Resource
 Json = Mapping[str, Any]
 
 
-class Pod(Resource, plural="pods"):
+class RawPod(Resource, plural="pods", kind="Pod"):
+    """A pod with its whole spec. The operator's own `Pod` keeps only the fields that it reads."""
+
     spec: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -23,11 +25,11 @@ class Secret(Resource, plural="secrets"):
     data: dict[str, str] = Field(default_factory=dict)
 
 
-class Node(Resource, plural="nodes", namespaced=False):
-    pass
+class RawNode(Resource, plural="nodes", kind="Node", namespaced=False):
+    """The local node's Node object, which is only ever created."""
 
 
 def containers_of(spec: Json) -> Iterator[Json]:
-    """Yield a pod spec's init containers, and then its others."""
+    """Yield a pod spec's init containers, and then its regular containers."""
     yield from spec.get("initContainers") or ()
     yield from spec.get("containers") or ()

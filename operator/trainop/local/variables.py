@@ -1,14 +1,14 @@
-"""A container's environment, built by the kubelet's rules."""
+"""Builds a container's environment variables by the kubelet's rules."""
 
 import re
 from collections.abc import Iterable, Mapping
 
 from trainop.local.addresses import LOOPBACK
-from trainop.local.objects import Json, Pod
-from trainop.local.sources import ConfigError, Sources
+from trainop.local.config_reader import ConfigReader, ContainerConfigError
+from trainop.local.objects import Json, RawPod
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
-_ONE_OF_A_MAP = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
+_LABEL_OR_ANNOTATION = re.compile(r"metadata\.(labels|annotations)\['(.*)'\]")
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
@@ -18,7 +18,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
     )
 
 
-def resolve(entries: Iterable[Json], pod: Pod) -> dict[str, str]:
+def resolve(entries: Iterable[Json], pod: RawPod) -> dict[str, str]:
     """Return the values of literal and `fieldRef` entries. Each sees only those before it."""
     variables: dict[str, str] = {}
     for entry in entries:
@@ -29,9 +29,9 @@ def resolve(entries: Iterable[Json], pod: Pod) -> dict[str, str]:
     return variables
 
 
-def field_value(pod: Pod, path: str) -> str:
+def field_value(pod: RawPod, path: str) -> str:
     """Return what a `fieldRef` points at. The API server has checked the path."""
-    if found := _ONE_OF_A_MAP.fullmatch(path):
+    if found := _LABEL_OR_ANNOTATION.fullmatch(path):
         entries: Mapping[str, str] = getattr(pod.metadata, found[1])
         return entries.get(found[2], "")
     part, _, name = path.partition(".")
@@ -40,12 +40,12 @@ def field_value(pod: Pod, path: str) -> str:
     return str(pod.spec.get(name, "") if part == "spec" else getattr(pod.metadata, name))
 
 
-async def inline_sources(container: Json, sources: Sources) -> list[Json]:
+async def inline_config_values(container: Json, reader: ConfigReader) -> list[Json]:
     """Return the container's variables, with those from ConfigMaps and Secrets as literals."""
     entries: list[Json] = []
     for source in container.get("envFrom") or ():
         kind = "configMap" if "configMapRef" in source else "secret"
-        data = await sources.read(kind, source[f"{kind}Ref"])
+        data = await reader.read(kind, source[f"{kind}Ref"])
         entries += [_literal(source.get("prefix", "") + key, value) for key, value in data.items()]
     for entry in container.get("env") or ():
         source = entry.get("valueFrom") or {}
@@ -54,11 +54,13 @@ async def inline_sources(container: Json, sources: Sources) -> list[Json]:
             entries.append(entry)
             continue
         reference = source[f"{kind}KeyRef"]
-        data = await sources.read(kind, reference)
+        data = await reader.read(kind, reference)
         if reference["key"] in data:
             entries.append(_literal(entry["name"], data[reference["key"]]))
         elif not reference.get("optional"):
-            raise ConfigError(f'{kind} "{reference["name"]}" has no key {reference["key"]}')
+            raise ContainerConfigError(
+                f'{kind} "{reference["name"]}" has no key {reference["key"]}'
+            )
     return entries
 
 

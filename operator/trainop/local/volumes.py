@@ -1,7 +1,7 @@
-"""Volumes without mounts, which would need root.
+"""Emulates volumes without mounting them, since that would need root.
 
-Each volume is a folder, and its mount path is replaced by that folder's wherever the container's
-variables, command or working directory spell it out.
+Each volume is a folder. Wherever the container's variables, command or working directory contain
+the mount path, it is replaced by the path of that folder.
 """
 
 import asyncio
@@ -9,20 +9,21 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from trainop.local.config_reader import ConfigReader, ContainerConfigError
 from trainop.local.objects import Json
-from trainop.local.sources import ConfigError, Sources
 
-PROVIDED = ("emptyDir", "configMap", "secret", "hostPath")
+SUPPORTED = ("emptyDir", "configMap", "secret", "hostPath")
 
 _SHARED_SCRATCH = ("/dev/shm", "/tmp")
 
 
 def kind_of(volume: Json) -> str:
+    """Return a volume's type, such as `configMap`."""
     return next((key for key in volume if key != "name"), "emptyDir")
 
 
 def is_in_place(volume: Json, mount: Json) -> bool:
-    """Tell whether this machine already has the volume, or its like, at the mount path."""
+    """Tell whether this machine already has the volume, or an equivalent, at the mount path."""
     if kind_of(volume) == "hostPath":
         source = Path(volume["hostPath"]["path"], mount.get("subPath", ""))
         return source == Path(mount["mountPath"]) and "subPathExpr" not in mount
@@ -36,42 +37,42 @@ def paths_pattern(paths: Iterable[str]) -> re.Pattern[str]:
     return re.compile(rf"(?:(?<![\w./-])|(?<=file://))(?:{choices})(?![\w.-])")
 
 
-def relocate(text: str, places: Mapping[str, Path]) -> str:
-    """Replace each mount path in `text` by the place that holds its files."""
-    return paths_pattern(places).sub(lambda found: str(places[found[0]]), text)
+def relocate(text: str, locations: Mapping[str, Path]) -> str:
+    """Replace each mount path in `text` by the real location of its files."""
+    return paths_pattern(locations).sub(lambda found: str(locations[found[0]]), text)
 
 
 class Volumes:
     """The volumes of one pod. Each is filled once, when a container first needs it."""
 
-    def __init__(self, declared: Iterable[Json], folder: Path, sources: Sources) -> None:
+    def __init__(self, declared: Iterable[Json], folder: Path, reader: ConfigReader) -> None:
         self._declared = {volume["name"]: volume for volume in declared}
         self._folder = folder
-        self._sources = sources
+        self._reader = reader
         self._filled: dict[str, Path] = {}
         self._filling = asyncio.Lock()
 
-    async def places(self, mounts: Iterable[Json]) -> dict[str, Path]:
-        """Return where the files of each mount path are, for those that are elsewhere."""
-        places = {}
+    async def locations(self, mounts: Iterable[Json]) -> dict[str, Path]:
+        """Map each mount path to the real location of its files, unless the two are the same."""
+        locations = {}
         for mount in mounts:
             volume = self._declared[mount["name"]]
             async with self._filling:
                 if mount["name"] not in self._filled:
                     self._filled[mount["name"]] = await self._fill(volume)
-            place = self._filled[mount["name"]] / mount.get("subPath", "")
-            if "subPath" in mount and not place.exists():
-                place.mkdir(parents=True)
+            location = self._filled[mount["name"]] / mount.get("subPath", "")
+            if "subPath" in mount and not location.exists():
+                location.mkdir(parents=True)
             if not is_in_place(volume, mount):
-                places[mount["mountPath"].rstrip("/")] = place
-        return places
+                locations[mount["mountPath"].rstrip("/")] = location
+        return locations
 
     async def _fill(self, volume: Json) -> Path:
         kind = kind_of(volume)
         if kind == "hostPath":
             return _host_path(volume[kind])
         folder = self._folder / str(volume["name"])
-        data = {} if kind == "emptyDir" else await self._sources.read(kind, volume[kind])
+        data = {} if kind == "emptyDir" else await self._reader.read(kind, volume[kind])
         await asyncio.to_thread(_write_files, folder, volume.get(kind, {}), data)
         return folder
 
@@ -83,7 +84,7 @@ def _host_path(source: Json) -> Path:
     elif expected in ("", "DirectoryOrCreate") and not path.exists():
         path.mkdir(parents=True, exist_ok=True)
     elif not path.exists():
-        raise ConfigError(f"hostPath {path} does not exist")
+        raise ContainerConfigError(f"hostPath {path} does not exist")
     return path
 
 
@@ -93,7 +94,9 @@ def _write_files(folder: Path, source: Json, data: Mapping[str, bytes]) -> None:
         if item["key"] not in data:
             if source.get("optional"):
                 continue
-            raise ConfigError(f"volume {folder.name} asks for the absent key {item['key']}")
+            raise ContainerConfigError(
+                f"volume {folder.name} asks for the absent key {item['key']}"
+            )
         file = folder / item["path"]
         file.parent.mkdir(parents=True, exist_ok=True)
         file.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
 """What `run`, `describe` and `logs` show.
 
-tracker (reads the cluster) -> report (pure) -> screen and narration (pure) -> terminal
+tracker (reads the cluster) -> report (pure) -> screen and changes (pure) -> console
 """

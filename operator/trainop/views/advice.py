@@ -1,4 +1,4 @@
-"""What to try, for each thing that can hold a job back or end it."""
+"""Suggests what to try, for each reason why a job waits or fails."""
 
 from trainop.jobs import ResolvedJob
 from trainop_api import WaitingReason
@@ -37,6 +37,7 @@ _AFTER_FAILING = {
 
 
 def advice(job: ResolvedJob, failed_rank: int | None) -> str | None:
+    """Return the text of `describe`'s "Try" line, or None if there is nothing to suggest."""
     status = job.stored.status
     if status.waiting:
         return WHILE_WAITING.get(status.waiting.reason, WHILE_WAITING[WaitingReason.OTHER])

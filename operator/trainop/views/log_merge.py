@@ -1,4 +1,4 @@
-"""Merges the logs of many ranks in order of time, with little of each in memory."""
+"""Merges the logs of many ranks in order of time, keeping only a little of each in memory."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ from trainop.views.rank_log import Line
 Lines = AsyncGenerator[Line, None]
 
 MAX_OPEN = 32
-"""How many logs are read as they are printed. Each holds a connection and up to 2 MB."""
+"""How many logs are streamed at once. Each holds a connection and up to 2 MB."""
 
 _DOWNLOADS_AT_ONCE = 16
 _IN_MEMORY_BYTES = 8 << 20
@@ -66,7 +66,7 @@ async def _download(logs: Sequence[Lines], spool: IO[bytes]) -> list[Lines]:
             spool.seek(offset)
             for line in pickle.load(spool):
                 yield line
-            await asyncio.sleep(0)  # so that Ctrl-C is seen
+            await asyncio.sleep(0)  # let the event loop handle Ctrl-C
 
     for _, error in await for_each(logs, download, at_once=_DOWNLOADS_AT_ONCE, give_up=True):
         raise error

@@ -1,7 +1,7 @@
 """Reads one rank's output through the API server, each line once.
 
-A log is opened again after a restart, a replaced pod or a cut connection, and the server can
-resume only at a whole second. So the time of the last line is kept, and what is older is skipped.
+A log is reopened after a restart, a replaced pod or a lost connection. The server can resume only
+at a whole second, so it sends some lines again. The time of the last line is kept to skip those.
 """
 
 import asyncio
@@ -17,18 +17,20 @@ from trainop.views.tracker import Tracker
 
 _LONGEST_LINE = 1 << 20
 _RETRY_SECONDS = 1
-_TRIES = 5
+_MAX_TRIES = 5
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 class Line(NamedTuple):
+    """One line of a rank's output, without its newline."""
+
     time: datetime
     rank: int
     text: bytes
 
 
-class _Run(NamedTuple):
-    """One run of a container, at one stage."""
+class _ContainerRun(NamedTuple):
+    """Identifies one run of a container, and says whether it is still running."""
 
     pod_uid: str
     restarts: int
@@ -36,19 +38,21 @@ class _Run(NamedTuple):
 
 
 class RankLog:
+    """The log of one rank's container, across restarts and replaced pods."""
+
     def __init__(self, client: Client, pod: Key, container: str, rank: int) -> None:
         self.pod, self.container, self.rank = pod, container, rank
         self._client = client
         self._newest, self._lines_at_newest = _EPOCH, 0
-        self._read_to_end: _Run | None = None
+        self._read_to_end: _ContainerRun | None = None
 
     def is_behind(self, pod: Pod | None) -> bool:
         """Tell whether the pod may have output that has not been read."""
-        return self._run(pod) not in (None, self._read_to_end)
+        return self._current_run(pod) not in (None, self._read_to_end)
 
     async def so_far(self, pod: Pod, tail: int | None) -> AsyncIterator[Line]:
-        """Yield what the container has written, in its previous run too."""
-        run = self._run(pod)
+        """Yield what the container has written, including its previous run."""
+        run = self._current_run(pod)
         if run is None:
             return
         # Even for a tail of 0 one line is read, since its time is where following begins.
@@ -67,10 +71,10 @@ class RankLog:
     async def follow(
         self, tracker: Tracker, on_line: Callable[[Line], None], warn: Callable[[str], None]
     ) -> None:
-        """Pass on each new line until cancelled, whichever pod has this rank."""
+        """Call `on_line` with each new line until cancelled, even if the pod is replaced."""
 
-        def unread_run() -> _Run | None:
-            run = self._run(tracker.pod(self.pod.name))
+        def unread_run() -> _ContainerRun | None:
+            run = self._current_run(tracker.pod(self.pod.name))
             return None if run == self._read_to_end else run
 
         failures = 0
@@ -84,35 +88,40 @@ class RankLog:
                 raise
             except KubeError as error:
                 failures += 1
-                if failures == _TRIES:
+                if failures == _MAX_TRIES:
                     warn(f"cannot read the log of rank {self.rank}: {error}")
-            if not run.running and not 0 < failures < _TRIES:
+            if not run.running and not 0 < failures < _MAX_TRIES:
                 self._read_to_end, failures = run, 0
                 continue
-            # The status trails the end of the log. If it stays as it is, the connection was cut.
+            # When a container exits, its log ends before the pod's status says so. Wait briefly
+            # for the status. If it does not change, the connection was lost, so read again.
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_RETRY_SECONDS):
                     await tracker.until(lambda: unread_run() != run)  # noqa: B023
 
-    def _run(self, pod: Pod | None) -> _Run | None:
+    def _current_run(self, pod: Pod | None) -> _ContainerRun | None:
         for status in pod.all_containers if pod else ():
             state = status.state
             has_log = state.running or state.terminated or status.last_state.terminated
             if pod and status.name == self.container and has_log:
-                return _Run(pod.metadata.uid, status.restart_count, state.running is not None)
+                return _ContainerRun(
+                    pod.metadata.uid, status.restart_count, state.running is not None
+                )
         return None
 
     async def _unread(
-        self, run: _Run, *, follow: bool, tail_lines: int | None = None
+        self, run: _ContainerRun, *, follow: bool, tail_lines: int | None = None
     ) -> AsyncIterator[Line]:
         if run.restarts:
             with contextlib.suppress(KubeError):  # a kubelet may have dropped the previous run
-                async for line in self._read(True, False, tail_lines):
+                async for line in self._read(tail_lines, previous=True):
                     yield line
-        async for line in self._read(False, follow, tail_lines):
+        async for line in self._read(tail_lines, follow=follow):
             yield line
 
-    async def _read(self, previous: bool, follow: bool, tail: int | None) -> AsyncIterator[Line]:
+    async def _read(
+        self, tail: int | None, *, previous: bool = False, follow: bool = False
+    ) -> AsyncIterator[Line]:
         chunks = self._client.logs(
             self.pod.name,
             self.pod.namespace,
@@ -123,9 +132,10 @@ class RankLog:
             since_time=None if self._newest == _EPOCH else self._newest,
             tail_lines=tail,
         )
+        # Several lines can share a timestamp, so skip as many at that time as were already read.
         known_until, repeats, is_new = self._newest, self._lines_at_newest, False
         async for raw in _lines(chunks):
-            time, text = _split(raw)
+            time, text = _split_timestamp(raw)
             if not is_new:
                 repeats -= time == known_until
                 is_new = time is not None and (time > known_until or repeats < 0)
@@ -145,7 +155,7 @@ async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         yield rest
 
 
-def _split(line: bytes) -> tuple[datetime | None, bytes]:
+def _split_timestamp(line: bytes) -> tuple[datetime | None, bytes]:
     stamp, _, text = line.partition(b" ")
     with contextlib.suppress(ValueError):
         if (time := datetime.fromisoformat(stamp.decode())).tzinfo:

@@ -1,4 +1,4 @@
-"""A job's replicas, numbered across its roles, and the state of each."""
+"""Numbers a job's replicas across its roles, and works out the state of each."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -11,6 +11,8 @@ from trainop.jobs.model.objects import ContainerStatus, Pod
 
 
 class Rank(Model):
+    """One row of `describe`'s table."""
+
     rank: int
     """Counts pods in role order, so for PyTorch it is `RANK` and `PET_NODE_RANK`."""
     pod: str
@@ -22,19 +24,20 @@ class Rank(Model):
 
 
 def rank_of(job: ResolvedJob, pod_name: str) -> int | None:
-    """Return the rank of a replica, also of one that a scale-down has removed."""
+    """Return the rank of a replica, even one that a scale-down has removed."""
     label, _, index = pod_name.removeprefix(f"{job.name}-").rpartition("-")
     before = itertools.accumulate((role.replicas for role in job.roles.values()), initial=0)
-    firsts = dict(zip((role.label for role in job.roles.values()), before, strict=False))
-    return firsts[label] + int(index) if label in firsts and index.isdecimal() else None
+    first_ranks = dict(zip((role.label for role in job.roles.values()), before, strict=False))
+    return first_ranks[label] + int(index) if label in first_ranks and index.isdecimal() else None
 
 
 def pods_of(job: ResolvedJob, candidates: Iterable[Pod]) -> dict[str, Pod]:
-    """Return by name the pods that the job controls, and not those of an earlier namesake."""
+    """Return the job's pods by name, leaving out those of an earlier job with the same name."""
     return {pod.metadata.name: pod for pod in candidates if job.stored.controls(pod)}
 
 
 def main_container(job: ResolvedJob, pod: Resource) -> str:
+    """Return the name of the pod's training container."""
     label = pod.metadata.labels.get(REPLICA_TYPE)
     roles = (role.container for role in job.roles.values() if role.label == label)
     return next(roles, job.kind.container)
@@ -50,25 +53,26 @@ def ranks(job: ResolvedJob, pods: dict[str, Pod]) -> Iterator[Rank]:
         if (rank := rank_of(job, name)) is None:
             continue
         if name in pods:
-            yield _of_pod(job, rank, pods[name])
+            yield _row_for_pod(job, rank, pods[name])
         elif wanted[name].index in succeeded.get(wanted[name].role.name, ()):
             yield Rank(rank=rank, pod=name, state="Succeeded", exit_code=0)
         else:
             yield Rank(rank=rank, pod=name, state="NoPod")
 
 
-def _of_pod(job: ResolvedJob, rank: int, pod: Pod) -> Rank:
+def _row_for_pod(job: ResolvedJob, rank: int, pod: Pod) -> Rank:
     name = main_container(job, pod)
     main = next((each for each in pod.status.container_statuses if each.name == name), None)
     failed_init = (each for each in pod.status.init_container_statuses if _exit_code(each))
-    telling = main if main and _exit_code(main) is not None else next(failed_init, None)
+    # The exit code shown is the main container's, or else that of a failed init container.
+    deciding = main if main and _exit_code(main) is not None else next(failed_init, None)
     return Rank(
         rank=rank,
         pod=pod.metadata.name,
-        state=_state(pod, telling),
+        state=_state(pod, deciding),
         node=pod.spec.node_name or None,
         restarts=pod.restart_count,
-        exit_code=_exit_code(telling) if telling else None,
+        exit_code=_exit_code(deciding) if deciding else None,
     )
 
 
@@ -77,13 +81,13 @@ def _exit_code(container: ContainerStatus) -> int | None:
     return exit.exit_code if exit else None
 
 
-def _state(pod: Pod, telling: ContainerStatus | None) -> str:
+def _state(pod: Pod, deciding: ContainerStatus | None) -> str:
     if pod.terminating:
         return "Terminating"
     if pod.status.reason == "DeadlineExceeded":
         return "Stopped"
     if pod.status.phase == "Failed":
-        exit = telling and telling.state.terminated
+        exit = deciding and deciding.state.terminated
         reason = pod.status.reason or (exit.reason if exit else "")
         return "Failed" if reason in ("", "Error", "Completed") else reason
     if pod.status.phase == "Succeeded":
@@ -91,6 +95,6 @@ def _state(pod: Pod, telling: ContainerStatus | None) -> str:
     for container in pod.all_containers:
         if wait := container.held_up:
             return wait.reason
-    if unplaced := pod.condition("PodScheduled", "False"):
-        return unplaced.reason or "Pending"
+    if unscheduled := pod.condition("PodScheduled", "False"):
+        return unscheduled.reason or "Pending"
     return "Starting" if pod.status.phase == "Pending" and pod.spec.node_name else pod.status.phase

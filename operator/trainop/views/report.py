@@ -1,4 +1,4 @@
-"""All that is known of a job at one moment. Its JSON form is what `describe -o json` prints."""
+"""Builds a snapshot of a job's state. Its JSON form is what `describe -o json` prints."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -13,15 +13,19 @@ from trainop_api import Failure, Waiting
 
 
 class RankedFailure(Failure):
+    """`status.lastFailure`, with the rank of the pod that failed."""
+
     rank: int | None = None
 
 
 class Report(Model):
+    """Everything that `describe` shows about a job."""
+
     kind: str
     namespace: str
     name: str
     state: str
-    """The job's present condition, New before it has one, or Deleted."""
+    """The job's current condition, New before it has one, or Deleted."""
     message: str
     ready_replicas: int
     wanted_replicas: int
@@ -35,7 +39,7 @@ class Report(Model):
     ranks: list[Rank]
     timeline: list[TimelineEntry]
     missing_permissions: list[str] | None = None
-    """What the user lacks, in the job's namespace, to see it all. For example, `list pods`."""
+    """The permissions that the user needs to see the rest, such as `list pods`."""
 
 
 def report(

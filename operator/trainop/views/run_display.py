@@ -12,45 +12,47 @@ from rich.text import Text
 
 from kubeloop import Resource
 from trainop.views import screen
-from trainop.views.narration import job_news, rank_news
+from trainop.views.changes import job_changes, rank_changes
+from trainop.views.console import PlainConsole, log_line, status_line
 from trainop.views.ranks import main_container, rank_of
 from trainop.views.report import Report
-from trainop.views.terminal import Terminal, log_line, remark
 from trainop.views.tracker import Tracker
 
 _REFRESH_SECONDS = 0.1
 _TABLE_ROWS = 8
-_LINES_A_WRITE = 500
+_LINES_PER_WRITE = 500
 
 
 class RunDisplay:
-    """On a terminal the last lines are redrawn. Elsewhere, each change is a line of its own."""
+    """Redraws a live table on a terminal. On other outputs, prints a line for each change."""
 
-    def __init__(self, terminal: Terminal) -> None:
-        self._terminal = terminal
-        self._live = Live(console=terminal, auto_refresh=False, transient=True)
+    def __init__(self, console: PlainConsole) -> None:
+        self._console = console
+        self._live = Live(console=console, auto_refresh=False, transient=True)
         self._spinner = Spinner("dots")
-        self._step = self._step_told = ""
+        self._step = self._printed_step = ""
         self._trackers: dict[str, Tracker] = {}
-        self._told: dict[str, Report] = {}
+        self._last_reports: dict[str, Report] = {}
         self._output: list[tuple[Resource, str, bytes]] = []
 
     def progress(self, step: str) -> None:
-        """Say what start-up is doing. What follows a colon may change without a new line."""
+        """Set the current start-up step, as `STEP` or `STEP: DETAIL`. A log gets each STEP once."""
         self._step = step
 
     def track(self, trackers: list[Tracker]) -> None:
+        """Start showing these jobs in place of the start-up steps."""
         self._trackers = {tracker.job.stored.metadata.uid: tracker for tracker in trackers}
 
     def output(self, pod: Resource, container: str, line: bytes) -> None:
-        """Take a line. A rank that writes faster than we can print is made to wait."""
+        """Buffer a line of output. A full buffer is printed at once, which slows a chatty rank."""
         self._output.append((pod, container, line))
-        if len(self._output) % _LINES_A_WRITE == 0:
+        if len(self._output) % _LINES_PER_WRITE == 0:
             self.refresh()
 
     @contextlib.asynccontextmanager
     async def showing(self) -> AsyncIterator[None]:
-        with self._live if self._terminal.is_interactive else contextlib.nullcontext():
+        """Keep the display refreshed for the length of a block."""
+        with self._live if self._console.is_interactive else contextlib.nullcontext():
             async with asyncio.TaskGroup() as tasks:
                 refreshing = tasks.create_task(self._keep_refreshing())
                 try:
@@ -59,35 +61,36 @@ class RunDisplay:
                     refreshing.cancel()
                     self.refresh()
 
-    def conclude(self) -> None:
-        """Replace the live table with each job's description, for good."""
+    def print_summary(self) -> None:
+        """Replace the live table with each job's final description."""
         self.refresh()
         self._live.stop()
         trackers, self._trackers = self._trackers, {}
         for tracker in trackers.values():
             final = tracker.report()
-            # Advice on an ended job names commands for a cluster that is about to go.
+            # Advice for a finished job suggests commands, but the cluster is about to stop.
             final = final if final.waiting else final.model_copy(update={"advice": None})
-            detail = screen.USUAL._replace(timeline=0)
+            detail = screen.DEFAULT_DETAIL._replace(timeline=0)
             detail = detail._replace(traceback=0) if tracker.succeeded else detail
-            self._terminal.line()
-            self._terminal.print(screen.description(final, datetime.now(UTC), detail))
+            self._console.line()
+            self._console.print(screen.description(final, datetime.now(UTC), detail))
 
     def refresh(self) -> None:
+        """Print the buffered output and any changes of state, and redraw the table."""
         if not self._trackers:
             self._show_step()
             return
         reports = {uid: tracker.report() for uid, tracker in self._trackers.items()}
         output, self._output = self._output, []
-        lines = [line for each in output if (line := self._marked(*each))]
-        for uid, now in reports.items():
-            if not self._terminal.is_interactive:
-                lines += map(remark, rank_news(self._told.get(uid), now))
-            lines += map(remark, job_news(self._told.get(uid), now))
-        self._told = reports
-        if self._terminal.is_interactive:
+        lines = [line for each in output if (line := self._format_output(*each))]
+        for uid, report in reports.items():
+            if not self._console.is_interactive:
+                lines += map(status_line, rank_changes(self._last_reports.get(uid), report))
+            lines += map(status_line, job_changes(self._last_reports.get(uid), report))
+        self._last_reports = reports
+        if self._console.is_interactive:
             self._live.update(Group(*map(_table, reports.values())), refresh=not lines)
-        self._terminal.lines(*lines)
+        self._console.print_lines(*lines)
 
     async def _keep_refreshing(self) -> None:
         while True:
@@ -95,16 +98,16 @@ class RunDisplay:
             await asyncio.sleep(_REFRESH_SECONDS)
 
     def _show_step(self) -> None:
-        if self._told:
+        if self._last_reports:
             self._output.clear()
-        elif self._terminal.is_interactive:
+        elif self._console.is_interactive:
             self._spinner.update(text=Text(self._step))
             self._live.update(self._spinner, refresh=True)
-        elif (step := self._step.partition(":")[0]) != self._step_told:
-            self._terminal.say(step)
-            self._step_told = step
+        elif (step := self._step.partition(":")[0]) != self._printed_step:
+            self._console.print_status(step)
+            self._printed_step = step
 
-    def _marked(self, pod: Resource, container: str, line: bytes) -> Text | None:
+    def _format_output(self, pod: Resource, container: str, line: bytes) -> Text | None:
         owner = pod.metadata.controller
         if not owner or owner.uid not in self._trackers:
             return None

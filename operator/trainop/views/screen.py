@@ -1,4 +1,4 @@
-"""Draws a report. Words from the cluster enter only as `Text`, which is never read as markup."""
+"""Renders a report with rich. Strings from the cluster go in as `Text`, so are never markup."""
 
 import signal
 from collections import defaultdict
@@ -14,11 +14,11 @@ from rich.text import Text
 from trainop.jobs.model.index_ranges import format_indexes
 from trainop.views.ranks import Rank
 from trainop.views.report import RankedFailure, Report
-from trainop.views.text import inert_line, inert_lines
+from trainop.views.text import safe_line, safe_lines
 from trainop.views.timeline import TimelineEntry
 
-_GOOD = {"Running": "cyan", "Succeeded": "green"}
-_IN_PASSING = {"New", "Created", "Restarting", "Suspended", "Pending", "Starting", "Terminating"}
+_HEALTHY_COLOURS = {"Running": "cyan", "Succeeded": "green"}
+_TRANSIENT = {"New", "Created", "Restarting", "Suspended", "Pending", "Starting", "Terminating"}
 _ABSENT = {"NoPod", "Stopped", "Deleted"}
 _WIDEST_RANGES = 16
 
@@ -32,10 +32,10 @@ class Detail(NamedTuple):
     wrap: bool = True
 
 
-EVERYTHING = Detail(10**9, 10**9, 10**9)
-USUAL = Detail(16, 40, 20)
-_TIGHTER = [
-    USUAL,
+FULL_DETAIL = Detail(10**9, 10**9, 10**9)
+DEFAULT_DETAIL = Detail(16, 40, 20)
+_DECREASING_DETAIL = [
+    DEFAULT_DETAIL,
     Detail(8, 12, 8),
     Detail(6, 8, 6, wrap=False),
     Detail(4, 5, 4, wrap=False),
@@ -44,7 +44,8 @@ _TIGHTER = [
 ]
 
 
-def description(report: Report, now: datetime, detail: Detail = USUAL) -> RenderableType:
+def description(report: Report, now: datetime, detail: Detail = DEFAULT_DETAIL) -> RenderableType:
+    """Return the whole output of `describe`."""
     parts: list[RenderableType] = [Group(headline(report, now), *_explanation(report, now, detail))]
     if report.ranks:
         parts.append(rank_table(report.ranks, detail.ranks))
@@ -54,21 +55,22 @@ def description(report: Report, now: datetime, detail: Detail = USUAL) -> Render
         parts.append(_timeline(report.timeline, now, detail))
     if report.missing_permissions:
         missing = " or to ".join(report.missing_permissions)
-        words = f"Incomplete: you have no permission to {missing} in namespace {report.namespace}"
-        parts.append(_text(words, "yellow"))
+        text = f"Incomplete: you have no permission to {missing} in namespace {report.namespace}"
+        parts.append(_text(text, "yellow"))
     return Group(*[each for part in parts for each in (Text(), part)][1:])
 
 
 def one_screen(report: Report, now: datetime, console: Console) -> RenderableType:
     """Return the fullest description that leaves a line of the terminal for the prompt."""
-    for detail in _TIGHTER:
-        drawn = description(report, now, detail)
-        if len(console.render_lines(drawn, pad=False)) < console.height:
+    for detail in _DECREASING_DETAIL:
+        rendered = description(report, now, detail)
+        if len(console.render_lines(rendered, pad=False)) < console.height:
             break
-    return drawn
+    return rendered
 
 
 def headline(report: Report, now: datetime) -> Text:
+    """Return the first line: the job's name, state, readiness, restarts and age."""
     facts = []
     if report.state not in ("Succeeded", "Failed", "Deleted"):
         facts.append(f"{report.ready_replicas}/{report.wanted_replicas} ready")
@@ -77,23 +79,23 @@ def headline(report: Report, now: datetime) -> Text:
     if report.start_time and report.state != "Suspended":
         elapsed = _duration(report.start_time, report.completion_time or now)
         facts.append(f"ran {elapsed}" if report.completion_time else f"started {elapsed} ago")
-    title = Text(inert_line(f"{report.kind} {report.namespace}/{report.name}"), "bold")
+    title = Text(safe_line(f"{report.kind} {report.namespace}/{report.name}"), "bold")
     return Text("  ").join([title, _state(report.state, "bold"), Text(", ".join(facts), "dim")])
 
 
-def rank_table(ranks: Sequence[Rank], most_rows: int) -> RenderableType:
+def rank_table(ranks: Sequence[Rank], max_rows: int) -> RenderableType:
     """Return a row for each rank if they fit, and else one for each state, the worst first."""
     groups = [[rank] for rank in ranks]
-    if len(groups) > most_rows:
-        alike = defaultdict(list)
+    if len(groups) > max_rows:
+        by_state = defaultdict(list)
         for rank in ranks:
-            alike[rank.state, rank.exit_code].append(rank)
-        groups = sorted(alike.values(), key=lambda group: (_calm(group[0].state), len(group)))
-    shown = groups if len(groups) <= most_rows else groups[: most_rows - 1]
+            by_state[rank.state, rank.exit_code].append(rank)
+        groups = sorted(by_state.values(), key=lambda group: (_health(group[0].state), len(group)))
+    shown = groups if len(groups) <= max_rows else groups[: max_rows - 1]
     columns = ("RANK", "POD", "NODE", "STATE", "RESTARTS", "EXIT")
     table = Table(box=None, pad_edge=False, header_style="dim")
     for name in columns:
-        # On a narrow terminal only the names give way.
+        # On a narrow terminal only the pod and node columns shrink.
         table.add_column(name, no_wrap=name not in ("POD", "NODE"))
     for group in shown:
         table.add_row(*_row(group))
@@ -112,7 +114,7 @@ def failure_line(failure: RankedFailure) -> str:
         how += f", exit code {code}"
         if code - 128 in set(signal.Signals):
             how += f" ({signal.Signals(code - 128).name})"
-    return inert_line(f"{who}{f' on {failure.node}' if failure.node else ''}: {how}")
+    return safe_line(f"{who}{f' on {failure.node}' if failure.node else ''}: {how}")
 
 
 def _explanation(report: Report, now: datetime, detail: Detail) -> Iterator[RenderableType]:
@@ -121,8 +123,8 @@ def _explanation(report: Report, now: datetime, detail: Detail) -> Iterator[Rend
     rows = []
     if waiting := report.waiting:
         since = f" for {_duration(waiting.since, now)}" if waiting.since else ""
-        said = " ".join(f"{waiting.reason}{since}: {waiting.message}".split("\n"))
-        rows.append((Text("Waiting", "bold yellow"), _text(said, wrap=detail.ranks > 3)))
+        summary = " ".join(f"{waiting.reason}{since}: {waiting.message}".split("\n"))
+        rows.append((Text("Waiting", "bold yellow"), _text(summary, wrap=detail.ranks > 3)))
     if report.advice:
         rows.append((Text("Try", "bold"), _text(report.advice)))
     if rows:
@@ -134,7 +136,7 @@ def _explanation(report: Report, now: datetime, detail: Detail) -> Iterator[Rend
 
 def _failure(failure: RankedFailure, detail: Detail) -> RenderableType:
     title = Text.assemble(("First failure", "bold red"), "  ", failure_line(failure))
-    lines = inert_lines(failure.message) if failure.message and detail.traceback else []
+    lines = safe_lines(failure.message) if failure.message and detail.traceback else []
     lines = lines[-detail.traceback :]
     return Group(
         title,
@@ -187,17 +189,20 @@ def _row(group: Sequence[Rank]) -> list[Text]:
     ]
 
 
-def _calm(state: str) -> int:
-    return 3 if state in _GOOD else 2 if state in _ABSENT else 1 if state in _IN_PASSING else 0
+def _health(state: str) -> int:
+    """Score a state: 0 for a problem, 1 if transient, 2 if the pod is gone, 3 if healthy."""
+    if state in _HEALTHY_COLOURS:
+        return 3
+    return 2 if state in _ABSENT else 1 if state in _TRANSIENT else 0
 
 
 def _state(state: str, style: str = "") -> Text:
-    colour = ("red", "yellow", "dim", _GOOD.get(state))[_calm(state)]
+    colour = ("red", "yellow", "dim", _HEALTHY_COLOURS.get(state))[_health(state)]
     return _text(state, f"{style} {colour}")
 
 
-def _text(words: str, style: str = "", *, wrap: bool = True) -> Text:
-    return Text(inert_line(words), style, no_wrap=not wrap, overflow="fold" if wrap else "ellipsis")
+def _text(text: str, style: str = "", *, wrap: bool = True) -> Text:
+    return Text(safe_line(text), style, no_wrap=not wrap, overflow="fold" if wrap else "ellipsis")
 
 
 def _duration(start: datetime, end: datetime) -> str:

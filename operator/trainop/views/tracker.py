@@ -1,4 +1,4 @@
-"""Keeps up with one job in a cluster."""
+"""Reads one job, its pods and its events from the cluster, once or with a watch."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ R = TypeVar("R", bound=Resource)
 
 
 async def list_pods(client: Client, job: ResolvedJob) -> Sequence[Pod] | None:
-    """Return the pods with the job's label, or None to a user who may not read them."""
+    """Return the pods with the job's label, or None without permission to list them."""
     try:
         return await client.list(Pod, job.namespace, {JOB_NAME: job.name})
     except Forbidden:
@@ -27,19 +27,19 @@ async def list_pods(client: Client, job: ResolvedJob) -> Sequence[Pod] | None:
 
 
 async def snapshot(client: Client, job: ResolvedJob) -> Report:
-    """Report on the job now, from as much as the user may read."""
+    """Return a report on the job, leaving out what the user has no permission to read."""
     pods = await list_pods(client, job)
     missing = ["list pods"] if pods is None else []
     events: Sequence[StoredEvent] = ()
     try:
-        events = await client.list(StoredEvent, job.namespace, fields=_about(job))
+        events = await client.list(StoredEvent, job.namespace, fields=_event_selector(job))
     except Forbidden:
         missing.append("list events")
     return report(job, pods, events, missing_permissions=missing)
 
 
 class Tracker:
-    """One job and its pods, as they are now. Once the job is deleted, as it last was."""
+    """The current state of one job and its pods. A deleted job keeps its last state."""
 
     def __init__(self, job: ResolvedJob) -> None:
         self.job = job
@@ -52,16 +52,20 @@ class Tracker:
     @classmethod
     @contextlib.asynccontextmanager
     async def watch(
-        cls, client: Client, job: ResolvedJob, *, all_readable: bool = False
+        cls, client: Client, job: ResolvedJob, *, for_report: bool = False
     ) -> AsyncIterator[Self]:
-        """Watch the job and its pods. With `all_readable`, its pods and events where permitted."""
+        """Watch the job and its pods for the length of a block.
+
+        With `for_report`, its events are watched too. A missing permission on pods or events is
+        then listed in the report, where otherwise it raises `Forbidden`.
+        """
         tracker = cls(job)
         async with contextlib.AsyncExitStack() as stack:
 
             async def start(
                 model: type[R], listener: Callable[..., None], **selectors: Any
             ) -> Cache[R]:
-                # A manager each, since one cache that is forbidden stops its whole manager.
+                # Each cache gets its own manager, since a Forbidden error stops a whole manager.
                 manager = Manager(client, namespaces=[job.namespace])
                 cache = manager.cache(model, **selectors)
                 cache.on_change(listener)
@@ -72,7 +76,7 @@ class Tracker:
                 try:
                     return await start(model, tracker._wake, **selectors)
                 except Forbidden:
-                    if not all_readable:
+                    if not for_report:
                         raise
                     plural = model.resource_type.plural
                     tracker._missing_permissions.append(f"list and watch {plural}")
@@ -83,8 +87,8 @@ class Tracker:
             found = jobs.get(job.stored.key)
             tracker.deleted = found is None or found.metadata.uid != job.stored.metadata.uid
             tracker._pods = await if_permitted(Pod, labels={JOB_NAME: job.name})
-            if all_readable:
-                tracker._events = await if_permitted(StoredEvent, fields=_about(job))
+            if for_report:
+                tracker._events = await if_permitted(StoredEvent, fields=_event_selector(job))
             yield tracker
 
     @property
@@ -115,7 +119,7 @@ class Tracker:
             await self._changed.wait()
         return result
 
-    async def settle(self, seconds: float = 5) -> None:
+    async def wait_until_finished(self, seconds: float = 5) -> None:
         """Wait for the job to end, and then at most this long for its pods to end too."""
         await self.until(lambda: self.ended)
         with contextlib.suppress(TimeoutError):
@@ -134,5 +138,5 @@ class Tracker:
         self._changed = asyncio.Event()
 
 
-def _about(job: ResolvedJob) -> dict[str, str]:
+def _event_selector(job: ResolvedJob) -> dict[str, str]:
     return {"involvedObject.uid": job.stored.metadata.uid}

@@ -22,7 +22,7 @@ class Pod(Untyped, plural="pods"):
 
 @pytest.fixture(scope="module")
 async def control_plane():
-    """One of our own, since the node would run every other test's pods."""
+    """A separate control plane, since the node would run every other test's pods."""
     async with ControlPlane() as plane:
         yield plane
 

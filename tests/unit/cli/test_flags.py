@@ -145,7 +145,7 @@ def test_training_jobs_are_served_only_when_named():
     assert kinds("trainingjob", "TFJOB", "tfjob") == ["TFJob", "TrainingJob"]
 
 
-def test_mpi_jobs_among_other_kinds_are_ignored_aloud(caplog):
+def test_mpi_jobs_among_other_kinds_are_ignored_with_a_warning(caplog):
     assert kinds("pytorchjob", "MPIJob") == ["PyTorchJob"]
     assert "Ignored --enable-scheme=mpijob" in caplog.text
 
@@ -194,7 +194,7 @@ def test_autoclean_is_a_default_that_the_file_can_override(tmp_path):
         ("failurePolicy: {rules: [{action: Ignore}]}", "failurePolicy.rules"),
     ],
 )
-def test_a_bad_defaults_file_is_refused_with_the_field(tmp_path, text, field):
+def test_a_bad_defaults_file_is_rejected_with_the_field(tmp_path, text, field):
     with pytest.raises(UserError, match=rf"policy\.yaml: {field}"):
         defaults(tmp_path, text)
 

@@ -128,7 +128,7 @@ def test_every_kind_addresses_its_pods_through_a_shared_service(file, render, pa
         ({"apiVersion": "kubeflow.org/v1beta2"}, "apiVersion: must be kubeflow.org/v1"),
     ],
 )
-def test_a_slip_is_explained(file, render, changes, explanation):
+def test_a_mistake_is_explained(file, render, changes, explanation):
     assert render(file(edited(JOB, changes))) == (1, [], f"error: job.yaml: {explanation}\n")
 
 
@@ -139,7 +139,7 @@ def test_a_misspelt_role_gets_its_spelling(file, render, spelling):
 
 
 @pytest.mark.parametrize("name", INVALID)
-def test_what_admission_refuses_is_refused(file, name):
+def test_what_admission_rejects_is_rejected(file, name):
     with pytest.raises(UserError) as refusal:
         load(file(INVALID[name].document))
     assert f"job.yaml: {INVALID[name].field}" in str(refusal.value).replace("trainer[", "trainer.")
@@ -344,7 +344,7 @@ def test_strings_are_written_so_that_they_stay_strings():
         ),
     ],
 )
-def test_a_doubtful_job_is_rendered_with_a_warning(file, render, document, warning):
+def test_a_suspicious_job_is_rendered_with_a_warning(file, render, document, warning):
     code, printed, err = render(file(document))
     assert code == 0 and printed
     assert err.startswith("warning: ") and warning in err
@@ -403,7 +403,7 @@ def test_upstream_examples(render, path):
         assert pods == {f"{name}-{role}-{i}" for role, size in sizes.items() for i in range(size)}
 
 
-def test_the_documented_slips_get_the_documented_errors(file, render):
+def test_the_documented_mistakes_get_the_documented_errors(file, render):
     (slips,), (errors,) = blocks("docs/render.md", "yaml"), blocks("docs/render.md", "text")
     assert render(file(slips))[2].splitlines() == errors.splitlines()
 

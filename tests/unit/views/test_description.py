@@ -12,7 +12,7 @@ from trainop.jobs.model.objects import Pod
 from trainop.kinds.pytorch import PyTorch
 from trainop.views import screen
 from trainop.views.advice import WHILE_WAITING
-from trainop.views.narration import job_news, rank_news
+from trainop.views.changes import job_changes, rank_changes
 from trainop.views.report import report
 from trainop.views.timeline import StoredEvent
 from trainop_api import PyTorchJob, WaitingReason
@@ -45,7 +45,7 @@ def exited(code, reason="Error"):
     return {"terminated": {"exitCode": code, "reason": reason}}
 
 
-def events(*told):
+def events(*reasons_and_messages):
     return [
         StoredEvent.model_validate(
             {
@@ -55,7 +55,7 @@ def events(*told):
                 "lastTimestamp": NOW - timedelta(minutes=1),
             }
         )
-        for number, (reason, message) in enumerate(told)
+        for number, (reason, message) in enumerate(reasons_and_messages)
     ]
 
 
@@ -98,7 +98,7 @@ def test_every_reason_to_wait_has_advice():
     assert set(WHILE_WAITING) == set(WaitingReason)
 
 
-def test_what_holds_a_job_back_comes_with_what_to_try():
+def test_a_waiting_reason_comes_with_what_to_try():
     since = NOW - timedelta(seconds=150)
     waiting = {"reason": "ImagePullBackOff", "message": "j-worker-1: not found", "since": since}
     output = drawn(report(job(waiting=waiting), []))
@@ -136,7 +136,7 @@ def test_ranks_in_the_same_state_share_a_row():
     assert re.search(r"0-9,11-99 +99 pods +13 nodes +Running", output)
 
 
-def test_no_word_from_the_cluster_takes_effect():
+def test_markup_and_control_codes_from_the_cluster_are_escaped():
     hostile = "[/bold]\x1b]0;x\x07"
     status = {
         "waiting": {"reason": hostile, "message": hostile},
@@ -146,10 +146,12 @@ def test_no_word_from_the_cluster_takes_effect():
     described = report(job(**status), [waiting], events((hostile, hostile)))
     output = drawn(described, width=200)
     assert output.count(r"[/bold]\x1b]0;x\x07") == 10
-    assert "\x1b" not in "".join([output, *job_news(None, described), *rank_news(None, described)])
+    assert "\x1b" not in "".join(
+        [output, *job_changes(None, described), *rank_changes(None, described)]
+    )
 
 
-def test_the_timeline_tells_a_run_of_pod_events_once_and_adds_the_conditions():
+def test_the_timeline_folds_consecutive_pod_events_and_adds_the_conditions():
     history = events(
         ("SuccessfulCreateService", "Created service: j-master-0"),
         ("SuccessfulCreatePod", "Created pod: j-master-0"),
@@ -158,8 +160,8 @@ def test_the_timeline_tells_a_run_of_pod_events_once_and_adds_the_conditions():
         ("ExitedWithCode", "Pod: ns.j-worker-1 exited with code 1"),
         ("SuccessfulCreatePod", "Created pod: j-worker-1"),
     )
-    moments = report(job(), [], history[::-1]).timeline
-    assert [moment.message or moment.reason for moment in moments] == [
+    entries = report(job(), [], history[::-1]).timeline
+    assert [entry.message or entry.reason for entry in entries] == [
         "Created pod: j-master-0 (and 2 similar events)",
         "Pod: ns.j-worker-1 exited with code 1",
         "Created pod: j-worker-1",
@@ -167,11 +169,11 @@ def test_the_timeline_tells_a_run_of_pod_events_once_and_adds_the_conditions():
     ]
 
 
-def test_a_repeated_event_is_told_at_its_first_and_last_time_and_stands_for_its_condition():
+def test_a_repeated_event_is_listed_at_its_first_and_last_time_and_replaces_its_condition():
     [event] = events(("Running", "It runs again."))
     times = {"first_timestamp": NOW - timedelta(hours=1), "count": 4}
-    moments = report(job(), [], [event.model_copy(update=times)]).timeline
-    assert [((NOW - each.time).seconds, each.count) for each in moments] == [(3600, 1), (60, 3)]
+    entries = report(job(), [], [event.model_copy(update=times)]).timeline
+    assert [((NOW - each.time).seconds, each.count) for each in entries] == [(3600, 1), (60, 3)]
 
 
 def test_a_failure_whose_event_has_expired_is_listed_once_as_a_warning():
@@ -184,14 +186,14 @@ def test_a_failure_whose_event_has_expired_is_listed_once_as_a_warning():
     assert (entry.reason, entry.warning) == ("OutOfLuck", True)
 
 
-def test_only_changes_are_narrated():
+def test_only_changes_are_printed():
     before = report(job(), [pod("master-0"), pod("worker-0")])
     failure = {"pod": "j-worker-0", "reason": "Error", "exitCode": 137}
     pods = [pod("master-0"), pod("worker-0", exited(137), "Failed")]
     after = report(job(state="Failed", lastFailure=failure), pods)
 
-    assert [*rank_news(before, before), *job_news(before, before)] == []
-    assert [*rank_news(before, after), *job_news(before, after)] == [
+    assert [*rank_changes(before, before), *job_changes(before, before)] == []
+    assert [*rank_changes(before, after), *job_changes(before, after)] == [
         "Rank 1 (j-worker-0): Failed, exit code 137",
         "First failure: rank 1 (j-worker-0): Error, exit code 137 (SIGKILL)",
         "PyTorchJob j: Failed",

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from trainop.views.terminal import log_line
-from trainop.views.text import inert_line
+from trainop.views.console import log_line
+from trainop.views.text import safe_line
 
 
 @pytest.mark.parametrize(
@@ -21,8 +21,8 @@ from trainop.views.text import inert_line
         ("損失\t0.5 █", "損失\t0.5 █"),
     ],
 )
-def test_a_line_can_only_be_displayed(text, shown):
-    assert inert_line(text) == shown
+def test_a_line_is_made_safe_to_print(text, shown):
+    assert safe_line(text) == shown
 
 
 @given(st.binary() | st.text("\x1b[];m0\r\n\x9b\x07a").map(str.encode))

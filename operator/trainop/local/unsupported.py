@@ -1,4 +1,4 @@
-"""What a process on this machine cannot be given. It is refused by name, and never faked."""
+"""Finds the parts of a pod spec that the local node does not support, and must reject."""
 
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -8,7 +8,7 @@ from trainop.local.objects import Json
 
 _POD_FIELDS = {
     "hostAliases": "host names cannot be added",
-    "resourceClaims": "devices are not allotted",
+    "resourceClaims": "devices are not allocated",
     "readinessGates": "readiness gates are not read",
 }
 _CONTAINER_FIELDS = {
@@ -30,20 +30,23 @@ def refusals(spec: Json, skipped: Collection[str] = ()) -> list[str]:
     declared = {volume.get("name"): volume for volume in spec.get("volumes") or ()}
     found = [f"{field}: {reason}" for field, reason in _POD_FIELDS.items() if spec.get(field)]
     for name, volume in declared.items():
-        if (kind := volumes.kind_of(volume)) not in volumes.PROVIDED:
+        if (kind := volumes.kind_of(volume)) not in volumes.SUPPORTED:
             what = "a PersistentVolumeClaim" if kind == "persistentVolumeClaim" else kind
             found.append(
-                f"volumes[{name}]: {what} cannot be provided, only {', '.join(volumes.PROVIDED)}"
+                f"volumes[{name}]: {what} cannot be provided, only {', '.join(volumes.SUPPORTED)}"
             )
     for group in ("initContainers", "containers"):
         for container in spec.get(group) or ():
             if group == "containers" or container.get("name") not in skipped:
-                reasons = [*_of_container(container), *_of_paths(container, declared)]
+                reasons = [
+                    *_unsupported_fields(container),
+                    *_unsupported_paths(container, declared),
+                ]
                 found += [f"{group}[{container.get('name')}].{reason}" for reason in reasons]
     return found
 
 
-def _of_container(container: Json) -> Iterator[str]:
+def _unsupported_fields(container: Json) -> Iterator[str]:
     if not container.get("command"):
         yield "command: must be given, since the image and its entrypoint are not used"
     for field, reason in _CONTAINER_FIELDS.items():
@@ -56,12 +59,12 @@ def _of_container(container: Json) -> Iterator[str]:
         for name, amount in ((container.get("resources") or {}).get(group) or {}).items():
             if "/" in name and str(amount) != "0":
                 yield (
-                    f"resources.{group}[{name}]: devices are not allotted; without it, "
+                    f"resources.{group}[{name}]: devices are not allocated; without it, "
                     "the process sees all that this machine has"
                 )
 
 
-def _of_paths(container: Json, declared: Mapping[str, Json]) -> Iterator[str]:
+def _unsupported_paths(container: Json, declared: Mapping[str, Json]) -> Iterator[str]:
     mounts = [mount for mount in container.get("volumeMounts") or () if mount.get("mountPath")]
     folder = container.get("workingDir", "")
     values = [entry.get("value", "") for entry in container.get("env") or ()]
@@ -69,7 +72,7 @@ def _of_paths(container: Json, declared: Mapping[str, Json]) -> Iterator[str]:
     text = "\n".join([*words, *values, folder])
     for mount in mounts:
         volume, path = declared.get(mount.get("name")), mount["mountPath"]
-        if volume is None or volumes.kind_of(volume) not in volumes.PROVIDED:
+        if volume is None or volumes.kind_of(volume) not in volumes.SUPPORTED:
             continue
         if mount.get("subPathExpr"):
             yield f"volumeMounts[{mount['name']}]: subPathExpr is not supported, only subPath"

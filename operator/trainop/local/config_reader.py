@@ -7,17 +7,19 @@ from kubeloop import Client, NotFound
 from trainop.local.objects import ConfigMap, Json, Secret
 
 
-class ConfigError(Exception):
-    """Something that a container needs is missing. It may yet be created."""
+class ContainerConfigError(Exception):
+    """A ConfigMap, Secret, key or host path is missing. The container waits for it."""
 
 
 @dataclass(frozen=True)
-class Sources:
+class ConfigReader:
+    """Reads ConfigMaps and Secrets in one namespace."""
+
     client: Client
     namespace: str
 
     async def read(self, kind: str, reference: Json) -> dict[str, bytes]:
-        """Return the data of a `configMap` or `secret`: none, if it is optional and absent."""
+        """Return the data of a `configMap` or `secret`. A missing optional one is empty."""
         name = reference.get("secretName") or reference.get("name", "")
         try:
             if kind == "secret":
@@ -26,7 +28,7 @@ class Sources:
         except NotFound:
             if reference.get("optional"):
                 return {}
-            raise ConfigError(f'{kind} "{name}" not found') from None
+            raise ContainerConfigError(f'{kind} "{name}" not found') from None
         text = {key: value.encode() for key, value in found.data.items()}
         return text | _decoded(found.binary_data)
 
