@@ -1,7 +1,7 @@
-"""JSON, to and from the API server. Pure functions only.
+"""Encodes and decodes the API server's JSON. It does no I/O.
 
-Bytes are filtered down to the fields that a model declares, and go straight into pydantic-core. The
-slower way, through plain dictionaries, is taken for errors, bookmarks and broken objects.
+On the fast path, the prefilter drops the fields that a model does not declare, and pydantic reads
+the remaining bytes. Errors, bookmarks and undecodable objects go through plain dictionaries.
 """
 
 import functools
@@ -38,7 +38,7 @@ class GeneratedModel(Protocol):
 
     @property
     def attribute_map(self) -> Mapping[str, str]:
-        """The wire name of each attribute."""
+        """The JSON name of each attribute."""
 
 
 Body: TypeAlias = Mapping[str, Any] | Model | GeneratedModel
@@ -46,7 +46,7 @@ Body: TypeAlias = Mapping[str, Any] | Model | GeneratedModel
 
 
 class Undecodable(KubeError):
-    """A stored object does not fit its model. `metadata` says which; the text names the field."""
+    """A stored object does not fit its model. `metadata` names it; the text names the field."""
 
     def __init__(self, metadata: ObjectMeta, error: Exception) -> None:
         super().__init__(explain(error))
@@ -59,7 +59,7 @@ class Undecodable(KubeError):
 
 
 def explain(error: Exception) -> str:
-    """Name the fields at fault in one line, without their values, which may be secret."""
+    """Describe the invalid fields in one line, without their values, which may be secret."""
     if not isinstance(error, ValidationError):
         return f"{type(error).__name__}: {error}"
     return "; ".join(
@@ -69,7 +69,7 @@ def explain(error: Exception) -> str:
 
 
 def accept(model: type[Resource], *, listing: bool) -> str:
-    """Return the `Accept` header: a model that declares only metadata is sent only that."""
+    """Return the `Accept` header. It asks for only metadata if that is all the model declares."""
     if model.model_fields.keys() != {"metadata"} or issubclass(model, Untyped):
         return JSON
     kind = "PartialObjectMetadataList" if listing else "PartialObjectMetadata"
@@ -98,7 +98,7 @@ def _fields(value: Any) -> dict[str, Any]:
 
 
 def manifest(resource: ResourceType, body: Body) -> dict[str, Any]:
-    """Return `body` with its kind filled in. It and its `metadata` are the caller's to edit."""
+    """Return `body` with its kind filled in. The top level and `metadata` are safe to edit."""
     fields = _fields(body)
     metadata = fields.get("metadata") or {}
     if not isinstance(metadata, Mapping):
@@ -152,7 +152,7 @@ def _parse(shape: type[T], data: bytes, *parameters: Any) -> T:
 
 @compact
 class ListMeta:
-    """Where a page stands in its list."""
+    """A list's resource version and continue token."""
 
     resource_version: str = ""
     next_page: str = field(default="", metadata={"alias": "continue"})
@@ -167,7 +167,7 @@ class Page(Generic[T]):
 
 
 def decode_page(model: type[R], data: bytes) -> Page[R | Undecodable]:
-    """Decode a page of a list. One broken object does not spoil the others."""
+    """Decode a page of a list. An object that does not decode becomes an `Undecodable` item."""
     try:
         return _parse(Page, data, model)
     except Exception:
@@ -186,7 +186,7 @@ class Frame(Generic[T]):
 def decode_frame(model: type[R], line: bytes) -> Frame[R | Undecodable]:
     """Decode a line of a watch, or raise the error that it carries.
 
-    Only the resource version of a bookmark's object means anything.
+    In a bookmark's object, only the resource version is set.
     """
     try:
         frame = _parse(Frame, line, model)

@@ -58,7 +58,7 @@ class ConfigSource:
         return _service_account()
 
     def read_again(self, profile: Profile) -> Profile:
-        """Return what `profile`'s context says now, whichever one has since become current."""
+        """Read `profile`'s context again, even if `current-context` has changed since."""
         if not profile.context:
             return _service_account()
         if any(path.is_fifo() for path in self.paths):  # A pipe can be read only once.

@@ -1,4 +1,4 @@
-"""Connection pools: how a connection to the API server is opened, and kept."""
+"""Connection pools for the API server, with TCP keepalive and proxy support."""
 
 import asyncio
 import socket
@@ -20,7 +20,7 @@ _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
 
 def new_pool(user_agent: str, proxy: Proxy | None, idle_seconds: float) -> aiohttp.ClientSession:
-    """Return a pool of any number of connections, each dropped after `idle_seconds` unused."""
+    """Return an unbounded pool that closes a connection once it is idle for `idle_seconds`."""
     socks = proxy.url if proxy and proxy.is_socks else None
     return aiohttp.ClientSession(
         connector=_SocksConnector(idle_seconds, socks) if socks else _Connector(idle_seconds),
@@ -32,15 +32,16 @@ def new_pool(user_agent: str, proxy: Proxy | None, idle_seconds: float) -> aioht
 
 
 class _Connector(aiohttp.TCPConnector):
-    """Opens a few connections at a time, and checks the fence once more with one in hand.
+    """Limits concurrent TLS handshakes, and checks leadership again once it has a connection.
 
-    A TLS handshake takes milliseconds of the loop, so a burst that began with 64 would stall it.
-    Connecting takes time, and aiohttp by itself repeats a PUT or DELETE that was cut off.
+    A handshake blocks the event loop for milliseconds, so 64 at once would stall it. Leadership is
+    checked here because it can be lost while connecting, and because aiohttp retries an interrupted
+    PUT or DELETE on a new connection without going through the transport's check.
     """
 
     def __init__(self, idle_seconds: float) -> None:
-        super().__init__(limit=0, keepalive_timeout=idle_seconds, socket_factory=_probing_socket)
-        self._handshakes = ExpiringSemaphore(width=8, seconds=0.25)
+        super().__init__(limit=0, keepalive_timeout=idle_seconds, socket_factory=_keepalive_socket)
+        self._handshakes = ExpiringSemaphore(size=8, seconds=0.25)
 
     async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
         async with self._handshakes.slot():
@@ -90,7 +91,7 @@ class _SocksConnector(_Connector):
         return protocol
 
 
-def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     family, kind, protocol, *_ = address
     sock = socket.socket(family, kind, protocol)
     _keep_alive(sock)
@@ -98,7 +99,7 @@ def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
 
 
 def _keep_alive(sock: socket.socket) -> None:
-    """Make a socket notice within 45 s that its peer has vanished."""
+    """Turn on TCP keepalive, so that a dead peer is detected within 45 s."""
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in _KEEPALIVE.items():
         if hasattr(socket, name):

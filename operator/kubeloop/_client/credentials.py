@@ -1,6 +1,6 @@
-"""Where the API server is and who we are, kept fresh.
+"""Loads the API server's address and the client's credentials, and reloads them periodically.
 
-Loading everything again picks up every kind of rotation: tokens, certificates and the CA.
+A reload reads everything again, so it picks up rotated tokens, certificates and CAs alike.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ log = logging.getLogger("kubeloop.credentials")
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """What one request needs to reach the server and be let in."""
+    """The address, TLS settings and credentials for one request."""
 
     server: str
     namespace: str
@@ -46,14 +46,14 @@ class Access:
 
 
 class Credentials:
-    """The current `Access`, loaded anew every minute and after the server rejects it.
+    """Holds the current `Access`, and reloads it every `reload_seconds` and after a 401.
 
     An exec plugin runs again only when its credentials are about to expire, or are rejected.
     """
 
     access: Access
     proxy: Proxy | None
-    """The proxy is chosen once, and no reload changes it or the server."""
+    """Chosen once. A reload changes neither the proxy nor the server."""
     _source: ConfigSource
     _profile: Profile
 
@@ -63,7 +63,7 @@ class Credentials:
         self._reload_seconds = reload_seconds
         self._kubeconfig, self._context = kubeconfig, context
         self._reload_at = 0.0
-        self._expires_at = math.inf  # By the wall clock, which runs on while a laptop sleeps.
+        self._expires_at = math.inf  # Wall-clock time, which also advances during suspend.
         self._reloading: asyncio.Task[None] | None = None
         self._tls: tuple[TlsSettings, ssl.SSLContext] | None = None
 
@@ -76,12 +76,12 @@ class Credentials:
         await credentials._load()
         return credentials
 
-    async def current(self, *, refused: Access | None = None) -> Access:
-        """Return credentials to use now. Pass those that got a 401, to have them replaced.
+    async def current(self, *, rejected: Access | None = None) -> Access:
+        """Return the credentials to use now. Pass any that got a 401 as `rejected` to reload them.
 
-        The reload has a task of its own, so a request that times out does not interrupt a login.
+        The reload runs in its own task, so a request that times out does not interrupt a login.
         """
-        unusable = refused is self.access or time.time() >= self._expires_at
+        unusable = rejected is self.access or time.time() >= self._expires_at
         if unusable or time.monotonic() >= self._reload_at:
             if self._reloading is None or self._reloading.done():
                 self._reloading = asyncio.create_task(self._reload(), context=contextvars.Context())
@@ -90,7 +90,7 @@ class Credentials:
         return self.access
 
     async def close(self) -> None:
-        """Stop a reload that is under way, and its plugin."""
+        """Cancel any reload in progress, and kill its exec plugin."""
         if self._reloading:
             self._reloading.cancel()
             await asyncio.wait([self._reloading])
@@ -119,7 +119,7 @@ class Credentials:
                 if _route(profile.cluster) != _route(self._profile.cluster):
                     raise ValueError("the context names another server or proxy now")
                 self._profile = profile
-        except ConfigError as error:  # The token file or the plugin may still have news.
+        except ConfigError as error:  # The token file or the plugin may still give a new token.
             log.warning("Keeping the old settings: %s", error)
         try:
             with _as_config_error(self._source):
@@ -129,12 +129,13 @@ class Credentials:
             self._expires_at = math.inf  # Let the server say whether they still work.
 
     async def _log_in(self) -> None:
+        """Build `access` from the profile, and schedule the next reload."""
         profile = self._profile
         cluster, user = profile.cluster, profile.user
         settings, authorization = TlsSettings(), _from_url(cluster)
         lifetime, expires_at = self._reload_seconds, math.inf
         server = _base_url(cluster)
-        if server.startswith("https:"):  # client-go keeps a user's secrets off plain HTTP.
+        if server.startswith("https:"):  # Like client-go, send no credentials over plain HTTP.
             settings = await asyncio.to_thread(_read_tls_files, cluster, user)
             authorization = authorization or await login.authorization(profile)
             if user.exec and not (authorization or user.has_certificate):
@@ -193,7 +194,7 @@ def _base_url(cluster: ClusterConfig) -> str:
 
 
 def _route(cluster: ClusterConfig) -> tuple[str, str, str]:
-    """Return what tells clusters apart, so that one's token is never shown to another."""
+    """Return the settings that identify a cluster, so that its token is never sent to another."""
     proxy = str(URL(cluster.proxy_url).with_user(None)) if cluster.proxy_url else ""
     return _base_url(cluster), cluster.tls_server_name, proxy
 

@@ -39,7 +39,7 @@ class _ExecCredential(Section):
 
 
 async def run_plugin(plugin: Exec, cluster: ClusterConfig, authority: bytes) -> ExecStatus:
-    """Return the plugin's credentials, or raise `ValueError`. Its stderr is ours."""
+    """Run the plugin and return its credentials, or raise `ValueError`. It inherits stderr."""
     try:
         if plugin.api_version not in _API_VERSIONS:
             raise ValueError(f"needs the apiVersion {' or '.join(_API_VERSIONS)}")

@@ -1,4 +1,4 @@
-"""Many requests for one object, a bounded number at a time."""
+"""Runs many requests with bounded concurrency."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
@@ -17,12 +17,14 @@ async def for_each(
     at_once: int = 32,
     give_up: bool = False,
 ) -> list[tuple[T, KubeError]]:
-    """Await `act` for every item, and return those whose request failed, in their order.
+    """Await `act` for every item, and return the items whose request failed, with their errors.
 
     Unlike `asyncio.gather`, it leaves nothing running when it ends. The default of `at_once` is
-    half of what a client allows, so that one large object leaves room for the others. With
-    `give_up`, no further item is started after a failure. Any other exception cancels the rest,
-    and is raised in an `ExceptionGroup` however many items there are: catch it with `except*`.
+    half of a client's limit, so that one large reconcile leaves room for the others.
+
+    A failed request is an `ApiError` or `Unreachable`, and failures are in the order of `items`.
+    With `give_up`, no further item is started after one. Any other exception cancels the rest, and
+    is always raised in an `ExceptionGroup`: catch it with `except*`.
     """
     if at_once < 1:
         raise ValueError("at_once must be at least 1")

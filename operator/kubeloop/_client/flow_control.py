@@ -1,7 +1,8 @@
-"""Keeps our own requests from filling the API server's queue, where a Lease renewal would wait.
+"""Limits writes in flight, so that they cannot delay a Lease renewal in the API server's queue.
 
 API Priority and Fairness gives a client some seats and queues the rest of its requests. A slow
 admission webhook keeps a seat busy, so a burst of creates can become a queue many seconds long.
+`WriteLimiter` keeps that queue short, and `LeasePriority` steps in if a renewal is late anyway.
 """
 
 import asyncio
@@ -18,22 +19,26 @@ _PROMPT_SECONDS = 0.25
 
 
 class Window:
-    """Limits some writes in flight to what the server gets through.
+    """Limits one group of writes to the server's recent throughput, like TCP's congestion window.
 
-    It allows `smallest`, plus as many as were answered in the last two seconds. The server's queue
-    then stays about two seconds long. Each reply makes room for two more requests, so on a healthy
-    server the window is wide open within a few round trips.
+    It allows `smallest` writes in flight, plus as many as were answered in the last two seconds.
+    The server's queue then stays about two seconds long. Each reply frees a slot and adds one, so
+    on a healthy server the window doubles with every round trip.
     """
 
     def __init__(self, smallest: int, largest: int) -> None:
         self._smallest = smallest
         self.slots = FairSlots(smallest)
         self.answered: deque[float] = deque(maxlen=largest)
-        self.sent: dict[Place, float] = {}
+        self.sent: dict[Ticket, float] = {}
         """When each request in flight was sent, earliest first."""
 
     def resize(self, now: float, overtaken_before: float) -> None:
-        """Set the size. A request that a later one has overtaken is in no queue, and is free."""
+        """Recompute the size from the recent replies.
+
+        Requests sent before `overtaken_before` each get an extra slot. A later request has had a
+        prompt reply, so these are not in the server's queue but stuck elsewhere, as in a webhook.
+        """
         while self.answered and self.answered[0] <= now - _HORIZON_SECONDS:
             self.answered.popleft()
         size = self._smallest + len(self.answered)
@@ -44,13 +49,13 @@ class Window:
         self.slots.resize(size)
 
     def is_idle(self, now: float) -> bool:
-        """Tell whether a new window would do as well."""
+        """Tell whether the window has no writes in flight and no recent replies."""
         recent = self.answered and self.answered[-1] > now - _HORIZON_SECONDS
         return not (recent or self.slots.in_use)
 
 
-class Place:
-    """The windows that one request has a slot in. A read has none."""
+class Ticket:
+    """The windows in which one request holds a slot. A read holds none."""
 
     __slots__ = ("windows",)
 
@@ -58,43 +63,43 @@ class Place:
         self.windows: list[Window] = []
 
 
-class Windows:
-    """A `Window` for each kind of write, since a webhook slows one and leaves the others fast.
+class WriteLimiter:
+    """Keeps a `Window` for each verb and resource, since a webhook slows only those it matches.
 
-    A write passes its namespace's window, and then the whole cluster's. That one is a little
-    wider, so a namespace whose webhook hangs leaves room for the others.
+    A write needs a slot in its namespace's window, and then in a cluster-wide one. That is a little
+    larger, so a namespace whose webhook hangs leaves room for the others.
     """
 
     def __init__(self, largest: int) -> None:
         self._largest = largest
         self._windows: dict[tuple[Hashable, str | None], Window] = {}
         self._crowded: set[Window] = set()
-        """Those that requests may be waiting for."""
+        """The windows that may have requests waiting."""
         self._overtaken_before = self._pruned_at = 0.0
         self._now = asyncio.get_running_loop().time
 
-    async def enter(self, place: Place, kind: Hashable, namespace: str, flow: Hashable) -> None:
-        """Wait for room. The caller must `leave`, even if this is cancelled."""
+    async def enter(self, ticket: Ticket, kind: Hashable, namespace: str, flow: Hashable) -> None:
+        """Wait for a slot in both windows. The caller must `leave`, even if this is cancelled."""
         for scope, turn in ((namespace, flow), (None, namespace)):
             window = self._windows.get((kind, scope)) or self._add(kind, scope)
             if window.slots.in_use >= _NAMESPACE_WINDOW:
                 window.resize(self._now(), self._overtaken_before)
                 self._crowded.add(window)
             await window.slots.acquire(turn)
-            place.windows.append(window)
+            ticket.windows.append(window)
 
-    def sending(self, place: Place) -> float:
-        """Note that a request goes out, and return the time."""
+    def sending(self, ticket: Ticket) -> float:
+        """Record that a request is being sent, and return the time."""
         now = self._now()
-        for window in place.windows:
-            window.sent.pop(place, None)
-            window.sent[place] = now
+        for window in ticket.windows:
+            window.sent.pop(ticket, None)
+            window.sent[ticket] = now
         return now
 
-    def answered(self, place: Place, sent: float) -> None:
-        """Note that the server has handled a request. A prompt reply shows that it has no queue."""
+    def answered(self, ticket: Ticket, sent: float) -> None:
+        """Record a reply. A prompt one shows that the server has no queue, so windows can grow."""
         now = self._now()
-        for window in place.windows:
+        for window in ticket.windows:
             window.answered.append(now)
         if now - sent < _PROMPT_SECONDS and sent > self._overtaken_before:
             self._overtaken_before = sent
@@ -102,10 +107,10 @@ class Windows:
             for window in self._crowded:
                 window.resize(now, sent)
 
-    def leave(self, place: Place) -> None:
-        """Give up a request's slots, however it ended."""
-        for window in place.windows:
-            window.sent.pop(place, None)
+    def leave(self, ticket: Ticket) -> None:
+        """Release a request's slots, however it ended."""
+        for window in ticket.windows:
+            window.sent.pop(ticket, None)
             if window.slots.has_waiters:
                 window.resize(self._now(), self._overtaken_before)
             window.slots.release()
@@ -121,34 +126,38 @@ class Windows:
 
 
 class LeasePriority:
-    """Gets a Lease renewal through when the server has queued it behind our other requests."""
+    """Pauses and then aborts other requests while a Lease renewal is queued behind them."""
 
     def __init__(self) -> None:
         self._holds: set[object] = set()
-        self.clear = asyncio.Event()
+        self.may_send = asyncio.Event()
         """Set while other requests may be sent."""
-        self.clear.set()
+        self.may_send.set()
         self.in_flight: set[asyncio.Timeout] = set()
-        """The time limits of those that are under way. An abandoned one is taken out."""
+        """The timeouts of the requests in flight. To abandon one, it is removed and expired."""
 
     @contextmanager
     def renewing(self, *, hold_after: float, abandon_after: float) -> Iterator[None]:
-        """If the block is slow, hold back new requests, and later abandon those in flight."""
-        loop, claimant = asyncio.get_running_loop(), object()
-        hold = loop.call_later(hold_after, self._hold, claimant)
+        """Give priority to the renewal that the block makes.
+
+        After `hold_after` seconds, new requests wait until the block ends. After `abandon_after`
+        seconds, the requests in flight are abandoned, which frees their seats on the server.
+        """
+        loop, renewal = asyncio.get_running_loop(), object()
+        hold = loop.call_later(hold_after, self._hold, renewal)
         abandon = loop.call_later(abandon_after, self._abandon)
         try:
             yield
         finally:
             hold.cancel()
             abandon.cancel()
-            self._holds.discard(claimant)
+            self._holds.discard(renewal)
             if not self._holds:
-                self.clear.set()
+                self.may_send.set()
 
-    def _hold(self, claimant: object) -> None:
-        self._holds.add(claimant)
-        self.clear.clear()
+    def _hold(self, renewal: object) -> None:
+        self._holds.add(renewal)
+        self.may_send.clear()
 
     def _abandon(self) -> None:
         while self.in_flight:

@@ -1,4 +1,4 @@
-"""Reads and merges kubeconfig files by client-go's rules, so that we go where kubectl goes."""
+"""Reads and merges kubeconfig files by client-go's rules, to reach the same cluster as kubectl."""
 
 import os
 from collections.abc import Iterable
@@ -216,7 +216,7 @@ def save_provider_config(profile: Profile, config: dict[str, Any]) -> None:
 
 
 def first_problem(error: pydantic.ValidationError) -> str:
-    """Name the field at fault but not its value, which may be a secret."""
+    """Describe the first invalid field, without its value, which may be a secret."""
     problem = error.errors()[0]
     field = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in problem["loc"])
     message = "expected a mapping" if problem["type"] == "model_type" else problem["msg"]
@@ -224,7 +224,7 @@ def first_problem(error: pydantic.ValidationError) -> str:
 
 
 def parse_document(data: bytes, name: object) -> Any:
-    """Return the first document of YAML or JSON `data`, which errors call `name`."""
+    """Return the first document in YAML or JSON `data`. `name` identifies it in errors."""
     try:
         document = next(yaml.load_all(data, _Yaml), None)
     except yaml.MarkedYAMLError as error:

@@ -1,4 +1,4 @@
-"""A consistent list, read in pages."""
+"""Lists objects with pagination, from one consistent snapshot."""
 
 import time
 from collections.abc import Callable
@@ -14,17 +14,18 @@ from kubeloop._model.selectors import Selection
 
 R = TypeVar("R", bound=Resource)
 
-_FIRST_PAGE, _LEAST_PAGE = 100, 10
+_FIRST_PAGE, _SMALLEST_PAGE = 100, 10
 _PAGE_SECONDS = 0.015
 
 
 def page_size(decoded: int, seconds: float, largest: int) -> int:
     """Return how many objects to ask for, given how long those of the last page took to decode.
 
-    A page is decoded without yielding, so its size bounds both a stall and a peak in memory.
+    Decoding a page blocks the event loop, so large objects need small pages. That also limits peak
+    memory. Each page costs the server some work, so small objects get pages of up to `largest`.
     """
     fitting = round(decoded * _PAGE_SECONDS / max(seconds, 0.001)) if decoded else _FIRST_PAGE
-    return min(max(fitting, _LEAST_PAGE), largest)
+    return min(max(fitting, _SMALLEST_PAGE), largest)
 
 
 async def list_all(
@@ -34,9 +35,9 @@ async def list_all(
     selection: Selection,
     keep: Callable[[list[R | Undecodable]], list[R | Undecodable]] = lambda page: page,
 ) -> tuple[list[R | Undecodable], str]:
-    """Return `keep` of each page's objects, and the resource version to watch from.
+    """Return the objects, each page passed through `keep`, and the resource version to watch from.
 
-    No resource version is sent, so the list is never older than a write that came before it.
+    The request has no resource version, so the list includes every write that finished before it.
     """
     path = collection_path(model.resource_type, namespace)
     accept = codec.accept(model, listing=True)
@@ -49,7 +50,8 @@ async def list_all(
         except Expired:
             if "continue" not in paging:
                 raise
-            objects, paging = [], {}  # Paging again could be too slow again.
+            # The continue token expired. List without pages, since a new one could expire too.
+            objects, paging = [], {}
             continue
         started = time.thread_time()
         page = codec.decode_page(model, reply)

@@ -20,7 +20,7 @@ _EXPIRY_MARGIN_SECONDS = 10
 
 
 async def authorization(profile: Profile) -> str:
-    """Return the `Authorization` header, or an empty string if the user has none to give."""
+    """Return the `Authorization` header, or an empty string if the user needs none."""
     user = profile.user
     if token := await asyncio.to_thread(_token, user):
         return f"Bearer {token}"

@@ -1,4 +1,4 @@
-"""Where the API server serves things. No name can lead out of its own path."""
+"""Builds the URL paths of the API. Names are checked and escaped to prevent path traversal."""
 
 import functools
 from urllib.parse import quote
@@ -27,5 +27,5 @@ def object_path(resource: ResourceType, key: Key, subresource: str | None = None
 
 def _segment(name: str) -> str:
     if name in ("", ".", "..") or "/" in name or "%" in name:
-        raise ValueError(f"{name!r} cannot be the name of anything in Kubernetes")
+        raise ValueError(f"{name!r} is not a valid Kubernetes name")
     return quote(name, safe=":")

@@ -1,8 +1,8 @@
 """Drops the fields that a model would ignore from JSON, before pydantic reads it.
 
 pydantic builds a tree of the whole document before it looks at the model, and most of a pod is
-fields that nobody reads. msgspec skips those without building anything. The values that are kept
-pass through byte for byte, so pydantic alone decides what is valid and what it means.
+fields that no model declares. msgspec skips those without building anything. The values that are
+kept pass through byte for byte, so pydantic alone decides what is valid and what it means.
 """
 
 import functools
@@ -38,13 +38,13 @@ def prefilter_for(schema: Schema) -> Callable[[bytes], bytes]:
         try:
             return msgspec.json.encode(decoder.decode(data))
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            return data  # Not the usual shape. Let pydantic say what it is.
+            return data  # Let pydantic report the problem.
 
     return prefilter
 
 
 def _shape(schema: Schema, known: Mapping[str, Schema]) -> Any:
-    """Return the type for msgspec. `Raw` keeps a value whole, which is right for any schema."""
+    """Return the msgspec type for a schema. The fallback, `Raw`, keeps a value unchanged."""
     match schema:
         case {"type": "definitions", "schema": inner, "definitions": definitions}:
             return _shape(inner, {**known, **{each["ref"]: each for each in definitions}})
@@ -97,7 +97,7 @@ def _fields(schema: Schema) -> dict[str, Schema] | None:
 
 @functools.cache
 def _struct(*shapes: tuple[str, Any]) -> type:
-    """A key need not be an identifier, so the attributes are numbered."""
+    """Return a struct with these keys. Attributes are numbered, as keys may not be identifiers."""
     fields = [(f"field{number}", shape, UNSET) for number, (_, shape) in enumerate(shapes)]
     keys = {f"field{number}": key for number, (key, _) in enumerate(shapes)}
     return msgspec.defstruct("Kept", fields, rename=keys, gc=False)

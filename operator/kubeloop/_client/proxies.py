@@ -14,7 +14,7 @@ _HOST_AND_PORT = re.compile(r"\[(.*)\]:(\d*)|([^:]*):(\d*)")
 
 @dataclass(frozen=True, slots=True)
 class Proxy:
-    """A proxy, and the field or variable that named it. Its text leaves out the password."""
+    """A proxy, and the field or variable that configured it. Its `repr` omits the password."""
 
     url: URL
     setting: str

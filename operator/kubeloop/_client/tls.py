@@ -1,4 +1,4 @@
-"""TLS settings from PEM data, with no need for a writable directory."""
+"""Builds an SSL context from PEM data, without needing a writable directory."""
 
 import os
 import ssl
@@ -11,7 +11,7 @@ from tempfile import NamedTemporaryFile
 
 @dataclass(frozen=True, slots=True)
 class TlsSettings:
-    """Whom to trust, and which certificate to present. No `authority` means the system's CAs."""
+    """The CAs to trust and the client certificate. No `authority` means the system's CAs."""
 
     authority: bytes = b""
     certificate: bytes = b""
@@ -21,7 +21,7 @@ class TlsSettings:
     def context(self) -> ssl.SSLContext:
         """Build the context. This blocks, and raises `ValueError` for unusable data."""
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # An intermediate CA is an anchor.
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # Trust an intermediate CA too.
         if self.insecure:
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         elif self.authority:

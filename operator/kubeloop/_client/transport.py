@@ -1,7 +1,8 @@
 """HTTP to the API server: connection pools, limits, credentials and retries.
 
-HTTP/1.1 gives each watch a connection of its own, so one bounded pool would let watches starve
-requests, and requests starve the Lease. There are three.
+Ordinary requests, streams and Lease renewals each have their own pool and limits. With HTTP/1.1
+every watch occupies a connection, so under one shared limit watches could starve requests, and
+requests could starve the Lease.
 """
 
 import asyncio
@@ -21,7 +22,7 @@ from kubeloop._client.codec import JSON
 from kubeloop._client.connections import CONNECT_SECONDS, new_pool
 from kubeloop._client.context import check_fence, current_scope
 from kubeloop._client.credentials import Access, Credentials
-from kubeloop._client.flow_control import LeasePriority, Place, Windows
+from kubeloop._client.flow_control import LeasePriority, Ticket, WriteLimiter
 from kubeloop._model.errors import Unreachable, from_reply
 from kubeloop._util.backoff import backoff
 from kubeloop._util.ratelimit import FairSlots, TokenBucket
@@ -42,7 +43,7 @@ _WARNING = re.compile(r'\b299 \S+ "((?:[^"\\]|\\.)*)"')
 
 @dataclass(slots=True)
 class ApiRequest:
-    """One request. `sent` turns true once the server may have seen it."""
+    """One HTTP request. `sent` becomes true once the server may have seen it."""
 
     method: str
     path: str
@@ -52,9 +53,9 @@ class ApiRequest:
     accept: str = JSON
     sent: bool = False
     resource: str = ""
-    """What a write is to, such as `pods`. Writes of one method and resource slow down together."""
+    """The resource of a write, such as `pods`. Writes are limited by method and resource."""
     namespace: str = ""
-    """Where a write goes. A webhook may be slow in one namespace alone."""
+    """The namespace of a write. Each has its own limit, since a webhook may be slow in only one."""
 
 
 class Transport:
@@ -76,9 +77,9 @@ class Transport:
         self.credentials = credentials
         self.max_page_size = max_page_size
         self.replies: Counter[tuple[str, int]] = Counter()
-        """How many replies came, by method and status. Status 0 counts those that did not."""
+        """The number of requests by method and HTTP status. Status 0 means that no reply came."""
         self.lease_priority = LeasePriority()
-        self._slots, self._windows = slots, Windows(slots.size)
+        self._slots, self._writes = slots, WriteLimiter(slots.size)
         self._rate, self._timeout = rate, timeout
         pools = (new_pool(user_agent, credentials.proxy, idle_timeout) for _ in range(3))
         self._requests, self._streams, self._urgent = pools
@@ -95,21 +96,25 @@ class Transport:
         await self.credentials.close()
 
     async def send(self, request: ApiRequest) -> bytes:
-        """Return the reply's body, after any retries that are safe."""
-        place = Place()
+        """Send a request and return the reply's body.
+
+        Any request is retried when the server sends `Retry-After`. Only reads are retried after a
+        broken connection, since a write may already have been applied.
+        """
+        ticket = Ticket()
         try:
             if request.method != "GET":
                 kind = request.method, request.resource
-                await self._windows.enter(place, kind, request.namespace, current_scope.get())
-            return await self._send_with_retries(request, place)
+                await self._writes.enter(ticket, kind, request.namespace, current_scope.get())
+            return await self._send_with_retries(request, ticket)
         finally:
-            self._windows.leave(place)
+            self._writes.leave(ticket)
 
-    async def _send_with_retries(self, request: ApiRequest, place: Place) -> bytes:
+    async def _send_with_retries(self, request: ApiRequest, ticket: Ticket) -> bytes:
         retries = 0
         while True:
             try:
-                response, body = await self._send_in_turn(request, place)
+                response, body = await self._send_within_limits(request, ticket)
             except Unreachable:
                 if request.method != "GET" or not request.sent or retries >= _READ_RETRIES:
                     raise
@@ -117,15 +122,15 @@ class Transport:
             else:
                 if response.status < 300:
                     return body
-                asked = _retry_after(response)
-                if asked is None or retries >= _MAX_RETRIES:
+                retry_after = _retry_after(response)
+                if retry_after is None or retries >= _MAX_RETRIES:
                     raise from_reply(response.status, body)
-                delay = asked
+                delay = retry_after
             retries += 1
             await asyncio.sleep(delay)
 
     async def send_urgently(self, request: ApiRequest, timeout: float) -> bytes:
-        """Send once, outside every limit and on connections that nothing else uses."""
+        """Send a Lease request: once, outside every limit and on connections of its own."""
         try:
             async with asyncio.timeout(timeout):
                 response, body = await self._exchange(self._urgent, request)
@@ -153,30 +158,32 @@ class Transport:
         except _NO_ANSWER as error:
             raise self._unreachable(error) from error
 
-    async def _send_in_turn(
-        self, request: ApiRequest, place: Place
+    async def _send_within_limits(
+        self, request: ApiRequest, ticket: Ticket
     ) -> tuple[aiohttp.ClientResponse, bytes]:
         await self._slots.acquire(current_scope.get())
         try:
             if self._rate:
                 await self._rate.take()
-            await self.lease_priority.clear.wait()
-            sent = self._windows.sending(place)
-            response, body = await self._exchange_in_time(request)
+            await self.lease_priority.may_send.wait()
+            sent = self._writes.sending(ticket)
+            response, body = await self._exchange_with_timeout(request)
             if response.status != 429:
-                self._windows.answered(place, sent)
+                self._writes.answered(ticket, sent)
             return response, body
         finally:
             self._slots.release()
 
-    async def _exchange_in_time(self, request: ApiRequest) -> tuple[aiohttp.ClientResponse, bytes]:
+    async def _exchange_with_timeout(
+        self, request: ApiRequest
+    ) -> tuple[aiohttp.ClientResponse, bytes]:
         in_flight, limit = self.lease_priority.in_flight, asyncio.timeout(self._timeout)
         try:
             async with limit:
                 in_flight.add(limit)
                 return await self._exchange(self._requests, request)
         except _NO_ANSWER as error:
-            if limit not in in_flight:
+            if limit not in in_flight:  # `LeasePriority` abandoned the request.
                 raise Unreachable(
                     "gave up waiting for the API server, so that the Lease could be renewed: "
                     "look for a slow admission webhook, or give the Lease a FlowSchema"
@@ -194,11 +201,12 @@ class Transport:
     async def _open(
         self, pool: aiohttp.ClientSession, request: ApiRequest, limits: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
+        """Send a request and wait for the headers. After a 401, retry once with new credentials."""
         access = await self.credentials.current()
         response = await self._open_as(access, pool, request, limits)
         if response.status == 401:
             await response.read()
-            fresh = await self.credentials.current(refused=access)
+            fresh = await self.credentials.current(rejected=access)
             if fresh != access:
                 response = await self._open_as(fresh, pool, request, limits)
         for header in response.headers.getall("Warning", ()):

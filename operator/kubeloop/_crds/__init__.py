@@ -1,1 +1,1 @@
-"""CustomResourceDefinitions from models, and the same checks without a cluster."""
+"""Generates CustomResourceDefinitions from models, and checks their rules without a cluster."""

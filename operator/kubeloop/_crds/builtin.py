@@ -1,7 +1,7 @@
-"""Schemas of Kubernetes' own types, read off kubernetes-asyncio's generated models.
+"""Schemas of Kubernetes' own types, derived from kubernetes-asyncio's generated models.
 
-Those models know each field's name and type and whether it is required. What they leave out, and
-Go clients depend on, is in the tables here.
+Those models give each field's name and type and whether it is required. The tables here add what
+they lack and Go clients depend on: quantities, integer widths and defaults.
 """
 
 import re
@@ -69,14 +69,14 @@ _DEFAULTS: dict[str, dict[str, object]] = {
 }
 
 
-def builtin_schema(model: str, field: str, above: tuple[str, ...] = ()) -> Schema:
-    """Return the schema of the model of that name. `field` is where it is wanted, for errors."""
+def builtin_schema(model: str, field: str, ancestors: tuple[str, ...] = ()) -> Schema:
+    """Return the schema of the named model. `field` is the path that errors report."""
     from kubernetes_asyncio.client import models  # slow, and it loads aiohttp
 
     cls: Any = getattr(models, model, None)
     if not hasattr(cls, "openapi_types"):
         raise SchemaError(f"{field}: kubernetes-asyncio has no model named {model}")
-    if model in above:
+    if model in ancestors:
         raise SchemaError(f"{field}: {model} is recursive, which a schema cannot be")
 
     attributes = {wire: attribute for attribute, wire in cls.attribute_map.items()}
@@ -84,7 +84,7 @@ def builtin_schema(model: str, field: str, above: tuple[str, ...] = ()) -> Schem
         attributes = {wire: attributes[wire] for wire in sorted(_EMBEDDED_METADATA)}
     schema: Schema = {"type": "object"}
     schema["properties"] = {
-        wire: _member(cls.openapi_types[attribute], wire, f"{field}.{wire}", (*above, model))
+        wire: _member(cls.openapi_types[attribute], wire, f"{field}.{wire}", (*ancestors, model))
         for wire, attribute in attributes.items()
     }
     for wire, default in _DEFAULTS.get(model, {}).items():
@@ -96,12 +96,12 @@ def builtin_schema(model: str, field: str, above: tuple[str, ...] = ()) -> Schem
     return schema
 
 
-def _member(declared: str, name: str, field: str, above: tuple[str, ...]) -> Schema:
+def _member(declared: str, name: str, field: str, ancestors: tuple[str, ...]) -> Schema:
     if inner := re.fullmatch(r"list\[(.+)\]", declared):
-        return {"type": "array", "items": _member(inner[1], name, field, above)}
+        return {"type": "array", "items": _member(inner[1], name, field, ancestors)}
     if inner := re.fullmatch(r"dict[(\[]str, (.+)[)\]]", declared):
-        return {"type": "object", "additionalProperties": _member(inner[1], name, field, above)}
-    if name in _QUANTITIES.get(above[-1], ()):
+        return {"type": "object", "additionalProperties": _member(inner[1], name, field, ancestors)}
+    if name in _QUANTITIES.get(ancestors[-1], ()):
         return {**int_or_string(), "pattern": QUANTITY_PATTERN}
     if declared == "object":
         return int_or_string() if name in _INT_OR_STRING else {KEEP_UNKNOWN: True}
@@ -109,11 +109,11 @@ def _member(declared: str, name: str, field: str, above: tuple[str, ...]) -> Sch
         return {"type": "integer", "format": "int64" if name in _INT64 else "int32"}
     if declared in _SCALARS:
         return dict(_SCALARS[declared])
-    return builtin_schema(declared, field, above)
+    return builtin_schema(declared, field, ancestors)
 
 
 def _required(cls: Any, attribute: str) -> bool:
-    """A generated model tells which fields are required only by refusing to set them to None."""
+    """Tell whether a field is required. A generated model shows that only by rejecting `None`."""
     strict = SimpleNamespace(local_vars_configuration=SimpleNamespace(client_side_validation=True))
     try:
         getattr(cls, attribute).fset(strict, None)

@@ -1,4 +1,4 @@
-"""A CustomResourceDefinition from one model for each version."""
+"""Generates a CustomResourceDefinition from one model for each version."""
 
 import copy
 from typing import Any
@@ -64,10 +64,10 @@ def schema(model: type[Model]) -> dict[str, Any]:
             "apiVersion": {"type": "string"},
             "kind": {"type": "string"},
             **root["properties"],
-            # The API server owns the rest of it. The name is here for a rule to blame.
+            # A CRD may not describe the rest. `name` is here so that a rule's error can name it.
             "metadata": {"type": "object", "properties": {"name": {"type": "string"}}},
         }
-    # Shapes first, then keywords, then rules: each may lean on what the one before has put there.
+    # Shapes first, then keywords, then rules: each can refer to what the earlier ones added.
     markers = markers_of(model)
     for path, marker in markers:
         if isinstance(marker, SchemaOf):
@@ -81,8 +81,8 @@ def schema(model: type[Model]) -> dict[str, Any]:
             check_pattern(node, field)
     for path, marker in markers:
         if isinstance(marker, Rule):
-            node, field, has_past = _find(root, path, model.__name__)
-            validation = _validation(marker, field, has_past)
+            node, field, has_old_self = _find(root, path, model.__name__)
+            validation = _validation(marker, field, has_old_self)
             node.setdefault("x-kubernetes-validations", []).append(validation)
     return root
 
@@ -126,34 +126,40 @@ def _version(model: type[Resource], *, stored: bool) -> dict[str, Any]:
 
 
 def _find(node: Schema, path: Path, field: str) -> tuple[Schema, str, bool]:
-    """Return the schema at `path`, its name, and whether an update can be paired with its past."""
-    has_past = True
+    """Return the schema at `path`, its name, and whether `oldSelf` is available there.
+
+    The API server can match a list's items with their old values only if the list is of type `map`.
+    """
+    has_old_self = True
     for step in path:
         field += "[*]" if step == EACH else f".{step}"
         if step != EACH:
             below = node.get("properties", {}).get(step)
         elif below := node.get("items"):
-            has_past &= node.get("x-kubernetes-list-type") == "map"
+            has_old_self &= node.get("x-kubernetes-list-type") == "map"
         else:
             below = node.get("additionalProperties")
         if below is None:
             raise SchemaError(f"{field}: a marker points here, but the schema has no such field")
         node = below
-    return node, field, has_past
+    return node, field, has_old_self
 
 
-def _validation(rule: Rule, field: str, has_past: bool) -> dict[str, Any]:
+def _validation(rule: Rule, field: str, has_old_self: bool) -> dict[str, Any]:
     validation: dict[str, Any] = {"rule": rule.cel, "message": rule.message}
     if rule.field:
         validation["fieldPath"] = rule.field
     if rule.on != "update" and "oldSelf" in rule.cel:
         raise SchemaError(f"{field}: a rule that reads oldSelf needs on='update'")
-    if rule.on != "write" and not has_past:
-        raise SchemaError(f"{field}: a list's items have no past: put the rule on the list")
+    if rule.on != "write" and not has_old_self:
+        raise SchemaError(
+            f"{field}: oldSelf is not available in a list's items: put the rule on the list"
+        )
     if rule.on == "create":
         validation |= {"rule": f"oldSelf.hasValue() || ({rule.cel})", "optionalOldSelf": True}
-    elif rule.on == "write" and has_past:
-        # The server is as lenient by itself, but before 1.33 not with writes to the status.
-        spared = f"({rule.cel}) || (oldSelf.hasValue() && oldSelf.value() == self)"
-        validation |= {"rule": spared, "optionalOldSelf": True}
+    elif rule.on == "write" and has_old_self:
+        # Accept a value that breaks the rule but is unchanged. The API server does that by itself
+        # (validation ratcheting), but before 1.33 not for writes to the status.
+        ratcheted = f"({rule.cel}) || (oldSelf.hasValue() && oldSelf.value() == self)"
+        validation |= {"rule": ratcheted, "optionalOldSelf": True}
     return validation

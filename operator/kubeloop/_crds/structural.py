@@ -1,6 +1,6 @@
-"""From pydantic's JSON Schema to the structural subset that the API server takes.
+"""Converts pydantic's JSON Schema to the structural schema that a CRD requires.
 
-The server refuses some of what pydantic emits and silently drops more, so keywords are copied
+The server rejects some of what pydantic emits and silently drops more, so keywords are copied
 from a list of those known to be safe, and a shape with no counterpart is an error.
 """
 
@@ -29,22 +29,22 @@ _UNSUPPORTED = {
 
 
 class SchemaError(TypeError):
-    """A model cannot become a CRD. The message names the field and what to use in its place."""
+    """A model cannot become a CRD. The message names the field and what to use instead."""
 
 
 def int_or_string() -> Schema:
-    """Return the schema of the one union that Kubernetes knows."""
+    """Return the schema of the only union that Kubernetes supports."""
     return {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
 
 
 def check_pattern(schema: Schema, field: str) -> None:
-    """Raise `SchemaError` for a pattern that uses what Python has and Go lacks."""
+    """Raise `SchemaError` for a regular expression that Go does not support."""
     if _NOT_IN_GO.search(schema.get("pattern", "")):
         raise SchemaError(f"{field}: Go's patterns have no look-around and no back-references")
 
 
 def structural_schema(model: type[pydantic.BaseModel]) -> Schema:
-    """Return a model's schema as its types alone give it, without its markers."""
+    """Return the schema of a model's types, without its markers."""
     source = model.model_json_schema(by_alias=True, schema_generator=_Generator)
     return _Converter(source.get("$defs", {})).convert(source, model.__name__)
 
@@ -54,7 +54,7 @@ class _Generator(GenerateJsonSchema):
         return {"unrepresentable": True}  # reported later, when the field's path is known
 
     def default_schema(self, schema: Any) -> Schema:
-        return self.generate_inner(schema["schema"])  # defaults stay in Python
+        return self.generate_inner(schema["schema"])  # Python defaults are not put in the CRD
 
 
 class _Converter:

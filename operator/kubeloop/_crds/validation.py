@@ -1,4 +1,4 @@
-"""A model's rules, checked in Python."""
+"""Checks a model's validation rules in Python, without a cluster."""
 
 import functools
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from kubeloop._model.resource import Model
 
 
 class Violation(NamedTuple):
-    """Something wrong with one field, which is spelt as the API server would spell it."""
+    """A rule that one field breaks. The field's path is written as the API server writes it."""
 
     field: str
     message: str
@@ -21,8 +21,8 @@ class Violation(NamedTuple):
 def violations(obj: Model) -> list[Violation]:
     """Return the rules that `obj` would break if it were created now.
 
-    Only a `Rule` with a `check` takes part. The check sees the defaults of the model's fields,
-    where CEL sees an absent field.
+    A `Rule` without a `check` is skipped. For a field that is not set, the check sees the model's
+    default, whereas CEL would see no field.
     """
     document = obj.to_wire()
     return [

@@ -41,10 +41,10 @@ def find_condition(conditions: Iterable[Condition], type: str) -> Condition | No
 def set_condition(
     conditions: Iterable[Condition], condition: Condition, now: datetime
 ) -> tuple[Condition, ...]:
-    """Return the conditions with this one added, or in the place of the one of its type.
+    """Return the conditions with this one added, or replacing the one of the same type.
 
     Its transition time becomes `now` only if its status changed, so setting it again gives an
-    equal result and no write. A message that holds the time would defeat that.
+    equal result and causes no write. Keep timestamps out of the message for the same reason.
     """
     by_type = {existing.type: existing for existing in conditions}
     old = by_type.get(condition.type)

@@ -1,4 +1,4 @@
-"""Everything that can go wrong between a controller and the API server."""
+"""kubeloop's errors, and how a reply from the API server maps to one."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ class ConfigError(KubeError):
 
 
 class Unreachable(KubeError):
-    """No complete answer came from the API server. A write may have happened all the same."""
+    """No complete answer came from the API server. A write may still have been applied."""
 
 
 class NotLeader(KubeError):
@@ -39,7 +39,7 @@ class NotServed(KubeError):
 
 
 class StatusCause(NamedTuple):
-    """One reason for a refusal, with the path of the field at fault if there is one."""
+    """One reason why a request was rejected, with the path of the invalid field if any."""
 
     reason: str
     message: str
@@ -47,7 +47,7 @@ class StatusCause(NamedTuple):
 
 
 class ApiError(KubeError):
-    """The API server refused. `code`, `reason`, `message` and `causes` are from its `Status`."""
+    """An error from the API server, with its `Status`: `code`, `reason`, `message`, `causes`."""
 
     code = 0
     reason = ""
@@ -67,13 +67,13 @@ class ApiError(KubeError):
 
 
 class Unauthorized(ApiError):
-    """401: the credentials were refused, also after they were loaded anew."""
+    """401: the credentials were rejected, even after a reload."""
 
-    advice = "the API server refused the credentials, so log in again or renew them"
+    advice = "the API server rejected the credentials, so log in again or renew them"
 
 
 class Forbidden(ApiError):
-    """403: a missing right, but also an exceeded quota or a refusal by admission control."""
+    """403: a missing RBAC permission, an exceeded quota, or a rejection by admission control."""
 
 
 class NotFound(ApiError):
@@ -81,13 +81,13 @@ class NotFound(ApiError):
 
 
 class AlreadyExists(ApiError):
-    """409 on a create. The object may be an earlier create's, whose reply was lost."""
+    """409 on a create. The object may come from an earlier create whose reply was lost."""
 
     code, reason = 409, "AlreadyExists"
 
 
 class Conflict(ApiError):
-    """409: the object changed or was replaced. A controller retries this without complaint."""
+    """409: the object changed or was replaced. A controller retries without logging an error."""
 
     code, reason = 409, "Conflict"
 
@@ -101,7 +101,7 @@ class Invalid(ApiError):
 
 
 class TooManyRequests(ApiError):
-    """429, still, after every retry that `Retry-After` asked for."""
+    """429: the server is still throttling, after any retries that `Retry-After` asked for."""
 
 
 _BY_CODE: dict[int, type[ApiError]] = {
@@ -140,7 +140,7 @@ def from_reply(code: int, body: bytes) -> ApiError:
 
 
 def is_outage(error: BaseException | None) -> bool:
-    """Tell whether the server is down or overloaded, as opposed to refusing this request."""
+    """Tell whether the server is down or overloaded, as opposed to rejecting this request."""
     if isinstance(error, ApiError):
         return error.code == 429 or error.code >= 500
     return isinstance(error, Unreachable)

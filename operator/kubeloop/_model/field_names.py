@@ -50,7 +50,7 @@ def check_keywords(cls: type[Any], keywords: Iterable[str]) -> None:
 
 
 def unknown_field(cls: type, name: str, fields: Collection[str]) -> TypeError:
-    """Return the error for a misspelt field, with the closest name or else all of them."""
+    """Return the error for a misspelt field. It suggests the closest name, or lists them all."""
     closest = difflib.get_close_matches(name, fields, n=1)
     hint = f"did you mean {closest[0]!r}?" if closest else f"its fields are {', '.join(fields)}"
     return TypeError(f"{cls.__name__} has no field {name!r}: {hint}")
@@ -58,7 +58,7 @@ def unknown_field(cls: type, name: str, fields: Collection[str]) -> TypeError:
 
 @functools.lru_cache(maxsize=1024)
 def _reads(cls: type[Any], keyword: str) -> bool:
-    """Tell whether a keyword is an alias, or the class has code that may want any keyword."""
+    """Tell whether a keyword is an alias, or the class has a validator that may read any."""
     validators = cls.__pydantic_decorators__.model_validators.values()
     if any(validator.info.mode != "after" for validator in validators):
         return True

@@ -1,8 +1,8 @@
-"""What a model tells the API server beyond its types.
+"""Markers add to a CRD what types cannot express, like kubebuilder's marker comments.
 
 A marker on a field goes in its `Annotated[...]`. Markers on a whole model are returned by its
 class method `crd_markers()`. None of them changes how a model decodes: whatever the API server
-has stored stays readable, also after a rule is added.
+has stored stays readable, even after a rule is added.
 """
 
 import dataclasses
@@ -27,7 +27,7 @@ class Rule:
         replicas: Annotated[int, Rule("self >= 0", "may not be negative")] = 1
 
     A rule on an absent field is not evaluated. Rules need Kubernetes 1.30 or newer. The API server
-    refuses a CRD whose rules loop over a list or map of unbounded size: bound it with `Keywords`.
+    rejects a CRD whose rules loop over a list or map of unbounded size: bound it with `Keywords`.
     """
 
     cel: str
@@ -37,22 +37,22 @@ class Rule:
 
     _: dataclasses.KW_ONLY
     on: Literal["write", "create", "update"] = "write"
-    """`write` looks at every new or changed value, so an object stored before the rule stays
-    writable elsewhere. `create` looks only at a value that was not there before. `update` looks
-    only at one that was, and may read it as `oldSelf`."""
+    """When the rule applies. `write` checks every new or changed value, so an object that already
+    breaks the rule can still be edited in other fields. `create` checks only a value that was
+    absent before. `update` checks only one that was present, and may read it as `oldSelf`."""
 
     at: str = ""
-    """Moves the rule down a dotted path of wire names, with `*` for every item or map value."""
+    """Applies the rule to a nested field: a dotted path of JSON names, with `*` for every item."""
 
     field: str = ""
-    """The field below `self` to blame, as in `.size` or `['Worker'].replicas`."""
+    """The field below `self` that the error names, as in `.size` or `['Worker'].replicas`."""
 
 
 class Keywords:
-    """OpenAPI keywords for the API server alone, as in `Keywords(maxItems=20, default=[])`.
+    """OpenAPI keywords that only the API server applies, as in `Keywords(maxItems=20, default=[])`.
 
     This is how a field of your own gets a schema default, which is stored in every object and seen
-    by every client. A default in Python stays in Python. `at` is as for `Rule`.
+    by every client. A Python default is not put in the CRD. `at` is as for `Rule`.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class Keywords:
 class SchemaOf:
     """Gives a plain mapping the schema of a kubernetes-asyncio model, such as `V1PodTemplateSpec`.
 
-    The API server then refuses a misspelt field, and Python keeps every field that was stored.
+    The API server then rejects a misspelt field, and Python keeps every field that was stored.
     A pod template has the defaults that controller-gen gives it, such as a port's `protocol`.
     The schema has no descriptions, and server-side apply replaces its lists whole.
     """
@@ -111,35 +111,35 @@ def markers_of(model: type[pydantic.BaseModel]) -> tuple[tuple[Path, Marker], ..
     return tuple(_walk(model, (), frozenset()))
 
 
-def _walk(annotation: Any, path: Path, above: frozenset[type]) -> Iterator[tuple[Path, Marker]]:
+def _walk(annotation: Any, path: Path, ancestors: frozenset[type]) -> Iterator[tuple[Path, Marker]]:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if origin is Annotated:
-        yield from _annotated(arguments[0], arguments[1:], path, above)
+        yield from _annotated(arguments[0], arguments[1:], path, ancestors)
     elif origin in (typing.Union, types.UnionType):
         for member in arguments:
-            yield from _walk(member, path, above)
+            yield from _walk(member, path, ancestors)
     elif isinstance(origin, type) and arguments:
         element = arguments[-1] if issubclass(origin, Mapping) else arguments[0]
-        yield from _walk(element, (*path, EACH), above)
-    elif hasattr(annotation, "__pydantic_fields__") and annotation not in above:
+        yield from _walk(element, (*path, EACH), ancestors)
+    elif hasattr(annotation, "__pydantic_fields__") and annotation not in ancestors:
         for name, field in annotation.__pydantic_fields__.items():
             below = (*path, field.alias or name)
-            yield from _annotated(field.annotation, field.metadata, below, above | {annotation})
-        yield from _placed(getattr(annotation, "crd_markers", tuple)(), path)
+            yield from _annotated(field.annotation, field.metadata, below, ancestors | {annotation})
+        yield from _with_paths(getattr(annotation, "crd_markers", tuple)(), path)
     elif hasattr(annotation, "__value__"):  # the `type` statement
-        yield from _walk(annotation.__value__, path, above)
+        yield from _walk(annotation.__value__, path, ancestors)
 
 
 def _annotated(
-    annotation: Any, metadata: Iterable[object], path: Path, above: frozenset[type]
+    annotation: Any, metadata: Iterable[object], path: Path, ancestors: frozenset[type]
 ) -> Iterator[tuple[Path, Marker]]:
-    # A schema given by hand takes the place of the type's own, and so of the markers in it.
+    # An explicit schema replaces the type's own, including the markers inside the type.
     if not any(isinstance(item, pydantic.WithJsonSchema) for item in metadata):
-        yield from _walk(annotation, path, above)
-    yield from _placed(metadata, path)
+        yield from _walk(annotation, path, ancestors)
+    yield from _with_paths(metadata, path)
 
 
-def _placed(metadata: Iterable[object], path: Path) -> Iterator[tuple[Path, Marker]]:
+def _with_paths(metadata: Iterable[object], path: Path) -> Iterator[tuple[Path, Marker]]:
     for item in metadata:
         if isinstance(item, Rule | Keywords) and item.at:
             yield (*path, *item.at.split(".")), item

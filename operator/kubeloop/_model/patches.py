@@ -15,7 +15,7 @@ def merge_patch(old: Any, new: Any) -> Any:
 
 
 def contains(whole: Any, part: Any) -> bool:
-    """Tell whether `whole` has all that `part` has. Lists must match item by item."""
+    """Tell whether every field of `part` is equal in `whole`. Lists must match item by item."""
     if isinstance(part, Mapping) and isinstance(whole, Mapping):
         return all(contains(whole.get(name), value) for name, value in part.items())
     if isinstance(part, list) and isinstance(whole, list):
@@ -24,7 +24,7 @@ def contains(whole: Any, part: Any) -> bool:
 
 
 def json_patch(target: Mapping[str, Any], patch: Mapping[str, Any], at: str = "") -> list[Any]:
-    """Return the JSON Patch operations that do to `target` what a merge patch would."""
+    """Return the JSON Patch operations that have the effect of a merge patch on `target`."""
     operations: list[Any] = []
     for name, value in patch.items():
         path = f"{at}/{name.replace('~', '~0').replace('/', '~1')}"

@@ -28,7 +28,7 @@ _TYPE_META = ("apiVersion", "api_version", "kind")
 
 
 class Model(BaseModel):
-    """A frozen part of an object: snake_case in Python, camelCase on the wire.
+    """A frozen part of an object: snake_case in Python, camelCase in JSON.
 
     The docstring under a field becomes its description in the CRD. Fields that the model does
     not declare are dropped on reading, but an unknown keyword to the constructor is a `TypeError`.
@@ -69,7 +69,7 @@ class Model(BaseModel):
     frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,)
 )
 def compact(cls: type[T]) -> type[T]:
-    """Declare a read-only part that a cache holds by the thousand.
+    """Declare a memory-efficient, read-only part of an object, for large caches.
 
     It decodes like a `Model` in about a fifth of the memory, but is a plain slotted dataclass
     with none of a model's methods.
@@ -105,7 +105,7 @@ class Key(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class ResourceType:
-    """Where the API server keeps one kind. The core group is the empty string."""
+    """The group, version and names of one kind. The core group is the empty string."""
 
     group: str
     version: str
@@ -163,10 +163,12 @@ class Resource(Model):
         class Deployment(Resource, group="apps", version="v1", plural="deployments"):
             status: DeploymentStatus = DeploymentStatus()
 
-    `kind` defaults to the class's name and `namespaced` to true. A subclass that names no
-    `plural`, or its parent's and no `group`, keeps its parent's type except for what it does name,
-    as in `class V2(Widget, version="v2")`. A class with no `plural` and no such parent is abstract,
-    and what it names is the default for its subclasses.
+    `kind` defaults to the class's name and `namespaced` to true.
+
+    A subclass inherits its parent's type and can override parts of it, as in
+    `class V2(Widget, version="v2")`. It declares a new kind if it gives a different `plural`, or
+    both `plural` and `group`. A class that neither gives nor inherits a `plural` is abstract, and
+    its keywords are the defaults for its subclasses.
     """
 
     resource_type: ClassVar[ResourceType]
@@ -207,7 +209,7 @@ class Resource(Model):
         return self.metadata.deletion_timestamp is not None
 
     def controls(self, child: "Resource") -> bool:
-        """Tell whether this very object, and not an earlier namesake, is a child's controller."""
+        """Tell whether this object is a child's controller, comparing UIDs and not names."""
         owner = child.metadata.controller
         return owner is not None and owner.uid == self.metadata.uid
 
@@ -233,5 +235,5 @@ class Untyped(Resource, extra="allow"):
         return (self.model_extra or {})[field]
 
     def get(self, field: str, default: Any = None) -> Any:
-        """Return a top-level field by its wire name, or `default` if the object lacks it."""
+        """Return a top-level field by its JSON name, or `default` if the object lacks it."""
         return (self.model_extra or {}).get(field, default)

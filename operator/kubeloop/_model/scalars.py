@@ -1,6 +1,6 @@
 """The scalar types of the Kubernetes API, for use in models.
 
-Like the models that hold them, they read whatever the API server may have stored.
+Their formats and patterns go into the CRD only, so any stored value still decodes.
 """
 
 import re
@@ -48,7 +48,7 @@ Time = Annotated[AwareDatetime, PlainSerializer(_rfc3339, return_type=str, when_
 """An aware datetime, written in UTC. Writing drops the fraction of a second."""
 
 IntOrString = int | str
-"""A number or a name, as a port is. It is the only union that a CRD can hold."""
+"""A number or a name, such as a port. It is the only union that a CRD can hold."""
 
 Quantity = Annotated[IntOrString, Keywords(pattern=QUANTITY_PATTERN)]
 """An amount such as `2`, `500m` or `1Gi`, kept as it was written."""

@@ -1,4 +1,4 @@
-"""Label and field selectors, built from data so that no value can change their meaning."""
+"""Label and field selectors, validated and escaped so that a value cannot inject syntax."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -21,14 +21,14 @@ _FIELD_SPECIALS = re.compile(r"[\\,=]")
 
 @dataclass(frozen=True, slots=True)
 class Selection:
-    """Checked selectors in a canonical order, so that equal ones can share a watch."""
+    """Validated selectors in a canonical order, so that equal ones can share a watch."""
 
     labels: tuple[tuple[str, tuple[str, ...] | None], ...] = ()
     fields: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(cls, labels: Selector | None = None, fields: Fields | None = None) -> Self:
-        """Check the selectors, and raise `ValueError` naming the first bad part."""
+        """Validate the selectors, and raise `ValueError` naming the first invalid part."""
         return cls(
             tuple(_label(key, wanted) for key, wanted in sorted((labels or {}).items())),
             tuple(_field(path, value) for path, value in sorted((fields or {}).items())),

@@ -1,1 +1,1 @@
-"""Rate limits and asyncio helpers. They know nothing of Kubernetes."""
+"""Rate limits, backoff and asyncio helpers. Nothing here is specific to Kubernetes."""

@@ -1,4 +1,4 @@
-"""Limits on how fast we ask, and how soon we ask again."""
+"""Concurrency and rate limiters."""
 
 import asyncio
 from collections import OrderedDict, deque
@@ -7,10 +7,10 @@ from contextlib import ExitStack, asynccontextmanager
 
 
 class FairSlots:
-    """A semaphore that serves its waiting flows in turn.
+    """A semaphore that serves its waiting flows round-robin.
 
-    A reconcile is a flow, so one with thousands of requests waiting takes no more of the freed
-    slots than one with four.
+    A flow is any hashable key, and the client uses one for each reconcile. A flow with thousands of
+    waiting requests then gets no more of the freed slots than one with four.
     """
 
     def __init__(self, size: int) -> None:
@@ -21,12 +21,12 @@ class FairSlots:
 
     @property
     def size(self) -> int:
-        """How many slots there are."""
+        """The number of slots."""
         return self._size
 
     @property
     def in_use(self) -> int:
-        """How many are taken. After a `resize`, that can be more than there are."""
+        """The number of slots taken. After a `resize`, it can exceed `size`."""
         return self._size - self._free
 
     @property
@@ -71,7 +71,7 @@ class FairSlots:
 
 
 class TokenBucket:
-    """Allows `burst` acts at once, and `rate` a second in the long run."""
+    """Allows `burst` operations at once, and `rate` per second on average."""
 
     __slots__ = ("_burst", "_rate", "_tokens", "_updated")
 
@@ -102,20 +102,20 @@ class TokenBucket:
 
 
 class ExpiringSemaphore:
-    """Lets `width` tasks through at a time. One that takes over `seconds` no longer counts."""
+    """A semaphore whose slots free themselves after `seconds`, so a hung task blocks no others."""
 
-    def __init__(self, width: int, seconds: float) -> None:
-        self._places, self._seconds = asyncio.Semaphore(width), seconds
+    def __init__(self, size: int, seconds: float) -> None:
+        self._slots, self._seconds = asyncio.Semaphore(size), seconds
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
-        """Wait for a place, and hold it for the block."""
-        await self._places.acquire()
-        place = ExitStack()
-        place.callback(self._places.release)
-        timer = asyncio.get_running_loop().call_later(self._seconds, place.close)
+        """Wait for a slot, and hold it until the block ends or the slot expires."""
+        await self._slots.acquire()
+        held = ExitStack()  # It releases the slot once, however often it is closed.
+        held.callback(self._slots.release)
+        timer = asyncio.get_running_loop().call_later(self._seconds, held.close)
         try:
             yield
         finally:
             timer.cancel()
-            place.close()
+            held.close()

@@ -24,7 +24,7 @@ _PACKAGES = (
 _REQUIRED = ("etcd", "kube-apiserver", "kubectl")
 
 Progress = Callable[[str], None]
-"""Is told, in a few words, what is happening now. It may be called from any thread."""
+"""A callback for short progress messages. It may be called from any thread."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,7 +120,7 @@ async def _install(binaries: Binaries, scratch: Path, progress: Progress) -> Non
 
 
 def _keep_programs(scratch: Path, binaries: Binaries) -> None:
-    """Move each program in one step, since other processes may be using the folder.
+    """Move each program into the cache atomically, since other processes may be using the folder.
 
     The required ones go last, so a new folder never looks complete too early. They are Go programs
     that need nothing else of their packages.
@@ -132,7 +132,7 @@ def _keep_programs(scratch: Path, binaries: Binaries) -> None:
 
 
 class _Downloads:
-    """Sums rattler's reports, which come per package and from its own threads."""
+    """Reports total download progress. rattler calls this per package, from its own threads."""
 
     def __init__(self, total: int, progress: Progress) -> None:
         self._total = total

@@ -1,4 +1,4 @@
-"""The keys of one control plane, made afresh for each."""
+"""Generates the certificates and keys of one control plane."""
 
 import dataclasses
 import ipaddress
@@ -37,11 +37,11 @@ class Certificates:
         return files
 
     def client_context(self) -> ssl.SSLContext:
-        """Return the settings to reach a server that uses this certificate."""
+        """Return an SSL context that trusts a server that uses this certificate."""
         return ssl.create_default_context(cafile=self.authority)
 
     def server_context(self, *, api_server_only: bool = False) -> ssl.SSLContext:
-        """Return the settings for a server of your own. A kubelet admits only the API server."""
+        """Return an SSL context for a server. `api_server_only` requires a client certificate."""
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self.authority)
         context.load_cert_chain(self.certificate, self.key)
         if api_server_only:

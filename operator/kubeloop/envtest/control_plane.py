@@ -25,8 +25,8 @@ from .waiting import eventually
 
 _START_TIMEOUT = 120
 
-# Socket files in the private folder, where no other user can reach the store. etcd wants their
-# names to look like host:port.
+# Unix sockets in the private folder, so that no other user can reach etcd. It requires their names
+# to look like host:port.
 _ETCD_URL = "unix://etcd:0"
 _ETCD_PEER_URL = "unix://etcd-peer:0"
 
@@ -39,18 +39,18 @@ class ControlPlane:
     for a controller are off, so pods need no service account and new nodes get no taint.
     `run_controllers` starts the controllers that a test needs.
 
-    `scheduler=True` adds the real kube-scheduler. `api_server_flags` come after ours, and so win.
-    `binaries` takes the place of those that `find_binaries` returns.
+    `scheduler=True` adds the real kube-scheduler. `api_server_flags` override the defaults.
+    `binaries` replaces those that `find_binaries` returns.
     """
 
     binaries: Binaries
     certificates: Certificates
     client: "kubeloop.Client"
-    """Has every right."""
+    """A client with admin permissions."""
     folder: Path
     """Private to the user, and removed at the end. It holds the servers' logs."""
     kubeconfig: Path
-    """Has every right."""
+    """A kubeconfig with admin permissions."""
     token: str
     url: str
 
@@ -120,11 +120,11 @@ class ControlPlane:
         with reserved_port() as port:
             own = _controller_manager_flags(port, self.certificates, self.kubeconfig)
             async with self._serve(program, [*own, f"--controllers={','.join(names)}", *flags]):
-                await self._wait_for_pages(program.name, f"https://{LOOPBACK}:{port}", "/healthz")
+                await self._wait_for_paths(program.name, f"https://{LOOPBACK}:{port}", "/healthz")
                 yield
 
     async def install_crds(self, *crds: "Mapping[str, Any] | type[kubeloop.Resource]") -> None:
-        """Install or update CRDs, given as manifests or as models, and wait until they serve."""
+        """Install or update CRDs, from manifests or models, and wait until they are served."""
         manifests = [crd if isinstance(crd, Mapping) else kubeloop.crd(crd) for crd in crds]
         await install(self.client, manifests)
 
@@ -139,7 +139,7 @@ class ControlPlane:
         return str(json.loads(reply)["status"]["token"])
 
     async def service_account_kubeconfig(self, name: str, namespace: str) -> Path:
-        """Return a kubeconfig with only the rights that you bind to this service account."""
+        """Return a kubeconfig with only the permissions that you bind to this service account."""
         token = await self.service_account_token(name, namespace)
         return self.write_kubeconfig(user={"token": token}, namespace=namespace)
 
@@ -150,8 +150,8 @@ class ControlPlane:
         namespace: str = "default",
         server: str | None = None,
     ) -> Path:
-        """Write a new kubeconfig. `user` is its entry of that name, by default the admin's."""
-        # By path, since clients copy inline data to a temporary file that a kill leaves behind.
+        """Write a new kubeconfig. `user` holds its credentials, by default the admin's token."""
+        # Give the CA as a path, since some clients leak the temporary file for inline data.
         authority = str(self.certificates.authority)
         cluster = {"server": server or self.url, "certificate-authority": authority}
         context = {"cluster": "envtest", "user": "envtest", "namespace": namespace}
@@ -188,7 +188,7 @@ class ControlPlane:
     @contextlib.asynccontextmanager
     async def _serve(self, program: Path, flags: Sequence[str]) -> AsyncIterator[None]:
         async with contextlib.AsyncExitStack() as stack:
-            # The environment is empty because etcd takes settings from it, and Go its proxies.
+            # Inherit no variables: etcd would read settings from them, and Go would read proxies.
             start = Process.start(
                 [program, *flags],
                 log=self.folder / f"{program.name}.log",
@@ -206,9 +206,9 @@ class ControlPlane:
         flags = [*_api_server_flags(self._port, self.certificates), *self._extra_flags]
         await self._api_server.enter_async_context(self._serve(self.binaries.api_server, flags))
         paths = ("/readyz", "/api/v1/namespaces/default")
-        await self._wait_for_pages("kube-apiserver", self.url, *paths, token=self.token)
+        await self._wait_for_paths("kube-apiserver", self.url, *paths, token=self.token)
 
-    async def _wait_for_pages(self, server: str, url: str, *paths: str, token: str = "") -> None:
+    async def _wait_for_paths(self, server: str, url: str, *paths: str, token: str = "") -> None:
         async with aiohttp.ClientSession(
             url,
             connector=aiohttp.TCPConnector(ssl=self.certificates.client_context()),

@@ -42,8 +42,8 @@ async def _wait_until_served(client: Client, crd: Mapping[str, Any]) -> None:
                 return False
         return True
 
-    # For its first 5 s, a CRD delays each create by 2 s so that other API servers can catch
-    # up. There are no others.
+    # For 5 s after a CRD is established, the API server delays each create by 2 s so that other
+    # API servers can catch up. There are no others here, so backdate the conditions.
     long_ago = {"lastTransitionTime": "2020-01-01T00:00:00Z"}
     conditions = [condition | long_ago for condition in await eventually(established)]
     await client.request(

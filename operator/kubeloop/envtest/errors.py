@@ -1,4 +1,4 @@
-"""The one error of this package."""
+"""The error that envtest raises."""
 
 
 class EnvtestError(Exception):

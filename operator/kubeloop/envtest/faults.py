@@ -1,4 +1,4 @@
-"""What a `FaultProxy` sees, and what it can do to a request."""
+"""The requests that a `FaultProxy` records, and the faults that it can inject."""
 
 import dataclasses
 import json
@@ -16,7 +16,7 @@ class Request:
     user_agent: str
     body: bytes = dataclasses.field(repr=False)
     status: int | None = None
-    """The code of the answer, also of one that was then lost. None while there is none."""
+    """The HTTP status of the reply, even if the reply was then lost. `None` until there is one."""
     fault: "Fault | None" = None
 
     @property
@@ -29,7 +29,7 @@ class Request:
 
     @property
     def resource(self) -> str:
-        """As RBAC spells it: `pods` or `pods/status`. Empty for discovery and the like."""
+        """The resource as RBAC names it, such as `pods/status`. Empty if the path has none."""
         parts = self.path.strip("/").split("/")
         parts = parts[2:] if parts[0] == "api" else parts[3:]
         if len(parts) > 2 and parts[0] == "namespaces":
@@ -42,7 +42,7 @@ Match = Callable[[Request], bool]
 
 @dataclasses.dataclass(frozen=True)
 class Answer:
-    """Refuse the request with this HTTP status. The API server never sees it."""
+    """Reject the request with this HTTP status. The API server never sees it."""
 
     code: int
     retry_after: int | None = None
@@ -57,7 +57,7 @@ class Answer:
 
 @dataclasses.dataclass(frozen=True)
 class Expire:
-    """Say that the resource version or continue token is too old, as the API server does.
+    """Reply that the resource version or continue token is too old, as the API server does.
 
     A watch gets an ERROR event inside a 200, and any other request a 410.
     """
@@ -80,7 +80,7 @@ class LoseReply:
 
 @dataclasses.dataclass(frozen=True)
 class Delay:
-    """Pass the request on after this long."""
+    """Forward the request after this delay."""
 
     seconds: float
 
@@ -90,7 +90,7 @@ Fault = Answer | Expire | Drop | Hang | LoseReply | Delay
 
 @dataclasses.dataclass(eq=False)
 class FaultRule:
-    """A fault that waits for requests. As a context manager, it ends with its block."""
+    """A fault to inject into matching requests. Used in `with`, it is cancelled at the end."""
 
     fault: Fault
     when: Match

@@ -1,6 +1,6 @@
 """Fixtures for pytest-asyncio. pytest loads this module at every start, so it imports little.
 
-They live on the session's event loop, and so must the tests that use them:
+They run on the session's event loop, and so must the tests that use them:
 
     [tool.pytest.ini_options]
     asyncio_mode = "auto"
@@ -34,7 +34,7 @@ if importlib.util.find_spec("pytest_asyncio"):
 
     @pytest.fixture
     def client(control_plane: "ControlPlane") -> "Client":
-        """A client with every right."""
+        """A client with admin permissions."""
         return control_plane.client
 
     @pytest_asyncio.fixture(loop_scope="session")

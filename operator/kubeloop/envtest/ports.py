@@ -1,8 +1,8 @@
 """Free ports that stay free until a child process binds them.
 
 Asking the kernel for port 0 and closing the socket is a race: the kernel hands the same port to
-the next connection. So ports come from below the range that it hands out, and whoever takes one
-holds the UDP port of the same number, which keeps every other user of this module away.
+the next connection. So ports come from below the ephemeral range. To reserve one, a caller binds
+the UDP port of the same number, which acts as a lock between processes that use this module.
 """
 
 import contextlib
@@ -23,9 +23,9 @@ def reserved_port() -> Iterator[int]:
     """Yield a free TCP port, and keep it from other callers in any process until the block ends."""
     for _ in range(_TRIES):
         port = secrets.choice(_PORTS)
-        with socket.socket(type=socket.SOCK_DGRAM) as claim:
+        with socket.socket(type=socket.SOCK_DGRAM) as reservation:
             try:
-                claim.bind((LOOPBACK, port))
+                reservation.bind((LOOPBACK, port))
                 with socket.socket() as probe:
                     probe.bind((LOOPBACK, port))
             except OSError:

@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive us. `tether.py` is the other half."""
+"""Child processes that cannot outlive this one. Each is supervised by `tether.py`."""
 
 import asyncio
 import contextlib
@@ -14,17 +14,17 @@ _TETHER = Path(__file__).with_name("tether.py")
 
 
 class Process:
-    """A running command. It and all that it starts end with its block, or with this process.
+    """A running command. It and its descendants are killed when its block or this process ends.
 
         async with Process.start(["etcd"], log=folder / "etcd.log") as etcd:
             ...
 
-    It has a session of its own, so a Ctrl-C at the terminal reaches only us.
+    It has a session of its own, so a Ctrl-C at the terminal does not reach it.
     """
 
     def __init__(self, tether: asyncio.subprocess.Process, orders: asyncio.StreamWriter) -> None:
         self._tether = tether
-        self._orders = orders
+        self._signals = orders
         self.pid = 0
 
     @classmethod
@@ -45,8 +45,8 @@ class Process:
         """
         ours, theirs = socket.socketpair()
         async with contextlib.AsyncExitStack() as stack:
-            reports, orders = await asyncio.open_unix_connection(sock=ours)
-            stack.callback(orders.close)
+            reports, signals = await asyncio.open_unix_connection(sock=ours)
+            stack.callback(signals.close)
             with theirs, log.open("ab") if log else contextlib.nullcontext() as file:
                 tether = await asyncio.create_subprocess_exec(
                     *(sys.executable, "-I", "-S", _TETHER, str(theirs.fileno()), scratch or ""),
@@ -59,7 +59,7 @@ class Process:
                     pass_fds=[theirs.fileno()],
                     start_new_session=True,
                 )
-            process = cls(tether, orders)
+            process = cls(tether, signals)
             stack.push_async_callback(process._close)
             process.pid = int(await reports.readline() or -1)
             if process.pid < 0:
@@ -79,8 +79,8 @@ class Process:
 
     def send_signal(self, number: int) -> None:
         """Signal the command itself, if it still runs."""
-        if self.running and not self._orders.is_closing():
-            self._orders.write(bytes([number]))
+        if self.running and not self._signals.is_closing():
+            self._signals.write(bytes([number]))
 
     async def wait(self) -> int:
         """Wait until the command and its descendants are gone. A signal N gives 128 + N."""

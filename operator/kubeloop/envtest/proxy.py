@@ -45,7 +45,7 @@ class FaultProxy:
             proxy.inject(Expire(), lambda r: "continue" in r.query)
             proxy.interrupt_watches(Hang())
 
-    The caller's own token is passed on, so RBAC applies. For a user other than the admin, call
+    The caller's own token is forwarded, so RBAC applies. For a user other than the admin, call
     `control_plane.write_kubeconfig(user=..., server=proxy.url)`.
     """
 
@@ -90,7 +90,7 @@ class FaultProxy:
     def inject(self, fault: Fault, when: Match = _any, *, times: int | None = 1) -> FaultRule:
         """Apply `fault` to the next `times` requests that match, or with None to all of them.
 
-        A request meets at most one fault: that of the oldest rule that matches.
+        If several rules match a request, only the oldest applies.
         """
         rule = FaultRule(fault, when, times)
         self._rules.append(rule)
@@ -101,16 +101,16 @@ class FaultProxy:
         return [stream.request for stream in self._open_watches(when)]
 
     def interrupt_watches(self, fault: Drop | Hang | Expire, when: Match = _any) -> int:
-        """Break the open watches that match, and say how many. Events held back are lost."""
+        """Break the open watches that match, and return how many. Held events are lost."""
         return _interrupt(self._open_watches(when), fault)
 
     def drop_followed_logs(self) -> int:
-        """Cut the connections that follow a pod's log, and say how many."""
+        """Cut the connections that follow a pod's log, and return how many."""
         return _interrupt(self._open(lambda request: not request.is_watch), Drop())
 
     @contextlib.contextmanager
     def holding_watches(self, when: Match = _any) -> Iterator[None]:
-        """Keep back the events of matching watches, open or new, until the block ends."""
+        """Hold back the events of matching watches, open or new, until the block ends."""
         released = asyncio.Event()
         self._holds[released] = when
         try:
@@ -141,22 +141,22 @@ class FaultProxy:
         request.fault = self._fault_for(request)
         match request.fault:
             case Drop():
-                return _cut(incoming)
+                return _drop_connection(incoming)
             case Hang():
                 await asyncio.Future()
             case Expire() if request.is_watch:
                 request.status = 200
                 return web.Response(body=_EXPIRED_EVENT, content_type="application/json")
             case Expire():
-                return _refuse(request, Answer(410))
+                return _reject(request, Answer(410))
             case Answer() as answer:
-                return _refuse(request, answer)
+                return _reject(request, answer)
             case Delay(seconds):
                 await asyncio.sleep(seconds)
         try:
             return await self._forward(incoming, request)
         except (aiohttp.ClientError, ConnectionError):
-            return _cut(incoming)
+            return _drop_connection(incoming)
 
     async def _forward(self, incoming: web.BaseRequest, request: Request) -> web.StreamResponse:
         async with self._session.request(
@@ -167,7 +167,7 @@ class FaultProxy:
         ) as reply:
             request.status = reply.status
             if isinstance(request.fault, LoseReply):
-                return _cut(incoming)
+                return _drop_connection(incoming)
             headers = [(k, v) for k in _REPLY_HEADERS for v in reply.headers.getall(k, ())]
             if not request.is_watch and "follow" not in request.query:
                 return web.Response(status=reply.status, headers=headers, body=await reply.read())
@@ -175,7 +175,7 @@ class FaultProxy:
             await outgoing.prepare(incoming)
             match await self._relay(_Stream(request), reply, outgoing):
                 case Drop():
-                    return _cut(incoming)
+                    return _drop_connection(incoming)
                 case Hang():
                     reply.close()
                     await asyncio.Future()
@@ -226,7 +226,7 @@ def _interrupt(streams: list[_Stream], fault: Fault) -> int:
 
 
 async def _read(stream: _Stream, reply: aiohttp.ClientResponse) -> None:
-    """Queue a reply. A watch is cut only between events, so that a fault can follow any piece."""
+    """Queue a reply. A watch is queued as whole events, so that a fault never splits one."""
     splitter = LineSplitter()
     async for chunk in reply.content.iter_any():
         if piece := b"".join(splitter.feed(chunk)) if stream.request.is_watch else chunk:
@@ -236,7 +236,7 @@ async def _read(stream: _Stream, reply: aiohttp.ClientResponse) -> None:
     stream.pending.put_nowait((time.monotonic(), b""))
 
 
-def _refuse(request: Request, answer: Answer) -> web.Response:
+def _reject(request: Request, answer: Answer) -> web.Response:
     request.status = answer.code
     headers = {} if answer.retry_after is None else {"Retry-After": str(answer.retry_after)}
     return web.Response(
@@ -244,7 +244,7 @@ def _refuse(request: Request, answer: Answer) -> web.Response:
     )
 
 
-def _cut(incoming: web.BaseRequest) -> web.Response:
+def _drop_connection(incoming: web.BaseRequest) -> web.Response:
     if incoming.transport is not None:
         incoming.transport.abort()
     return web.Response()

@@ -1,13 +1,14 @@
-"""Runs one command, and ends it and all its descendants when our parent dies, however it dies.
+"""Runs one command, and kills it and all its descendants when the parent dies, even by SIGKILL.
 
     python tether.py SOCKET_FD SCRATCH_FOLDER COMMAND...
 
-The parent holds the other end of the socket. Each byte from it is a signal for the command, and
-its closing means that the parent is gone. We answer with the command's pid, or minus the errno
-that kept it from starting, and exit with its code as a shell would. As in a container, nothing
-that the command started survives it. On Linux that includes processes that left its session.
+The parent holds the other end of the socket. Each byte that it sends is a signal to forward to the
+command, and end of file means that the parent has died. This script replies with the command's
+pid, or with a negative errno if it could not start, and exits with its code as a shell would.
+As in a container, no descendant outlives the command. On Linux that includes those that started a
+new session.
 
-This is a script, started once per process, so it imports little and nothing of ours.
+This is a script, started once per process, so it imports little, and nothing from kubeloop.
 """
 
 import contextlib
@@ -33,15 +34,15 @@ def _send(pid: int, number: int) -> None:
         os.kill(pid, number)
 
 
-def _report(line: int, number: int) -> None:
+def _report(parent: int, number: int) -> None:
     with contextlib.suppress(OSError):
-        os.write(line, b"%d\n" % number)
+        os.write(parent, b"%d\n" % number)
 
 
-def _obey(line: int, pid: int, orphaned: threading.Event) -> None:
+def _forward_signals(parent: int, pid: int, orphaned: threading.Event) -> None:
     with contextlib.suppress(OSError):
-        while order := os.read(line, 1):
-            _send(pid, order[0])
+        while received := os.read(parent, 1):
+            _send(pid, received[0])
     orphaned.set()
     _send(pid, signal.SIGKILL)
 
@@ -55,9 +56,9 @@ def _children() -> list[int]:
     return found
 
 
-def _end_descendants(group: int) -> None:
+def _kill_descendants(group: int) -> None:
     _send(-group, signal.SIGKILL)
-    # Each death hands that process's own children to us, until there are none.
+    # As the subreaper, we inherit the children of each process that dies, and kill those too.
     with contextlib.suppress(ChildProcessError):
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
@@ -66,7 +67,7 @@ def _end_descendants(group: int) -> None:
                 os.wait()
 
 
-def main(line: int, scratch: str, command: list[str]) -> int:
+def main(parent: int, scratch: str, command: list[str]) -> int:
     _prctl(_SET_CHILD_SUBREAPER, 1)
     try:
         child = subprocess.Popen(
@@ -75,17 +76,19 @@ def main(line: int, scratch: str, command: list[str]) -> int:
             preexec_fn=lambda: _prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL),
         )
     except OSError as error:
-        _report(line, -(error.errno or 1))
+        _report(parent, -(error.errno or 1))
         return 1
     for forwarded in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(forwarded, lambda number, _: _send(child.pid, number))
-    _report(line, child.pid)
+    _report(parent, child.pid)
     orphaned = threading.Event()
-    threading.Thread(target=_obey, args=(line, child.pid, orphaned), daemon=True).start()
+    threading.Thread(
+        target=_forward_signals, args=(parent, child.pid, orphaned), daemon=True
+    ).start()
 
     while (ended := os.wait())[0] != child.pid:
         pass
-    _end_descendants(child.pid)
+    _kill_descendants(child.pid)
     if scratch and orphaned.is_set():
         import shutil
 

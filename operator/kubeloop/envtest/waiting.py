@@ -1,4 +1,4 @@
-"""Waiting for a condition, which is what a test does in place of sleeping."""
+"""Polls for a condition, so that tests need no fixed sleeps."""
 
 import asyncio
 import inspect
@@ -32,7 +32,7 @@ async def eventually(check: Callable[[], Any], timeout: float = 30) -> Any:
                 result = await result
         except (AssertionError, NotFound) as error:
             if is_last:
-                error.add_note(f"still so after {timeout} s")
+                error.add_note(f"still failing after {timeout} s")
                 raise
         else:
             if result:

@@ -1,4 +1,4 @@
-"""Has the real API server call a manager's admission webhooks."""
+"""Registers a manager's admission webhooks with the test's API server."""
 
 import contextlib
 import secrets
@@ -16,10 +16,10 @@ from .waiting import eventually
 async def running_with_webhooks(
     manager: Manager, control_plane: ControlPlane
 ) -> AsyncIterator[Manager]:
-    """Like `Manager.running`, with the manager's webhooks served on loopback and in force.
+    """Like `Manager.running`, with the manager's webhooks served on loopback and registered.
 
-    They cover the manager's namespaces, so give it the test's own: by default they would also
-    judge the writes of other tests.
+    They cover the manager's namespaces, so give it the test's own. Otherwise they would also
+    intercept the writes of other tests.
     """
     manager.webhooks.address = f"{LOOPBACK}:0"
     manager.webhooks.certificates = control_plane.certificates.certificate.parent
@@ -29,16 +29,18 @@ async def running_with_webhooks(
         url = f"https://{LOOPBACK}:{manager.ports['webhooks']}"
         authority = control_plane.certificates.authority.read_bytes()
         for configuration in manager.webhooks.configurations("", url, authority):
-            await stack.enter_async_context(_in_force(control_plane.client, configuration, url))
+            await stack.enter_async_context(_installed(control_plane.client, configuration, url))
         yield manager
 
 
 @contextlib.asynccontextmanager
-async def _in_force(client: Client, configuration: dict[str, Any], url: str) -> AsyncIterator[None]:
-    """Install a configuration, and wait for the API server to notice, which no status tells.
+async def _installed(
+    client: Client, configuration: dict[str, Any], url: str
+) -> AsyncIterator[None]:
+    """Install a webhook configuration for the block, and wait until the API server uses it.
 
-    It gains a canary: a webhook that always fails, for ConfigMaps with a label that only our
-    dry runs carry.
+    No status reports that, so a canary is added: a webhook that always fails, and matches only
+    ConfigMaps with a unique label. The configuration is active once a dry run of one is rejected.
     """
     name = configuration["metadata"]["name"] = f"envtest-{secrets.token_hex(4)}"
     first = configuration["webhooks"][0]

@@ -15,7 +15,7 @@ MANAGER = "kube-controller-manager"
 POD = {"metadata": {"name": "p"}, "spec": {"containers": [{"name": "c", "image": "i"}]}}
 
 
-async def test_a_service_account_has_only_the_rights_bound_to_it(control_plane, namespace):
+async def test_a_service_account_has_only_the_permissions_bound_to_it(control_plane, namespace):
     kubeconfig = await control_plane.service_account_kubeconfig("reader", namespace)
     async with Client.connect(kubeconfig) as reader:
         pods = f"/api/v1/namespaces/{namespace}/pods"

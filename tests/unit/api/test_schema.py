@@ -46,7 +46,7 @@ class Part(Model):
         (Annotated[dict[str, Any], SchemaOf("V1JSONSchemaProps")], r"\.\w+: V1JSONSchemaProps is"),
         (Annotated[Part, Rule("true", "", at="sise")], r"\.sise: a marker points here"),
         (Annotated[int, Rule("self == oldSelf", "")], ": a rule that reads oldSelf"),
-        (list[Annotated[int, Rule("true", "", on="update")]], r"\[\*\]: a list's items have no"),
+        (list[Annotated[int, Rule("true", "", on="update")]], r"\[\*\]: oldSelf is not avail"),
     ],
 )
 def test_a_field_that_no_crd_can_describe_is_named(annotation, complaint):

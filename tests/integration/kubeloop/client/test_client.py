@@ -40,7 +40,7 @@ async def test_each_verb_round_trips(client, namespace):
     assert await client.list(Widget, namespace) == []
 
 
-async def test_refusals_are_typed(client, control_plane, namespace):
+async def test_api_errors_are_typed(client, control_plane, namespace):
     first = await client.create(ConfigMap, named("a"), namespace)
     await client.patch(ConfigMap, "a", {"data": {"k": "v"}}, namespace)
     with pytest.raises(AlreadyExists):

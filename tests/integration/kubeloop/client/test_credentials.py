@@ -101,7 +101,7 @@ def enter_pod(tmp_path, monkeypatch):
     return enter
 
 
-async def test_a_rotated_token_is_read_after_a_refusal(control_plane, namespace, tmp_path):
+async def test_a_rotated_token_is_read_after_a_401(control_plane, namespace, tmp_path):
     token = tmp_path / "token"
     token.write_text("expired")
     async with Client.connect(control_plane.write_kubeconfig(user={"tokenFile": str(token)})) as c:
@@ -111,7 +111,7 @@ async def test_a_rotated_token_is_read_after_a_refusal(control_plane, namespace,
         assert await c.list(ConfigMap, namespace) == []
 
 
-async def test_a_rotated_client_certificate_is_read_after_a_refusal(tmp_path):
+async def test_a_rotated_client_certificate_is_read_after_a_401(tmp_path):
     for name in ("trusted", "in-use"):
         (tmp_path / name).mkdir()
     trusted, in_use = (Certificates.write(tmp_path / name) for name in ("trusted", "in-use"))
@@ -140,7 +140,7 @@ async def test_a_token_that_still_works_is_replaced_in_time(control_plane, names
         assert await c.list(ConfigMap, namespace) == []
 
 
-async def test_an_exec_plugin_runs_again_once_for_many_refusals(control_plane, namespace, tmp_path):
+async def test_an_exec_plugin_runs_again_once_for_many_401s(control_plane, namespace, tmp_path):
     version = "client.authentication.k8s.io/v1"
     answer, runs = tmp_path / "answer", tmp_path / "runs"
 

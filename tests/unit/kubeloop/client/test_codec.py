@@ -93,7 +93,7 @@ def test_every_form_of_body_is_sent_alike(body):
 
 @pytest.mark.parametrize("name", ["", ".", "..", "a/status", "a%2Fb"])
 def test_a_name_cannot_lead_to_another_path(name):
-    with pytest.raises(ValueError, match="cannot be the name"):
+    with pytest.raises(ValueError, match="is not a valid Kubernetes name"):
         object_path(ConfigMap.resource_type, Key("n", name))
 
 

@@ -3,25 +3,25 @@
 import asyncio
 import contextlib
 
-from kubeloop._client.flow_control import LeasePriority, Place, Windows
+from kubeloop._client.flow_control import LeasePriority, Ticket, WriteLimiter
 from tests.support.fake_clock import now, on_fake_clock
 
 
 class Server:
     def __init__(self, seats):
-        self.windows, self.seats, self.waits = Windows(64), asyncio.Semaphore(seats), []
+        self.limiter, self.seats, self.waits = WriteLimiter(64), asyncio.Semaphore(seats), []
         self.pool = asyncio.Semaphore(64)
 
     async def write(self, kind, seconds, namespace="a"):
-        place = Place()
-        await self.windows.enter(place, kind, namespace, None)
+        ticket = Ticket()
+        await self.limiter.enter(ticket, kind, namespace, None)
         async with self.pool:
-            sent = self.windows.sending(place)
+            sent = self.limiter.sending(ticket)
             async with self.seats:
                 self.waits.append(now() - sent)
                 await asyncio.sleep(seconds)
-        self.windows.answered(place, sent)
-        self.windows.leave(place)
+        self.limiter.answered(ticket, sent)
+        self.limiter.leave(ticket)
 
     def burst(self, kind, count, seconds, namespace="a"):
         return asyncio.gather(*(self.write(kind, seconds, namespace) for _ in range(count)))
@@ -98,7 +98,7 @@ async def test_the_windows_of_idle_namespaces_are_dropped():
     hung = server.burst("pods", 1, 300, "hung")
     for number in range(100):
         await server.write("pods", 1, str(number))
-    kept = {namespace for _, namespace in server.windows._windows}
+    kept = {namespace for _, namespace in server.limiter._windows}
     assert {None, "hung", "99"} <= kept
     assert len(kept) < 10
     await hung
@@ -106,22 +106,22 @@ async def test_the_windows_of_idle_namespaces_are_dropped():
 
 @on_fake_clock
 async def test_a_late_renewal_holds_back_new_requests_and_then_abandons_old_ones():
-    way = LeasePriority()
+    priority = LeasePriority()
 
     async def old_request():
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(30) as limit:
-                way.in_flight.add(limit)
+                priority.in_flight.add(limit)
                 await asyncio.Future()
         return now()
 
     old = asyncio.create_task(old_request())
-    with way.renewing(hold_after=1, abandon_after=4):
+    with priority.renewing(hold_after=1, abandon_after=4):
         await asyncio.sleep(0.5)
     await asyncio.sleep(9.5)
-    assert way.clear.is_set() and not old.done()
-    with way.renewing(hold_after=1, abandon_after=4):
+    assert priority.may_send.is_set() and not old.done()
+    with priority.renewing(hold_after=1, abandon_after=4):
         await asyncio.sleep(2)
-        assert not way.clear.is_set()
+        assert not priority.may_send.is_set()
         assert await old == 14
-    assert way.clear.is_set()
+    assert priority.may_send.is_set()

@@ -33,13 +33,13 @@ def test_equal_selectors_are_equal_however_they_are_spelt():
         {"": ""},
     ],
 )
-def test_a_bad_label_is_refused(labels):
+def test_a_bad_label_is_rejected(labels):
     with pytest.raises(ValueError, match="label"):
         Selection.of(labels)
 
 
 @given(st.dictionaries(TEXT, st.none() | TEXT | st.lists(TEXT, max_size=2), max_size=2))
-def test_labels_are_refused_or_read_back_unchanged(labels):
+def test_labels_are_rejected_or_read_back_unchanged(labels):
     try:
         text = Selection.of(labels).params().get("labelSelector", "")
     except ValueError:

@@ -52,27 +52,27 @@ async def test_a_bucket_allows_its_burst_and_then_its_rate():
     assert [bucket.try_take() for _ in range(4)] == [True, True, True, False]
 
 
-async def enter(gate, seconds):
-    async with gate.slot():
+async def enter(semaphore, seconds):
+    async with semaphore.slot():
         entered = now()
         await asyncio.sleep(seconds)
     return entered
 
 
 @on_fake_clock
-async def test_a_gate_admits_the_next_when_one_is_through_or_has_taken_too_long():
-    gate = ExpiringSemaphore(width=2, seconds=3)
+async def test_a_semaphore_admits_the_next_when_one_is_through_or_has_taken_too_long():
+    semaphore = ExpiringSemaphore(size=2, seconds=3)
     stays = [60, 1, 60, 60, 60]
-    assert await asyncio.gather(*(enter(gate, each) for each in stays)) == [0, 0, 1, 3, 4]
-    assert await asyncio.gather(*(enter(gate, 1) for _ in range(3))) == [64, 64, 65]
+    assert await asyncio.gather(*(enter(semaphore, each) for each in stays)) == [0, 0, 1, 3, 4]
+    assert await asyncio.gather(*(enter(semaphore, 1) for _ in range(3))) == [64, 64, 65]
 
 
 @on_fake_clock
-async def test_a_cancelled_task_leaves_the_gate_at_once():
-    gate = ExpiringSemaphore(width=1, seconds=30)
+async def test_a_cancelled_task_leaves_the_semaphore_at_once():
+    semaphore = ExpiringSemaphore(size=1, seconds=30)
     with pytest.raises(TimeoutError):
-        await asyncio.wait_for(asyncio.gather(enter(gate, 60), enter(gate, 60)), 1)
-    assert await enter(gate, 0) == 1
+        await asyncio.wait_for(asyncio.gather(enter(semaphore, 60), enter(semaphore, 60)), 1)
+    assert await enter(semaphore, 0) == 1
 
 
 @on_fake_clock
