@@ -5,10 +5,10 @@ from ._client.codec import Body as Body
 from ._client.codec import Undecodable as Undecodable
 from ._client.fanout import for_each as for_each
 from ._controller.controller import Controller as Controller
-from ._controller.controller import Predicate as Predicate
-from ._controller.controller import generation_changed as generation_changed
 from ._controller.events import Event as Event
 from ._controller.owned import Owned as Owned
+from ._controller.predicates import Predicate as Predicate
+from ._controller.predicates import generation_changed as generation_changed
 from ._controller.workers import Requeue as Requeue
 from ._controller.workers import Terminal as Terminal
 from ._crds.definition import crd as crd

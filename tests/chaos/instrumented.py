@@ -1,4 +1,4 @@
-"""The operator with short timers, so that a run fits many faults, and a window into its process.
+"""Runs the operator with short timers, so that a run fits many faults, and lets tests inspect it.
 
     python -m tests.chaos.instrumented FOLDER BUILD [FLAG...]
 
@@ -19,19 +19,20 @@ import psutil
 import pydantic_core
 
 import kubeloop
-from kubeloop._cache import read_your_writes, reflector, store
+from kubeloop._cache import store
 from kubeloop._controller import workers
+from kubeloop._util.timers import Timers
 from trainop.cli import manager as command
 
 PER_OBJECT = ("PyTorchJob", "Pod", "Service", "JobRuntimeState", "_History", "_Expectation")
 DEFECTS = {
     "no-read-your-writes": (workers.Workers, "_must_hold", lambda *_: False),
-    "misses-deletions": (store.Store, "_vanished", lambda *_: []),
+    "misses-deletions": (store.Store, "_missed_deletions", lambda *_: []),
 }
 
 
 def count_instances():
-    """Include what the collector does not track, as cached objects are."""
+    """Count live objects by type, including cached ones, which the collector does not track."""
     level, untracked = gc.get_objects(), {}
     alive = collections.Counter()
     while level:
@@ -48,7 +49,7 @@ class Manager(kubeloop.Manager):
         await super().run(stop)
 
     def answer(self):
-        """Answer once, however many signals came: a census takes longer than they are apart."""
+        """Answer a question only once, since more signals can arrive while a census runs."""
         asked = Path(sys.argv[1], f"{os.getpid()}.asked")
         if asked.exists():
             asked.write_text(json.dumps(getattr(self, asked.read_text())()))
@@ -59,7 +60,7 @@ class Manager(kubeloop.Manager):
             cache.model.resource_type.plural: {
                 each.metadata.name: each.metadata.resource_version for each in cache.all()
             }
-            for cache in self._caches.values()
+            for cache in self._caches
         }
 
     def census(self):
@@ -84,15 +85,13 @@ def main(build, *flags):
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     if build != "sound":
         setattr(*DEFECTS[build])
-    reflector.SILENCE_SECONDS = 6
-    read_your_writes.PATIENCE_SECONDS = 3
     identity, connect = str(os.getpid()), kubeloop.Client.connect
     own = {"timeout": 4, "user_agent": identity, "idle_timeout": 2, "max_page_size": 50}
     kubeloop.Client.connect = lambda *where, **options: connect(*where, **options | own)
     command.LeaderElection = partial(
         kubeloop.LeaderElection, identity=identity, duration=7, renew_deadline=6, retry=1
     )
-    command.Manager = Manager
+    command.Manager = partial(Manager, timers=Timers(watch_silence=6, own_write=3))
     return command.main(flags)
 
 

@@ -1,4 +1,4 @@
-"""A local, always current copy of the objects of one kind."""
+"""A local copy of the objects of one kind, kept current by watches."""
 
 import asyncio
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -19,6 +19,7 @@ from kubeloop._model.errors import (
 from kubeloop._model.resource import Key, ObjectMeta, Resource
 from kubeloop._model.selectors import Selection
 from kubeloop._util.callbacks import require_plain_function
+from kubeloop._util.timers import DEFAULT_TIMERS, Timers
 
 R = TypeVar("R", bound=Resource)
 
@@ -26,20 +27,29 @@ R = TypeVar("R", bound=Resource)
 class Cache(Generic[R]):
     """The selected objects of one kind, read without a request. Get one from `Manager.cache`.
 
-    It trails the server a little, and leaves out objects that its selectors exclude or that do
-    not decode, so a miss does not prove that a name is free. Objects are shared: never edit the
+    It lags a little behind the server, and leaves out objects that its selectors exclude or that do
+    not decode, so a miss does not prove that a name is free. Objects are shared: never modify the
     mappings inside them.
     """
 
     def __init__(
-        self, client: Client, model: type[R], selection: Selection, namespaces: Sequence[str] = ()
+        self,
+        client: Client,
+        model: type[R],
+        selection: Selection,
+        namespaces: Sequence[str] = (),
+        *,
+        store: Store[R] | None = None,
+        timers: Timers = DEFAULT_TIMERS,
     ) -> None:
         self.model, self.selection = model, selection
-        self.store = Store[R]()
+        self.store = store or Store[R]()
+        """Internal. Use `get`, `all` and `index`."""
         self.watches = {
-            namespace: Reflector(client, model, namespace, selection, self.store)
+            namespace: Reflector(client, model, namespace, selection, self.store, timers)
             for namespace in namespaces or [""]
         }
+        """Internal. The reflector of each namespace."""
         self._client = client
         self._synced = False
 
@@ -52,9 +62,9 @@ class Cache(Generic[R]):
         return list(self.store.objects.values())
 
     def index(self, values_of: Callable[[R], Iterable[Hashable]]) -> Index[R]:
-        """Keep the objects grouped by each value that `values_of`, a pure function, returns.
+        """Return an index of the objects by each value that `values_of` returns for them.
 
-        A lone string or `Key` is one value.
+        The function must be pure. A single string or `Key` counts as one value.
         """
         require_plain_function(values_of, "an index function")
         return self.store.add_index(values_of)
@@ -62,8 +72,9 @@ class Cache(Generic[R]):
     def on_change(self, listener: Listener[R]) -> None:
         """Call `listener(old, new)` after each change, on standbys too. It must not block.
 
-        `old` is `None` for a new object and `new` for one that is gone; a new UID under an old
-        name is one of each. The first list arrives as new objects, while `synced` is false.
+        `old` is `None` for a new object, and `new` is `None` for a deleted one. An object that was
+        recreated under the same name gives both calls. The initial list arrives as new objects,
+        while `synced` is false.
         """
         require_plain_function(listener, "an on_change listener")
         self.store.listeners.append(listener)
@@ -79,46 +90,47 @@ class Cache(Generic[R]):
 
     @property
     def synced(self) -> bool:
-        """Whether the first list is complete. It stays true through later outages."""
+        """Whether the initial list is complete. It stays true through later outages."""
         if not self._synced:
             self._synced = all(watch.established for watch in self.watches.values())
         return self._synced
 
     async def run(self) -> None:
-        """Keep the cache current until cancelled. The manager calls this."""
+        """Internal. Keep the cache current until cancelled."""
         async with asyncio.TaskGroup() as tasks:
             for watch in self.watches.values():
                 tasks.create_task(watch.run(), name=f"watch {watch}")
 
     async def sync(self, *, patient: bool = True, optional: bool = False) -> None:
-        """Wait until `synced`. Unless `patient`, raise an error that waiting would not fix.
+        """Wait until the cache is `synced`.
 
-        With `optional`, also return once the server answers that the kind's API is down.
+        If `patient` is false, raise an error that waiting would not fix, such as a missing
+        permission. With `optional`, also return if the server says that the kind's API is down.
         """
         for watch in self.watches.values():
             if not (watch.established and watch.caught_up):
-                await self._establish(watch, patient, optional)
+                await self._wait_for_sync(watch, patient, optional)
 
     def watch_of(self, key: Key) -> Reflector[R] | None:
-        """Return the watch that covers a key's namespace."""
+        """Internal. Return the reflector that covers a key's namespace."""
         return self.watches.get("") or self.watches.get(key.namespace)
 
     async def look_up(self, key: Key) -> tuple[ObjectMeta | None, str]:
-        """Ask the server what the cache should hold under `key`, and as of which version."""
+        """Internal. Ask the server what the cache should hold, and as of which version."""
         found, version = await list_all(
             self._client.transport, self.model, key.namespace, self.selection.named(key.name)
         )
         return (found[0].metadata if found else None), version
 
-    async def _establish(self, watch: Reflector[R], patient: bool, optional: bool) -> None:
+    async def _wait_for_sync(self, watch: Reflector[R], patient: bool, optional: bool) -> None:
         def finished() -> bool:
             return (watch.established and watch.caught_up) or (optional and watch.unavailable)
 
-        await watch.until(lambda: finished() or (not patient and self._obstacle(watch)))
-        if not finished() and (obstacle := self._obstacle(watch)):
-            raise obstacle
+        await watch.until(lambda: finished() or (not patient and self._permanent_error(watch)))
+        if not finished() and (error := self._permanent_error(watch)):
+            raise error
 
-    def _obstacle(self, watch: Reflector[R]) -> KubeError | None:
+    def _permanent_error(self, watch: Reflector[R]) -> KubeError | None:
         error = watch.error
         if isinstance(error, NotFound):
             return NotServed.of(self.model.resource_type)

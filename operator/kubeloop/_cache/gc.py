@@ -1,45 +1,67 @@
-"""Keeps the garbage collector from stopping the event loop for long.
+"""Hides cached objects from the garbage collector: `Manager(untrack_cached_objects=True)`.
 
-A full collection walks every object that it tracks, in search of cycles. Decoded objects are
-trees that never change, and nearly all that grows with a cluster, so it is told to leave them
-out. Reference counting frees them as before.
+A full collection stops the event loop while it walks every tracked object in search of cycles, so
+its pause grows with the caches. Decoded objects are immutable trees and have no cycles, so they
+can be untracked through CPython's C API. Reference counting still frees them.
+
+The lists and dicts inside a frozen model can be modified all the same. A cycle made that way is
+never collected, which is one reason why this is off by default.
 """
 
 import ctypes
 import functools
 import gc
-import sys
 from collections.abc import Iterable
 from enum import Enum
+from typing import TypeVar
 
 from pydantic import BaseModel
 
-from kubeloop._model.resource import Key
+from kubeloop._cache.store import Store
+from kubeloop._client.codec import Undecodable
+from kubeloop._model.resource import Key, Resource
+
+R = TypeVar("R", bound=Resource)
 
 _untrack = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyObject_GC_UnTrack", ctypes.pythonapi))
 
 _CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
-_SHARED = (type, Enum)
-_DEEPEST = 64
+_SINGLETONS = (type, Enum)
+_MAX_DEPTH = 64
 
 
-def shorten_pauses() -> None:
-    """Tune the whole process's collector and threads. Call this once, after the imports."""
-    # Beside a busy thread, the loop waits this long after each system call. The default is 5 ms.
-    sys.setswitchinterval(0.001)
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(2_000, 4, 10)
+class UntrackedStore(Store[R]):
+    """A store that untracks every object and key that it takes in."""
+
+    def reuse_page(self, page: list[R | Undecodable]) -> list[R | Undecodable]:
+        """Untrack a list page by page, so that no collection during the list walks all of it."""
+        page = super().reuse_page(page)
+        exempt(obj for obj in page if not isinstance(obj, Undecodable))
+        return page
+
+    def put(self, obj: R | Undecodable) -> None:
+        """Untrack an object, and add or update it."""
+        exempt([obj])
+        super().put(obj)
+
+    def _set(self, key: Key, new: R | Undecodable | None) -> R | Undecodable | None:
+        _untrack(key)  # The collector untracks plain tuples by itself, but not named ones.
+        return super()._set(key, new)
 
 
 def exempt(objects: Iterable[object]) -> None:
-    """Take newly decoded objects from the collector, unless any part could join a cycle."""
+    """Untrack newly decoded objects and all their parts.
+
+    If any part could later join a cycle, or they nest too deeply, nothing is untracked.
+    """
     level = list(objects)
     parts: list[object] = []
-    for _ in range(_DEEPEST):
+    for _ in range(_MAX_DEPTH):
         level = list(filter(gc.is_tracked, level))
-        kinds: set[type] = {kind for kind in set(map(type, level)) if not issubclass(kind, _SHARED)}
-        if not all(map(_is_inert, kinds)):
+        kinds: set[type] = {
+            kind for kind in set(map(type, level)) if not issubclass(kind, _SINGLETONS)
+        }
+        if not all(map(_can_untrack, kinds)):
             return
         if not kinds:
             for part in parts:
@@ -50,14 +72,9 @@ def exempt(objects: Iterable[object]) -> None:
         level = gc.get_referents(*level)
 
 
-def exempt_key(key: Key) -> None:
-    """Do the same, faster, for a key. The collector lets go only of a plain tuple by itself."""
-    _untrack(key)
-
-
 @functools.cache
-def _is_inert(kind: type) -> bool:
-    """Tell whether an instance holds nothing but what it was decoded with."""
+def _can_untrack(kind: type) -> bool:
+    """Tell whether instances of a type keep only the references that they were decoded with."""
     if issubclass(kind, BaseModel):
         frozen = bool(kind.model_config.get("frozen")) and not kind.__private_attributes__
     elif options := getattr(kind, "__dataclass_params__", None):

@@ -1,10 +1,11 @@
 """Read-your-writes: a reconcile never sees the world as it was before its own last writes.
 
-The client notes here what each write should make the caches show, and the controller holds the
-key until they do. When that is in doubt (a lost reply, a conflict, a watch that is late) the
-server is asked what is true. The hold has no time limit, since a stale read is never safe.
+The client reports each write here, and the controller delays that object's next reconcile until
+the caches show them all. If a write's outcome is unknown (a lost reply, a conflict), or a watch is
+late, the server is asked what the cache should hold. The delay has no time limit, because
+reconciling from a stale cache can create duplicates.
 
-A write concerns only the caches of the cluster that it went to.
+A write affects only the caches of the cluster that it went to.
 """
 
 import asyncio
@@ -18,83 +19,84 @@ from pydantic_core import from_json
 
 from kubeloop._cache.cache import Cache
 from kubeloop._cache.reflector import Reflector, at_least
-from kubeloop._client.client import Client
 from kubeloop._client.credentials import Access
 from kubeloop._model.errors import ApiError, KubeError, NotFound
 from kubeloop._model.resource import Key, ObjectMeta, ResourceType
 from kubeloop._util.backoff import backoff
 
-PATIENCE_SECONDS = 5.0
-"""How long a watch may take to show a write before it is suspected."""
-
 
 @dataclass(slots=True)
 class _Expectation:
-    """Met once the watch passes `version`, or the cache holds `shown` (`None`: nothing)."""
+    """What one cache must show before it counts as having seen one write."""
 
     cache: Cache[Any]
     watch: Reflector[Any]
     key: Key
     version: str = ""
-    shown: str | None = None
+    """The expectation is met once the watch has reached this resource version."""
+    cached_version: str | None = None
+    """It is also met if the cached object has this resource version, or for `None`, is absent."""
     deleted_uid: str = ""
+    """After a delete, it is also met if the cached object has any other UID."""
 
     def met(self) -> bool:
         if at_least(self.watch.version, self.version):
             return True
         held = self.cache.store.metadata(self.key)
         if held is None:
-            return self.shown is None
-        return held.resource_version == self.shown or self.deleted_uid not in ("", held.uid)
+            return self.cached_version is None
+        if self.deleted_uid and held.uid != self.deleted_uid:
+            return True
+        return held.resource_version == self.cached_version
 
     async def verify(self) -> None:
-        """Expect what the server says now, asking until it answers."""
-        failures = 0
+        """Replace the expectation with the server's current state. Retry until it answers."""
+        failures, longest = 0, self.watch.timers.own_write
         while True:
             try:
                 live, self.version = await self.cache.look_up(self.key)
             except NotFound:  # The kind itself is gone, and its watch will never advance.
                 live, self.version = None, self.watch.version
             except KubeError:
-                await asyncio.sleep(backoff(failures, first=0.2, longest=PATIENCE_SECONDS))
+                await asyncio.sleep(backoff(failures, first=0.2, longest=longest))
                 failures += 1
                 continue
-            self.shown, self.deleted_uid = live.resource_version if live else None, ""
+            self.cached_version = live.resource_version if live else None
+            self.deleted_uid = ""
             return
 
     async def wait(self) -> None:
+        """Wait until it is met. If that takes long, ask the server and reopen a silent watch."""
+        timeout = self.watch.timers.own_write
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(PATIENCE_SECONDS):
+                async with asyncio.timeout(timeout):
                     await self.watch.until(self.met)
                     return
             await self.verify()
             if not self.met():
-                self.watch.reconnect_if_quiet(PATIENCE_SECONDS)
+                self.watch.reconnect_if_quiet(timeout)
 
 
 class PendingWrites:
-    """The writes of one reconcile that some cache does not show yet.
-
-    `writer` is the client that made a write. By default it is the caches' own.
-    """
+    """The writes of one reconcile that some cache does not show yet. It is a `WriteObserver`."""
 
     def __init__(self, caches_of: Callable[[ResourceType], Sequence[Cache[Any]]]) -> None:
         self._caches_of = caches_of
         self._expected: deque[_Expectation] = deque()
         self._in_doubt: dict[tuple[Cache[Any], Key], _Expectation] = {}
         self._in_flight = 0
-        self._landed: asyncio.Event | None = None
+        self._none_in_flight: asyncio.Event | None = None
 
     def begin(self) -> None:
-        """Note the start of a write, which a failed `gather` lets outlive its reconcile."""
+        """Count a write as in flight. It can outlive its reconcile, as after a failed `gather`."""
         self._in_flight += 1
 
     def end(self) -> None:
-        """Note that a write is over, and its outcome noted."""
+        """Count a write as finished. Its outcome has been reported by now."""
         self._in_flight -= 1
-        if self._landed and not self._in_flight:
-            self._landed.set()
+        if self._none_in_flight and not self._in_flight:
+            self._none_in_flight.set()
 
     def written(
         self,
@@ -102,25 +104,25 @@ class PendingWrites:
         key: Key,
         meta: ObjectMeta,
         reply: bytes,
-        writer: Client | None = None,
+        access: Access,
     ) -> None:
-        """Note a write that the server answered with an object."""
+        """Expect the caches to show the object that a write returned."""
         if (
             meta.deletion_timestamp
             and not meta.finalizers
             and not meta.deletion_grace_period_seconds
         ):
-            self._gone(writer, resource, key, meta.uid)
+            self._expect_absent(access, resource, key, meta.uid)  # Nothing delays its deletion now.
             return
-        for expectation in self._each_cache(writer, resource, key):
+        for expectation in self._new_expectations(access, resource, key):
             selection = expectation.cache.selection
             expectation.version = meta.resource_version
-            # A `Scale` has none of its object's labels or fields to go by.
+            # A `Scale` lacks its object's labels and fields, so assume that the selectors match.
             if (b'"Scale"' in reply and from_json(reply).get("kind") == "Scale") or (
                 selection.matches_labels(meta.labels)
                 and (not selection.fields or selection.matches_fields(from_json(reply)))
             ):
-                expectation.shown = meta.resource_version
+                expectation.cached_version = meta.resource_version
             self._expect(expectation)
 
     def deleted(
@@ -129,22 +131,22 @@ class PendingWrites:
         key: Key,
         meta: ObjectMeta,
         reply: bytes,
-        writer: Client | None = None,
+        access: Access,
     ) -> None:
-        """Note a delete, which may only have marked the object."""
+        """Expect the object to be gone, or to be terminating if its deletion is delayed."""
         if meta.deletion_timestamp:
-            self.written(resource, key, meta, reply, writer)
+            self.written(resource, key, meta, reply, access)
         else:
-            self._gone(writer, resource, key, meta.uid)
+            self._expect_absent(access, resource, key, meta.uid)
 
     def failed(
-        self, resource: ResourceType, key: Key, error: BaseException, writer: Client | None = None
+        self, resource: ResourceType, key: Key, error: BaseException, access: Access
     ) -> None:
-        """Note a write that may have happened, or whose refusal shows that a cache is behind."""
+        """Track a failed write if it may have happened anyway, or shows that a cache is stale."""
         if isinstance(error, NotFound):
-            self._gone(writer, resource, key, "")
+            self._expect_absent(access, resource, key, "")
         elif not isinstance(error, ApiError) or error.code == 409 or error.code >= 500:
-            for expectation in self._each_cache(writer, resource, key):
+            for expectation in self._new_expectations(access, resource, key):
                 self._in_doubt[expectation.cache, key] = expectation
 
     def visible(self) -> bool:
@@ -156,8 +158,8 @@ class PendingWrites:
         """Wait until the caches show every write."""
         while not self.visible():
             if self._in_flight:
-                self._landed = asyncio.Event()
-                await self._landed.wait()
+                self._none_in_flight = asyncio.Event()
+                await self._none_in_flight.wait()
             elif self._expected:
                 await self._expected.popleft().wait()
             else:
@@ -165,8 +167,8 @@ class PendingWrites:
                 await expectation.verify()
                 self._expected.append(expectation)
 
-    def _gone(self, writer: Client | None, resource: ResourceType, key: Key, uid: str) -> None:
-        for expectation in self._each_cache(writer, resource, key):
+    def _expect_absent(self, access: Access, resource: ResourceType, key: Key, uid: str) -> None:
+        for expectation in self._new_expectations(access, resource, key):
             expectation.deleted_uid = uid
             self._expect(expectation)
 
@@ -177,30 +179,34 @@ class PendingWrites:
         self._drop_met()
 
     def _drop_met(self) -> None:
-        """Go in order: the absence that a delete expects also holds before its create shows."""
+        """Drop the expectations that are met, oldest first, and stop at one that is not.
+
+        Order matters when an object is created and then deleted. The delete expects it to be
+        absent, which is also true while the cache has not yet seen the create.
+        """
         while self._expected and self._expected[0].met():
             self._expected.popleft()
 
-    def _each_cache(
-        self, writer: Client | None, resource: ResourceType, key: Key
+    def _new_expectations(
+        self, access: Access, resource: ResourceType, key: Key
     ) -> Iterator[_Expectation]:
-        """Yield an expectation for each cache that is sure to be of the writer's cluster.
+        """Yield a new expectation for each cache that certainly watches the cluster written to.
 
-        Another address may lead to the same cluster, unless its CA is another too. Resource
-        versions of two clusters cannot be compared, so then the cache's own server is asked.
+        A client with another address may still reach the same cluster, unless their CAs differ
+        too. Resource versions of different clusters cannot be compared, so such a write is marked
+        as in doubt, and the cache's own server will be asked.
         """
         for cache in self._caches_of(resource) if key.name else ():
             if watch := cache.watch_of(key):
-                ours = cache._client.transport.credentials.access
-                theirs = writer.transport.credentials.access if writer else ours
-                if ours is theirs or _route(ours) == _route(theirs):
+                watched = watch.client.transport.credentials.access
+                if watched is access or _route(watched) == _route(access):
                     yield _Expectation(cache, watch, key)
-                elif not _have_different_authorities(ours, theirs):
+                elif not _have_different_authorities(watched, access):
                     self._in_doubt[cache, key] = _Expectation(cache, watch, key)
 
 
 def _route(access: Access) -> tuple[str, str | None, str | None]:
-    """Clusters behind a gateway can share an address, and differ in TLS name or proxy alone."""
+    """Identify a cluster. Behind a gateway, two can differ only in TLS name or proxy."""
     return access.server, access.tls_name, access.proxy
 
 

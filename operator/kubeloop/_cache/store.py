@@ -1,11 +1,10 @@
-"""The objects behind a cache, with their indexes and listeners. No I/O."""
+"""Holds a cache's objects, with their indexes and listeners. It does no I/O."""
 
 import asyncio
 import logging
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import Generic, TypeAlias, TypeVar
 
-from kubeloop._cache.gc import exempt_key
 from kubeloop._client.codec import Undecodable
 from kubeloop._model.resource import Key, ObjectMeta, Resource
 from kubeloop._util.callbacks import call_logged, call_plain
@@ -15,7 +14,7 @@ log = logging.getLogger("kubeloop.store")
 R = TypeVar("R", bound=Resource)
 Listener: TypeAlias = Callable[[R | None, R | None], object]
 
-_SLICE = 250
+_OBJECTS_BETWEEN_YIELDS = 250
 
 
 class Index(Generic[R]):
@@ -26,7 +25,7 @@ class Index(Generic[R]):
         self._groups: dict[Hashable, dict[Key, R]] = {}
 
     def get(self, value: Hashable) -> Sequence[R]:
-        """Return the objects filed under `value`, in no particular order."""
+        """Return the objects for which the function returned `value`, in no particular order."""
         return list(self._groups.get(value, {}).values())
 
     def _move(self, key: Key, old: R | None, new: R | None) -> None:
@@ -41,7 +40,7 @@ class Index(Generic[R]):
                 self._groups.setdefault(value, {})[key] = new
 
     def _values(self, obj: R | None) -> Collection[Hashable]:
-        """Return no values if the function fails, which leaves the object out of the index."""
+        """Return an object's values, or none if the function fails, so that it is not indexed."""
         return () if obj is None else call_logged("An index function", self._evaluate, obj) or ()
 
     def _evaluate(self, obj: R) -> set[Hashable]:
@@ -50,18 +49,18 @@ class Index(Generic[R]):
 
 
 class Store(Generic[R]):
-    """Takes what watches deliver. An object that does not decode is kept apart, in `broken`."""
+    """Holds what reflectors deliver. Objects that do not decode are kept in `undecodable`."""
 
     def __init__(self) -> None:
         self.objects: dict[Key, R] = {}
-        self.broken: dict[Key, Undecodable] = {}
+        self.undecodable: dict[Key, Undecodable] = {}
         self.listeners: list[Listener[R]] = []
-        self.broken_listeners: list[Callable[[Key], object]] = []
+        self.undecodable_listeners: list[Callable[[Key], object]] = []
         self._indexes: dict[object, Index[R]] = {}
-        self._listed: set[str] = set()
+        self._listed_namespaces: set[str] = set()
 
     def add_index(self, values_of: Callable[[R], Iterable[Hashable]]) -> Index[R]:
-        """Index the objects held now and from now on. Those who pass one function share it."""
+        """Index the current and future objects. Callers who pass the same function share one."""
         if values_of not in self._indexes:
             index = self._indexes[values_of] = Index(values_of)
             for key, obj in self.objects.items():
@@ -70,38 +69,46 @@ class Store(Generic[R]):
 
     def metadata(self, key: Key) -> ObjectMeta | None:
         """Return the metadata held under a key, whether or not its object decoded."""
-        held = self._held(key)
+        held = self._stored(key)
         return None if held is None else held.metadata
 
     def reuse(self, obj: R | Undecodable) -> R | Undecodable:
-        """Prefer the copy already held, so that a relist does not double the memory in use."""
-        held = self._held(obj.key)
+        """Return the stored copy of an unchanged object, so that a relist needs little memory."""
+        held = self._stored(obj.key)
         return held if held is not None and held.metadata == obj.metadata else obj
+
+    def reuse_page(self, page: list[R | Undecodable]) -> list[R | Undecodable]:
+        """Apply `reuse` to a page of a list."""
+        return list(map(self.reuse, page))
 
     def put(self, obj: R | Undecodable) -> None:
         """Add or update an object."""
         key = obj.key
-        self._tell(key, self._set(key, obj), obj)
+        self._notify(key, self._set(key, obj), obj)
 
     def remove(self, obj: R | Undecodable) -> None:
         """Drop an object. Listeners get its final state, which may be newer than the one held."""
         key = obj.key
         held = self._set(key, None)
         decoded = isinstance(held, Resource) and isinstance(obj, Resource)
-        self._tell(key, obj if decoded else held, None)
+        self._notify(key, obj if decoded else held, None)
 
     async def replace(self, namespace: str, objects: Sequence[R | Undecodable]) -> None:
-        """Swap in a new list at one stroke, then tell the listeners what differs."""
-        first = namespace not in self._listed
-        self._listed.add(namespace)
+        """Replace a namespace's objects with a new list, then tell the listeners what changed.
+
+        A relist is applied without yielding, so no reader sees half of it. The initial list may
+        yield, because nothing reads a cache before it has synced.
+        """
+        first = namespace not in self._listed_namespaces
+        self._listed_namespaces.add(namespace)
         changes = []
         for count, (key, new) in enumerate((await self._differences(namespace, objects)), 1):
             changes.append((key, self._set(key, new), new))
-            if first and count % _SLICE == 0:  # Nobody reads a cache before its first list.
+            if first and count % _OBJECTS_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
         for count, change in enumerate(changes, 1):
-            self._tell(*change)
-            if count % _SLICE == 0:
+            self._notify(*change)
+            if count % _OBJECTS_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
 
     async def _differences(
@@ -111,45 +118,44 @@ class Store(Generic[R]):
         changed: list[tuple[Key, R | Undecodable | None]] = []
         for count, obj in enumerate(objects, 1):
             listed[key := obj.key] = obj
-            if self._held(key) is not obj:
+            if self._stored(key) is not obj:
                 changed.append((key, obj))
-            if count % _SLICE == 0:
+            if count % _OBJECTS_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
-        return [*((key, None) for key in self._vanished(namespace, listed)), *changed]
+        return [*((key, None) for key in self._missed_deletions(namespace, listed)), *changed]
 
-    def _vanished(self, namespace: str, listed: Iterable[Key]) -> list[Key]:
+    def _missed_deletions(self, namespace: str, listed: Iterable[Key]) -> list[Key]:
         """Return the keys whose deletion the watch missed."""
-        missing = (self.objects.keys() | self.broken.keys()).difference(listed)
+        missing = (self.objects.keys() | self.undecodable.keys()).difference(listed)
         return [key for key in missing if namespace in ("", key.namespace)]
 
-    def _held(self, key: Key) -> R | Undecodable | None:
+    def _stored(self, key: Key) -> R | Undecodable | None:
         obj = self.objects.get(key)
-        return self.broken.get(key) if obj is None else obj
+        return self.undecodable.get(key) if obj is None else obj
 
     def _set(self, key: Key, new: R | Undecodable | None) -> R | Undecodable | None:
-        old, was_broken = self.objects.pop(key, None), self.broken.pop(key, None)
+        old, old_undecodable = self.objects.pop(key, None), self.undecodable.pop(key, None)
         if isinstance(new, Undecodable):
             log.debug("%s does not decode: %s", key, new)
-            self.broken[key], new = new, None
+            self.undecodable[key], new = new, None
         elif new is not None:
-            exempt_key(key)
             self.objects[key] = new
         for index in self._indexes.values():
             index._move(key, old, new)
-        return was_broken if old is None else old
+        return old_undecodable if old is None else old
 
-    def _tell(self, key: Key, old: R | Undecodable | None, new: R | Undecodable | None) -> None:
+    def _notify(self, key: Key, old: R | Undecodable | None, new: R | Undecodable | None) -> None:
         before = None if isinstance(old, Undecodable) else old
         after = None if isinstance(new, Undecodable) else new
         if before is not None and after is not None and before.metadata.uid != after.metadata.uid:
-            self._call(before, None)
-            self._call(None, after)
+            self._call_listeners(before, None)
+            self._call_listeners(None, after)
         elif before is not None or after is not None:
-            self._call(before, after)
+            self._call_listeners(before, after)
         if before is not old or after is not new:
-            for listener in self.broken_listeners:
+            for listener in self.undecodable_listeners:
                 listener(key)
 
-    def _call(self, old: R | None, new: R | None) -> None:
+    def _call_listeners(self, old: R | None, new: R | None) -> None:
         for listener in self.listeners:
             call_logged("A change handler", listener, old, new)

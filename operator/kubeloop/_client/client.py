@@ -6,15 +6,15 @@ import types
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias, TypeVar, cast, overload
+from typing import Any, Literal, Self, TypeAlias, TypeVar, cast, overload
 from urllib.parse import quote
 
 from pydantic_core import from_json
 
 from kubeloop._client import codec
 from kubeloop._client.codec import Body, Undecodable
-from kubeloop._client.context import current_scope
-from kubeloop._client.credentials import Credentials
+from kubeloop._client.context import WriteObserver, current_scope
+from kubeloop._client.credentials import Access, Credentials
 from kubeloop._client.listing import list_all
 from kubeloop._client.paths import collection_path, group_path, object_path
 from kubeloop._client.transport import ApiRequest, Transport
@@ -22,9 +22,6 @@ from kubeloop._model.errors import ConfigError, NotFound, NotServed
 from kubeloop._model.resource import Key, Resource, ResourceType, Untyped
 from kubeloop._model.selectors import Fields, Selection, Selector
 from kubeloop._util.ratelimit import FairSlots, TokenBucket
-
-if TYPE_CHECKING:
-    from kubeloop._cache.read_your_writes import PendingWrites
 
 R = TypeVar("R", bound=Resource)
 PatchType: TypeAlias = Literal["merge", "json", "strategic"]
@@ -41,8 +38,8 @@ _PODS = ResourceType("", "v1", "Pod", "pods")
 class Client:
     """A connection to one cluster. Open it with `async with Client.connect() as client`.
 
-    An empty `namespace` means the client's own, except in `list`, where it means all. A write made
-    inside a reconcile holds that object's next reconcile until the caches show it.
+    An empty `namespace` means the client's own, except in `list`, where it means all. After a write
+    inside a reconcile, the next reconcile of that object waits until the caches show the write.
     """
 
     def __init__(self, transport: Transport | None) -> None:
@@ -65,7 +62,7 @@ class Client:
         max_page_size: int = 1000,
         credentials_interval: float = 60.0,
     ) -> AsyncIterator[Self]:
-        """Use `kubeconfig`, else `$KUBECONFIG`, in-cluster settings or `~/.kube/config`.
+        """Connect with `kubeconfig`, else `$KUBECONFIG`, in-cluster settings or `~/.kube/config`.
 
         At most `max_in_flight` requests run at once, shared fairly among reconciles, and each try
         gets `timeout` seconds. Fewer writes are sent at once while the server is slow to answer.
@@ -103,7 +100,7 @@ class Client:
 
     @property
     def transport(self) -> Transport:
-        """The HTTP layer, for the rest of kubeloop. It is not a stable interface."""
+        """Internal. The HTTP layer."""
         if self._transport is None:
             raise ConfigError("this client is offline: open one with Client.connect()")
         return self._transport
@@ -111,7 +108,7 @@ class Client:
     @property
     def server(self) -> str:
         """The API server's URL."""
-        return self.transport.credentials.access.server
+        return self._access.server
 
     @property
     def namespace(self) -> str:
@@ -160,7 +157,7 @@ class Client:
         return await self._write(model, model.resource_type, key, request)
 
     async def replace(self, model: type[R], body: Body, subresource: str | None = None) -> R:
-        """Overwrite an object. What the body lacks is erased, so never pass a slim model."""
+        """Overwrite an object. Missing fields are erased, so never pass a partial model."""
         manifest, key = self._manifest(model, body)
         path = object_path(model.resource_type, key, subresource)
         request = ApiRequest("PUT", path, body=codec.encode(manifest))
@@ -200,7 +197,7 @@ class Client:
     ) -> Resource:
         """Change part of an object. Patching `scale` returns the `Scale`, not the object.
 
-        A merge patch, the default, replaces lists whole. Custom resources refuse `strategic`.
+        A merge patch, the default, replaces lists whole. Custom resources reject `strategic`.
         """
         key = self._key(model, name, namespace)
         path = object_path(model.resource_type, key, subresource)
@@ -213,9 +210,10 @@ class Client:
     async def apply(
         self, model: type[R], body: Body, *, field_manager: str = "kubeloop", force: bool = True
     ) -> R:
-        """Create or update by server-side apply, taking over others' fields unless not `force`.
+        """Create or update an object by server-side apply.
 
-        A field that this `field_manager` set before and the body now lacks is removed.
+        A field that this `field_manager` set before and the body now lacks is removed. A field
+        that another manager owns is taken over, or raises `Conflict` if `force` is false.
         """
         manifest, key = self._manifest(model, body)
         request = ApiRequest(
@@ -251,7 +249,7 @@ class Client:
         with self._writing(resource, key, request) as writes:
             reply = await self.transport.send(request)
             if writes:
-                writes.deleted(resource, key, codec.decode_deletion(reply), reply, self)
+                writes.deleted(resource, key, codec.decode_deletion(reply), reply, self._access)
 
     async def request(
         self,
@@ -261,7 +259,7 @@ class Client:
         body: bytes | Patch | None = None,
         content_type: str = codec.JSON,
     ) -> bytes:
-        """Make any other request. A reconcile is not held for a write made this way."""
+        """Make any other request. The next reconcile does not wait for a write made this way."""
         if not path.startswith("/"):
             raise ValueError(f"the path {path!r} must start with a slash")
         data = body if body is None or isinstance(body, bytes) else codec.encode(body)
@@ -313,9 +311,13 @@ class Client:
         return self._discovered[api_version, kind]
 
     async def serves(self, model: type[Resource]) -> bool:
-        """Ask whether the cluster serves a kind now. This needs no rights on the kind."""
+        """Ask whether the cluster serves a kind now. This needs no permission on the kind."""
         resource = model.resource_type
         return await self._served(resource.api_version, resource.kind) is not None
+
+    @property
+    def _access(self) -> Access:
+        return self.transport.credentials.access
 
     async def _served(self, api_version: str, kind: str) -> dict[str, Any] | None:
         try:
@@ -343,14 +345,14 @@ class Client:
             reply = await self.transport.send(request)
             obj = codec.decode(model, reply)
             if writes:
-                writes.written(resource, key, obj.metadata, reply, self)
+                writes.written(resource, key, obj.metadata, reply, self._access)
         return obj
 
     @contextmanager
     def _writing(
         self, resource: ResourceType, key: Key, request: ApiRequest
-    ) -> Iterator["PendingWrites | None"]:
-        """Yield the running reconcile's log, which hears of the write's start and its failure."""
+    ) -> Iterator[WriteObserver | None]:
+        """Yield the running reconcile's observer, and tell it when the write starts or fails."""
         request.resource, request.namespace = resource.plural, key.namespace
         if (scope := current_scope.get()) is None:
             yield None
@@ -360,7 +362,7 @@ class Client:
             yield scope.writes
         except BaseException as error:
             if request.sent:
-                scope.writes.failed(resource, key, error, self)
+                scope.writes.failed(resource, key, error, self._access)
             raise
         finally:
             scope.writes.end()

@@ -1,20 +1,22 @@
-"""A controller: which changes wake which object, and what then runs."""
+"""A controller turns changes in the caches into reconciles."""
 
 import asyncio
 import logging
 import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 from kubeloop._cache.cache import Cache
 from kubeloop._cache.read_your_writes import PendingWrites
 from kubeloop._client import codec
 from kubeloop._client.codec import Undecodable
+from kubeloop._controller.cluster import Cluster
 from kubeloop._controller.events import Event
 from kubeloop._controller.metrics import ControllerMetrics
 from kubeloop._controller.optimistic_patch import patch_status, patch_version
 from kubeloop._controller.owned import Owned
+from kubeloop._controller.predicates import Predicate, accepts
 from kubeloop._controller.workers import Requeue, Workers, parse_requeue
 from kubeloop._controller.workqueue import BACKLOG, MAX_RETRY_SECONDS, NORMAL, WorkQueue
 from kubeloop._model.patches import merge_patch
@@ -22,24 +24,18 @@ from kubeloop._model.resource import Key, ObjectMeta, Resource
 from kubeloop._model.selectors import Fields, Selector
 from kubeloop._util.backoff import jitter
 from kubeloop._util.callbacks import (
+    await_if_needed,
     call_logged,
     call_plain,
     require_plain_function,
-    resolve,
     to_seconds,
 )
 from kubeloop._util.tasks import TaskSet
-
-if TYPE_CHECKING:
-    from kubeloop._manager.manager import Manager
 
 log = logging.getLogger("kubeloop.controller")
 
 R = TypeVar("R", bound=Resource)
 C = TypeVar("C", bound=Resource)
-
-Predicate: TypeAlias = Callable[[R | None, R | None], bool]
-"""Decides from `(old, new)` whether a change wakes the controller. Either can be `None`."""
 
 RequeuePolicy: TypeAlias = Callable[[R, C | None, C | None], Requeue]
 """Decides from `(owner, old_child, new_child)` how soon and how urgently to reconcile the owner."""
@@ -50,19 +46,9 @@ OnUndecodable: TypeAlias = Callable[[ObjectMeta, Undecodable], Awaitable[None]]
 _RESYNC_SECONDS = 10 * 3600
 
 
-def generation_changed(old: Resource | None, new: Resource | None) -> bool:
-    """A predicate that ignores changes of status, and also of labels and annotations."""
-    return old is None or new is None or old.metadata.generation != new.metadata.generation
-
-
-def _passes(when: Predicate[R] | None, old: R | None, new: R | None) -> bool:
-    """Evaluate a predicate. One that raises is logged, and filters the change out."""
-    if when is None:
-        return True
-    return bool(call_logged("A when= predicate", lambda: bool(call_plain(when, old, new))))
-
-
-def _ask(policy: RequeuePolicy[R, C], owner: R, old: C | None, new: C | None) -> tuple[float, int]:
+def _call_policy(
+    policy: RequeuePolicy[R, C], owner: R, old: C | None, new: C | None
+) -> tuple[float, int]:
     result = call_plain(policy, owner, old, new)
     return parse_requeue(result, "a requeue= function must return a Requeue")
 
@@ -72,7 +58,7 @@ class Controller(Generic[R]):
 
     def __init__(
         self,
-        manager: "Manager",
+        manager: Cluster,
         cache: Cache[R],
         *,
         name: str,
@@ -85,7 +71,8 @@ class Controller(Generic[R]):
         self.cache = cache
         """The objects that this controller reconciles."""
         self.queue = WorkQueue(max_retry_seconds)
-        self._manager, self._when = manager, when
+        """Internal. Use `enqueue`, `backlog` and `load`."""
+        self._cluster, self._when = manager, when
         self._sources: list[Cache[Any]] = []
         self._reconciler: Reconciler[R] | None = None
         self._finalizers: dict[str, Reconciler[R]] = {}
@@ -93,17 +80,17 @@ class Controller(Generic[R]):
         self._started = False
         self._deleted: dict[Key, list[str]] = {}
         self._workers = Workers(
-            name,
-            workers,
-            timeout,
-            self.queue,
-            ControllerMetrics(manager.metrics, name, self.queue, workers),
-            self._handle,
-            lambda: PendingWrites(manager.caches_of),
-            self._forget_deleted,
+            name=name,
+            count=workers,
+            timeout=timeout,
+            queue=self.queue,
+            metrics=ControllerMetrics(manager.metrics, name, self.queue, workers),
+            reconcile=self._reconcile,
+            new_pending_writes=lambda: PendingWrites(manager.caches_of),
+            on_release=self._forget_deleted,
         )
-        cache.on_change(self._changed)
-        cache.store.broken_listeners.append(self._wake)
+        cache.on_change(self._on_object_change)
+        cache.store.undecodable_listeners.append(self._enqueue_if_stored)
 
     def owns(
         self,
@@ -114,9 +101,10 @@ class Controller(Generic[R]):
         verbs: Sequence[str] = ("create", "delete", "patch"),
         requeue: RequeuePolicy[R, C] | None = None,
     ) -> Owned[C]:
-        """Declare a kind of child. A change to one wakes its owner, if `when` agrees.
+        """Declare a kind of child. A change to one reconciles its owner, unless `when` is false.
 
-        Without `labels`, every object of the kind is cached. `verbs` only feeds `Manager.rules`.
+        Without `labels`, every object of the kind is cached. `verbs` are the permissions that
+        `Manager.rules` will list for the kind; they restrict nothing here.
 
         By default the owner is reconciled at once. To batch a burst of changes, pass
         `requeue(owner, old_child, new_child)`, which returns a `Requeue`. The earliest time that
@@ -128,7 +116,7 @@ class Controller(Generic[R]):
         cache = self._add_source(model, labels, None, when)
 
         def changed(old: C | None, new: C | None) -> None:
-            if not (self._started and _passes(when, old, new)):
+            if not (self._started and accepts(when, old, new)):
                 return
             if requeue is not None and cache.synced:
                 self._requeue_owners(requeue, old, new)
@@ -136,9 +124,9 @@ class Controller(Generic[R]):
                 self._enqueue_mapped(self._owner_key, cache, old, new)
 
         cache.on_change(changed)
-        self._manager.needs(model, *verbs)
-        self._manager.needs(self.cache.model, "update", subresource="finalizers")
-        return Owned(self._manager.client, cache, self.cache.model.resource_type, self.name)
+        self._cluster.needs(model, *verbs)
+        self._cluster.needs(self.cache.model, "update", subresource="finalizers")
+        return Owned(self._cluster.client, cache, self.cache.model.resource_type, self.name)
 
     def watches(
         self,
@@ -149,12 +137,15 @@ class Controller(Generic[R]):
         fields: Fields | None = None,
         when: Predicate[C] | None = None,
     ) -> Cache[C]:
-        """Wake the keys that `to` returns for the old and the new state of a changed object."""
+        """Watch another kind. When one of its objects changes, reconcile the keys `to` returns.
+
+        `to` is called for both the old and the new state of the object.
+        """
         require_plain_function(to, "a to= mapper")
         cache = self._add_source(model, labels, fields, when)
 
         def changed(old: C | None, new: C | None) -> None:
-            if self._started and _passes(when, old, new):
+            if self._started and accepts(when, old, new):
                 self._enqueue_mapped(to, cache, old, new)
 
         cache.on_change(changed)
@@ -163,9 +154,10 @@ class Controller(Generic[R]):
     def enqueue(self, key: Key, after: float | timedelta = 0.0, *, urgent: bool = True) -> None:
         """Reconcile an object in `after` seconds, or sooner. Call this on the event loop only.
 
-        It does nothing on a standby, or for a key that the cache lacks: every object is
-        reconciled anyway when it appears and when this process comes to lead. Work that is not
-        `urgent` waits for as long as any other is due.
+        If `urgent` is false, the object is reconciled only when no urgent work is due.
+
+        This does nothing on a standby, or for a key that is not cached. Nothing is lost by that,
+        since every object is reconciled when it appears and when this process becomes leader.
         """
         seconds = to_seconds(after, "after")
         if self._started and self.cache.get(key) is not None:
@@ -173,12 +165,12 @@ class Controller(Generic[R]):
 
     @property
     def backlog(self) -> int:
-        """How many objects are due. That includes any that an idle worker is about to take."""
+        """How many objects wait for a worker, including any that one is about to take."""
         return sum(self.queue.depths().values())
 
     @property
     def load(self) -> int:
-        """How many objects are due, are being reconciled, or wait to see their own writes."""
+        """The `backlog`, plus the objects being reconciled or waiting for their own writes."""
         return self.backlog + len(self.queue.active)
 
     def owner_of(self, child: Resource) -> R | None:
@@ -189,10 +181,10 @@ class Controller(Generic[R]):
         return None
 
     def reconciler(self, reconcile: Reconciler[R]) -> Reconciler[R]:
-        """Decorate the function that makes the world match one object.
+        """Decorate the function that brings the cluster to the state that one object asks for.
 
         It gets the cached object, never the change. It returns `None` or a `Requeue`; any other
-        result, like an exception, is logged and retried with back-off. It is not called for an
+        result, like an exception, is logged and retried with backoff. It is not called for an
         object that is gone or being deleted.
         """
         if self._reconciler is not None:
@@ -201,7 +193,7 @@ class Controller(Generic[R]):
         return reconcile
 
     def finalizer(self, name: str) -> Callable[[Reconciler[R]], Reconciler[R]]:
-        """Decorate a clean-up that must succeed before an object can go. It may run twice.
+        """Decorate a cleanup that must succeed before an object is deleted. It may run twice.
 
         `name`, such as `example.com/dns`, is put on each object before its first reconcile and
         removed when the function returns `None`. While the controller is down, deletions wait.
@@ -211,15 +203,15 @@ class Controller(Generic[R]):
                 'a finalizer needs a name: write @controller.finalizer("example.com/x")'
             )
 
-        def register(clean_up: Reconciler[R]) -> Reconciler[R]:
-            self._finalizers[name] = clean_up
-            self._manager.needs(self.cache.model, "patch")
-            return clean_up
+        def register(cleanup: Reconciler[R]) -> Reconciler[R]:
+            self._finalizers[name] = cleanup
+            self._cluster.needs(self.cache.model, "patch")
+            return cleanup
 
         return register
 
     def undecodable(self, report: OnUndecodable) -> OnUndecodable:
-        """Decorate what runs for an object that does not fit the model; by default, a Warning."""
+        """Decorate the handler for objects that do not decode. The default emits a Warning."""
         self._on_undecodable = report
         return report
 
@@ -231,33 +223,35 @@ class Controller(Generic[R]):
         """
         current = getattr(obj, "status", None)
         if status != current and (new := codec.plain(status)) != (old := codec.plain(current)):
-            obj = await patch_status(self._manager.client, obj, merge_patch(old, new))
+            obj = await patch_status(self._cluster.client, obj, merge_patch(old, new))
         for event in events:
             self.record(obj, event)
         return obj
 
     def record(self, obj: Resource, event: Event) -> None:
-        """Show an event under `kubectl describe`. It is sent later, or dropped in a flood."""
-        self._manager.recorder.record(obj.resource_type, obj.metadata, self.name, event)
+        """Emit a Kubernetes event. It is sent in the background, or dropped by the rate limit."""
+        self._cluster.recorder.record(obj.resource_type, obj.metadata, self.name, event)
 
     async def run(self) -> None:
-        """Reconcile until the queue is closed. The manager calls this, on the leader."""
-        self._check_complete()
+        """Internal. Reconcile until the queue is closed. The manager runs this on the leader."""
+        self._require_reconciler()
         self._started = True
         async with TaskSet(self._resync).running():
             await self._workers.run()
 
-    def _check_complete(self) -> None:
+    def _require_reconciler(self) -> None:
         if self._reconciler is None:
             raise ValueError(f"{self.name} has no reconciler")
 
     async def _resync(self) -> None:
-        """Look over every object at the start, and rarely again as insurance against bugs."""
+        """Enqueue every object at low priority: at startup, and every 10 hours in case of a bug."""
         while True:
-            for count, key in enumerate([*self.cache.store.objects, *self.cache.store.broken], 1):
+            for count, key in enumerate(
+                [*self.cache.store.objects, *self.cache.store.undecodable], 1
+            ):
                 obj = self.cache.get(key)
-                if obj is None or _passes(self._when, None, obj) or obj.terminating:
-                    self._wake(key, BACKLOG)
+                if obj is None or accepts(self._when, None, obj) or obj.terminating:
+                    self._enqueue_if_stored(key, BACKLOG)
                 if count % 1000 == 0:
                     await asyncio.sleep(0)
             await asyncio.sleep(jitter(_RESYNC_SECONDS, 0.1))
@@ -272,7 +266,7 @@ class Controller(Generic[R]):
         """Return the cache of a watched kind, and make reconciles wait until it has synced."""
         if when is not None:
             require_plain_function(when, "a when= predicate")
-        cache = self._manager.cache(model, labels=labels, fields=fields)
+        cache = self._cluster.cache(model, labels=labels, fields=fields)
         self._sources.append(cache)
         return cache
 
@@ -290,7 +284,7 @@ class Controller(Generic[R]):
         for key in [keys] if isinstance(keys, Key) else keys:
             if not isinstance(key, tuple):
                 raise TypeError(f"a to= mapper must return Keys, not {type(key).__name__}")
-            self._wake(key, priority)
+            self._enqueue_if_stored(key, priority)
 
     def _requeue_owners(self, policy: RequeuePolicy[R, C], old: C | None, new: C | None) -> None:
         """Enqueue a changed child's owner as `policy` says, and also its former owner, if any."""
@@ -304,29 +298,32 @@ class Controller(Generic[R]):
     ) -> None:
         if owner is None:
             return
-        asked = call_logged("A requeue= function", _ask, policy, owner, old, new)
+        asked = call_logged("A requeue= function", _call_policy, policy, owner, old, new)
         delay, priority = asked or (0.0, NORMAL)
         if delay < math.inf:
             self.queue.add(owner.key, after=delay, priority=priority)
 
-    def _changed(self, old: R | None, new: R | None) -> None:
+    def _on_object_change(self, old: R | None, new: R | None) -> None:
         if new is not None:
-            if _passes(self._when, old, new) or new.terminating:
-                self._wake(new.key)
+            if accepts(self._when, old, new) or new.terminating:
+                self._enqueue_if_stored(new.key)
         elif old is not None:
             self.queue.discard(old.key)
             self._deleted.setdefault(old.key, []).append(old.metadata.uid)
             if old.key not in self.queue.active:
                 self._forget_deleted(old.key)
 
-    def _wake(self, key: Key, priority: int = NORMAL) -> None:
+    def _enqueue_if_stored(self, key: Key, priority: int = NORMAL) -> None:
         if self._started and self.cache.store.metadata(key) is not None:
             self.queue.add(key, priority=priority)
 
     def _forget_deleted(self, key: Key) -> None:
-        """Keep nothing about an object that is gone, once no reconcile can add to it."""
+        """Drop what is remembered about a deleted object.
+
+        Call this only while the key is not being reconciled, or the reconcile could add more.
+        """
         for uid in self._deleted.pop(key, ()):
-            self._manager.recorder.forget(uid)
+            self._cluster.recorder.forget(uid)
         if self.cache.store.metadata(key) is None:
             self.queue.discard(key)
 
@@ -338,25 +335,26 @@ class Controller(Generic[R]):
             return ()
         return (Key(child.metadata.namespace if ours.namespaced else "", owner.name),)
 
-    async def _handle(self, key: Key) -> Requeue | None:
+    async def _reconcile(self, key: Key) -> Requeue | None:
+        """Pass an object to its finalizers, the reconciler or the `undecodable` handler."""
         for source in self._sources:
             await source.sync()  # It may have been declared late, or its API may have been down.
         obj = self.cache.get(key)
         if obj is None:
-            if broken := self.cache.store.broken.get(key):
-                await resolve(self._on_undecodable(broken.metadata, broken))
+            if error := self.cache.store.undecodable.get(key):
+                await await_if_needed(self._on_undecodable(error.metadata, error))
             return None
         if obj.terminating:
             return await self._finalize(obj)
         if missing := [name for name in self._finalizers if name not in obj.metadata.finalizers]:
             obj = await self._set_finalizers(obj, [*obj.metadata.finalizers, *missing])
         assert self._reconciler is not None
-        return await resolve(self._reconciler(obj))
+        return await await_if_needed(self._reconciler(obj))
 
     async def _finalize(self, obj: R) -> Requeue | None:
-        for name, clean_up in self._finalizers.items():
+        for name, cleanup in self._finalizers.items():
             if name in obj.metadata.finalizers:
-                if (requeue := await resolve(clean_up(obj))) is not None:
+                if (requeue := await await_if_needed(cleanup(obj))) is not None:
                     return requeue
                 rest = [other for other in obj.metadata.finalizers if other != name]
                 obj = await self._set_finalizers(obj, rest)
@@ -364,10 +362,12 @@ class Controller(Generic[R]):
 
     async def _set_finalizers(self, obj: R, finalizers: list[str]) -> R:
         return await patch_version(
-            self._manager.client, obj, {"metadata": {"finalizers": finalizers}}
+            self._cluster.client, obj, {"metadata": {"finalizers": finalizers}}
         )
 
     async def _warn_undecodable(self, meta: ObjectMeta, error: Undecodable) -> None:
         log.warning("The object is not reconciled, because it cannot be read: %s", error)
-        event = Event("Undecodable", f"The controller cannot read this object: {error}", True)
-        self._manager.recorder.record(self.cache.model.resource_type, meta, self.name, event)
+        event = Event(
+            "Undecodable", f"The controller cannot read this object: {error}", warning=True
+        )
+        self._cluster.recorder.record(self.cache.model.resource_type, meta, self.name, event)

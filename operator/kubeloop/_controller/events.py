@@ -1,11 +1,11 @@
-"""What a controller tells people about an object."""
+"""The Kubernetes events that a controller emits."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """One line under `kubectl describe`. Delivery is best effort, so keep no state in it."""
+    """A Kubernetes event, as `kubectl describe` shows. It can be lost, so keep no state in it."""
 
     reason: str
     message: str

@@ -20,17 +20,20 @@ APPLIED = "kubeloop/applied"
 """The annotation that holds a digest of the body last applied."""
 
 _NO_OBJECTS_VERSION = "1"
-"""The revision of an empty etcd. An apply that names it can create, but never update."""
+"""A resource version that no object has, since it is that of an empty etcd.
+
+An apply with this precondition can create an object, but never update one.
+"""
 
 
 def _by_owner(child: Resource) -> tuple[Hashable, ...]:
-    """Index a child by its controller's UID, since a name can outlive the object that had it."""
+    """Index a child by its controller's UID, since a later owner can have the same name."""
     owner = child.metadata.controller
     return ((owner.uid, ""),) if owner else ()
 
 
-def _by_owner_beside(child: Resource) -> tuple[Hashable, ...]:
-    """The same for owners in a namespace, which Kubernetes lets own nothing outside it."""
+def _by_owner_and_namespace(child: Resource) -> tuple[Hashable, ...]:
+    """Index a child by its namespace too, since a namespaced owner can own nothing outside it."""
     owner = child.metadata.controller
     return ((owner.uid, child.metadata.namespace),) if owner else ()
 
@@ -44,14 +47,14 @@ class Owned(Generic[C]):
         self.cache = cache
         """Every selected object of the kind, whoever owns it."""
         self._client, self._field_manager = client, field_manager
-        self._by_owner = cache.index(_by_owner_beside if owners.namespaced else _by_owner)
+        self._by_owner = cache.index(_by_owner_and_namespace if owners.namespaced else _by_owner)
         self._applied: dict[Key, Hashable] = {}
         cache.on_change(self._forget_deleted)
 
     def of(self, owner: Resource) -> Sequence[C]:
-        """Return the owner's children, as they are after the writes of its earlier reconciles.
+        """Return the owner's cached children, including those that are being deleted.
 
-        Those being deleted are included. Writes of the running reconcile may not show yet.
+        They show the writes of the owner's earlier reconciles, but maybe not of the running one.
         """
         return self._by_owner.get((owner.metadata.uid, owner.metadata.namespace))
 
@@ -65,9 +68,9 @@ class Owned(Generic[C]):
     async def apply(self, body: Body, *, owner: Resource) -> C:
         """Create or update a child by server-side apply, with no request if nothing differs.
 
-        If the model lacks fields that the body sets, each child costs one idle request after a
-        restart. An object of that name which is not the owner's is left alone, whether or not it
-        is cached, and `AlreadyExists` is raised.
+        If the model lacks fields that the body sets, the cache cannot show that they are intact,
+        so each child is applied once more after a restart. If the name is held by an object that
+        the owner does not control, cached or not, that is left alone and `AlreadyExists` is raised.
         """
         manifest = codec.plain(self._manifest(body, owner))
         metadata = manifest["metadata"]
@@ -75,19 +78,18 @@ class Owned(Generic[C]):
         metadata.setdefault("annotations", {})[APPLIED] = digest
         key = self._key_of(manifest)
         child = self._cached_child(key, owner)
-        same_body = child is not None and child.metadata.annotations.get(APPLIED) == digest
-        if child is not None and same_body and self._intact(child, manifest):
+        if child is not None and self._is_up_to_date(child, manifest):
             return child
         expected = None if child is None else child.metadata
         try:
-            child = await self._apply_over(expected, manifest)
+            child = await self._apply_with_precondition(expected, manifest)
         except (Conflict, Invalid) as error:
-            if isinstance(error, Invalid) and not _blames_uid(error):
+            if isinstance(error, Invalid) and not _is_uid_mismatch(error):
                 raise
             # The cache is behind, or its selector hides the object that has the name.
             if stored := await self._read_metadata(key):
                 self._check_owner(stored, owner)
-            child = await self._apply_over(stored, manifest)
+            child = await self._apply_with_precondition(stored, manifest)
         self._applied[child.key] = _revision(child.metadata)
         return child
 
@@ -122,12 +124,12 @@ class Owned(Generic[C]):
         try:
             return await self._client.patch(self.cache.model, meta.name, guarded, meta.namespace)
         except Invalid as error:
-            if _blames_uid(error):
+            if _is_uid_mismatch(error):
                 raise Conflict(f"{child.key} was replaced") from None
             raise
 
     async def delete(self, child: C, *, grace_seconds: int | None = None) -> bool:
-        """Delete this very child, never a namesake. Return false if it was gone already."""
+        """Delete a child by its UID. Return false if it was already gone or replaced."""
         meta = child.metadata
         try:
             await self._client.delete(
@@ -142,8 +144,10 @@ class Owned(Generic[C]):
             return False
         return True
 
-    async def _apply_over(self, expected: ObjectMeta | None, manifest: Mapping[str, Any]) -> C:
-        """Apply to the expected object and no other, or with `None`, only if the name is free."""
+    async def _apply_with_precondition(
+        self, expected: ObjectMeta | None, manifest: Mapping[str, Any]
+    ) -> C:
+        """Apply only if the object has the expected UID, or for `None`, only if there is none."""
         guard = {"uid": expected.uid} if expected else {"resourceVersion": _NO_OBJECTS_VERSION}
         guarded = {**manifest, "metadata": {**manifest["metadata"], **guard}}
         return await self._client.apply(
@@ -197,7 +201,10 @@ class Owned(Generic[C]):
         ]
         return manifest
 
-    def _intact(self, child: C, manifest: Mapping[str, Any]) -> bool:
+    def _is_up_to_date(self, child: C, manifest: Mapping[str, Any]) -> bool:
+        """Tell whether this manifest was the last one applied, and nothing has undone it."""
+        if child.metadata.annotations.get(APPLIED) != manifest["metadata"]["annotations"][APPLIED]:
+            return False
         if self._applied.get(child.key) == _revision(child.metadata):
             return True
         return contains(codec.plain(codec.manifest(child.resource_type, child)), manifest)
@@ -207,11 +214,11 @@ class Owned(Generic[C]):
             self._applied.pop(old.key, None)
 
 
-def _blames_uid(error: Invalid) -> bool:
+def _is_uid_mismatch(error: Invalid) -> bool:
     return any(cause.field == "metadata.uid" for cause in error.causes)
 
 
 def _revision(meta: ObjectMeta) -> Hashable:
-    """Return a value that changes with all that an apply sets, but not with the status."""
+    """Return a value that changes when the spec, labels or annotations do, but not the status."""
     version = meta.generation or meta.resource_version
     return hash((meta.uid, version, *meta.labels.items(), *meta.annotations.items()))

@@ -1,7 +1,7 @@
 """Turns `Event`s into core/v1 Events, the way client-go's recorder does.
 
 Recording only appends to a bounded queue. One task sends, one request at a time, so events
-never crowd out the writes that they describe.
+cannot use up the client's capacity for other writes.
 """
 
 import asyncio
@@ -34,7 +34,7 @@ _OBJECT_NAME = re.compile(r"(?=.{1,236}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9
 
 
 class CoreEvent(Resource, plural="events", kind="Event"):
-    """A stored event, of which nothing is read."""
+    """A core/v1 Event. It declares no fields, because events are only written."""
 
 
 @dataclass(slots=True)
@@ -48,22 +48,23 @@ class _Series:
 
 
 @dataclass(slots=True)
-class _Topic:
-    """The recent messages that one source gave one object for one reason.
+class _ReasonHistory:
+    """The recent events of one object that have the same source and reason.
 
-    client-go has one budget for all reasons, which lets chatter hide that a job has ended.
+    Each reason has its own rate limit. client-go has one for all reasons, so frequent events there
+    can suppress an important one.
     """
 
-    budget: TokenBucket = field(default_factory=lambda: TokenBucket(1 / 300, 25))
+    rate_limit: TokenBucket = field(default_factory=lambda: TokenBucket(1 / 300, 25))
     last: float = 0.0
     series: dict[str, _Series] = field(default_factory=dict)
 
 
-_History: TypeAlias = defaultdict[tuple[str, str, bool], _Topic]
+_History: TypeAlias = defaultdict[tuple[str, str, bool], _ReasonHistory]
 
 
 @dataclass(frozen=True, slots=True)
-class _Notice:
+class _QueuedEvent:
     resource: ResourceType
     about: ObjectMeta
     source: str
@@ -73,30 +74,31 @@ class _Notice:
 
 
 class Recorder:
-    """Counts repeats, combines similar events, and drops what exceeds a budget."""
+    """Counts repeats, combines similar events, and drops those over the rate limit."""
 
     def __init__(self, client: Client) -> None:
         self.histories: OrderedDict[str, _History] = OrderedDict()
         self._client = client
-        self._queue: asyncio.Queue[_Notice] = asyncio.Queue(_QUEUE_SIZE)
+        self._queue: asyncio.Queue[_QueuedEvent] = asyncio.Queue(_QUEUE_SIZE)
 
     def record(self, resource: ResourceType, about: ObjectMeta, source: str, event: Event) -> None:
         """Queue an event, or drop it. This never blocks or fails."""
-        topic, now = self._history(about.uid)[source, event.reason, event.warning], time.time()
-        if self._queue.full() or not topic.budget.try_take():
+        history = self._histories_of(about.uid)[source, event.reason, event.warning]
+        now = time.time()
+        if self._queue.full() or not history.rate_limit.try_take():
             return
-        if now - topic.last > _SIMILAR_SECONDS and _COMBINED in topic.series:
-            topic.series.clear()
-        topic.last = now
+        if now - history.last > _SIMILAR_SECONDS and _COMBINED in history.series:
+            history.series.clear()
+        history.last = now
         message = identity = event.message[:_MESSAGE_LENGTH]
-        if message not in topic.series and len(topic.series) >= _SIMILAR_MESSAGES - 1:
+        if message not in history.series and len(history.series) >= _SIMILAR_MESSAGES - 1:
             message, identity = _COMBINED + message, _COMBINED
-        if identity not in topic.series:
-            topic.series[identity] = _Series(_event_name(about.name), now)
-        series = topic.series[identity]
+        if identity not in history.series:
+            history.series[identity] = _Series(_event_name(about.name), now)
+        series = history.series[identity]
         series.count += 1
         event = Event(event.reason, message, event.warning)
-        self._queue.put_nowait(_Notice(resource, about, source, event, series, now))
+        self._queue.put_nowait(_QueuedEvent(resource, about, source, event, series, now))
 
     def forget(self, uid: str) -> None:
         """Drop what is remembered about an object that is gone."""
@@ -109,33 +111,33 @@ class Recorder:
             self._queue.task_done()
 
     async def flush(self, seconds: float) -> None:
-        """Give the queued events this long to go out."""
+        """Wait until the queued events are sent, for at most this many seconds."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._queue.join()
 
-    def _history(self, uid: str) -> _History:
-        history = self.histories.setdefault(uid, defaultdict(_Topic))
+    def _histories_of(self, uid: str) -> _History:
+        history = self.histories.setdefault(uid, defaultdict(_ReasonHistory))
         self.histories.move_to_end(uid)
         if len(self.histories) > _OBJECTS_REMEMBERED:
             self.histories.popitem(last=False)
         return history
 
-    async def _deliver(self, notice: _Notice) -> None:
+    async def _deliver(self, queued: _QueuedEvent) -> None:
         for failures in range(_TRIES):
             try:
-                await self._send(notice)
+                await self._send(queued)
             except (KubeError, ValueError) as error:
                 if is_outage(error):
                     await asyncio.sleep(backoff(failures, first=0.5, longest=10))
                     continue
-                log.info("The event %s was rejected: %s", notice.event.reason, error)
+                log.info("The event %s was rejected: %s", queued.event.reason, error)
             except Exception:
-                log.exception("The event %r cannot be sent", notice.event.reason)
+                log.exception("The event %r cannot be sent", queued.event.reason)
             return
 
-    async def _send(self, notice: _Notice) -> None:
-        series, body = notice.series, _body(notice)
+    async def _send(self, queued: _QueuedEvent) -> None:
+        series, body = queued.series, _body(queued)
         if series.stored:
             repeat = {name: body[name] for name in ("count", "lastTimestamp", "message")}
             with suppress(NotFound):  # Events expire after an hour.
@@ -152,13 +154,13 @@ def _event_name(about: str) -> str:
     return f"{about}.{time.time_ns():x}" if _OBJECT_NAME.fullmatch(about) else str(uuid.uuid4())
 
 
-def _body(notice: _Notice) -> dict[str, Any]:
-    about, event = notice.about, notice.event
+def _body(queued: _QueuedEvent) -> dict[str, Any]:
+    about, event = queued.about, queued.event
     return {
-        "metadata": {"name": notice.series.name, "namespace": about.namespace or "default"},
+        "metadata": {"name": queued.series.name, "namespace": about.namespace or "default"},
         "involvedObject": {
-            "apiVersion": notice.resource.api_version,
-            "kind": notice.resource.kind,
+            "apiVersion": queued.resource.api_version,
+            "kind": queued.resource.kind,
             "namespace": about.namespace,
             "name": about.name,
             "uid": about.uid,
@@ -167,9 +169,9 @@ def _body(notice: _Notice) -> dict[str, Any]:
         "type": "Warning" if event.warning else "Normal",
         "reason": event.reason,
         "message": event.message,
-        "source": {"component": notice.source},
-        "reportingComponent": notice.source,
-        "count": notice.series.count,
-        "firstTimestamp": datetime.fromtimestamp(int(notice.series.first), UTC),
-        "lastTimestamp": datetime.fromtimestamp(int(notice.at), UTC),
+        "source": {"component": queued.source},
+        "reportingComponent": queued.source,
+        "count": queued.series.count,
+        "firstTimestamp": datetime.fromtimestamp(int(queued.series.first), UTC),
+        "lastTimestamp": datetime.fromtimestamp(int(queued.at), UTC),
     }

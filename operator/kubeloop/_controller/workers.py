@@ -1,4 +1,4 @@
-"""Takes keys from a queue to a function, and turns each outcome into what happens next."""
+"""Workers take keys from the queue, reconcile them, and requeue them as the outcome asks."""
 
 import asyncio
 import logging
@@ -10,9 +10,9 @@ from datetime import timedelta
 from functools import partial
 
 from kubeloop._cache.read_your_writes import PendingWrites
-from kubeloop._client.context import Scope, current_scope
+from kubeloop._client.context import ReconcileScope, current_scope
 from kubeloop._controller.metrics import ControllerMetrics
-from kubeloop._controller.workqueue import BACKLOG, NORMAL, Work, WorkQueue
+from kubeloop._controller.workqueue import BACKLOG, NORMAL, WorkItem, WorkQueue
 from kubeloop._model.errors import Conflict, KubeError, NotLeader
 from kubeloop._model.resource import Key
 from kubeloop._util.callbacks import is_interruption, to_seconds
@@ -28,8 +28,8 @@ _MUST_RETURN = "a reconciler or finalizer must return None or a Requeue"
 class Requeue:
     """Return this from a reconciler to run again after some seconds, or a `timedelta`.
 
-    With no delay, or a negative one, it runs again with the back-off of a failed reconcile.
-    A change that comes first replaces the timer, so every run must ask for its deadline anew.
+    With no delay, or a negative one, it runs again with the backoff of a failed reconcile.
+    A change that comes first cancels the timer, so each reconcile must ask for its deadline again.
     """
 
     after: float | timedelta = 0.0
@@ -38,28 +38,32 @@ class Requeue:
 
 
 class Terminal(Exception):
-    """Raise this from a reconciler when retrying cannot help. The next change still wakes it."""
+    """Raise this from a reconciler when retrying cannot help. A later change still runs it."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Workers:
-    """The running half of a controller."""
+    """A controller's pool of workers.
+
+    After a reconcile its key is held, so that no worker can take it, until the caches show that
+    reconcile's writes. The worker itself moves on to the next key at once.
+    """
 
     name: str
     count: int
     timeout: float | None
     queue: WorkQueue
     metrics: ControllerMetrics
-    handle: Callable[[Key], Awaitable[object]]
-    new_log: Callable[[], PendingWrites]
-    released: Callable[[Key], None]
+    reconcile: Callable[[Key], Awaitable[object]]
+    new_pending_writes: Callable[[], PendingWrites]
+    on_release: Callable[[Key], None]
 
     async def run(self) -> None:
         """Work until the queue is closed and the running reconciles have ended."""
         holds: set[asyncio.Task[None]] = set()
         async with asyncio.TaskGroup() as group:
 
-            def hold(work: Work, writes: PendingWrites) -> None:
+            def hold(work: WorkItem, writes: PendingWrites) -> None:
                 holds.add(task := group.create_task(self._hold(work, writes)))
                 task.add_done_callback(holds.discard)
 
@@ -67,52 +71,53 @@ class Workers:
             for task in holds:
                 task.cancel()
 
-    async def _work(self, hold: Callable[[Work, PendingWrites], None]) -> None:
+    async def _work(self, hold: Callable[[WorkItem, PendingWrites], None]) -> None:
         while work := await self.queue.get():
-            writes = self.new_log()
-            token = current_scope.set(Scope(self.name, work.key, writes))
+            writes = self.new_pending_writes()
+            token = current_scope.set(ReconcileScope(self.name, work.key, writes))
             try:
-                if not await run_in_own_task(partial(self._measure, work)):
+                if not await run_in_own_task(partial(self._reconcile_with_metrics, work)):
                     error = RuntimeError("the reconcile's task was cancelled")
-                    self.metrics.results[self._failed(work, error, False)].inc()
+                    self.metrics.results[self._handle_error(work, error, timed_out=False)].inc()
             finally:
                 current_scope.reset(token)
             if self._must_hold(writes):
-                hold(work, writes)  # The key waits, but the worker is free.
+                hold(work, writes)
             else:
                 self._release(work)
 
     def _must_hold(self, writes: PendingWrites) -> bool:
         return not writes.visible()
 
-    async def _hold(self, work: Work, writes: PendingWrites) -> None:
+    async def _hold(self, work: WorkItem, writes: PendingWrites) -> None:
         await writes.catch_up()
         self._release(work)
 
-    def _release(self, work: Work) -> None:
-        self.metrics.held.observe(asyncio.get_running_loop().time() - work.started)
+    def _release(self, work: WorkItem) -> None:
+        self.metrics.work_duration.observe(asyncio.get_running_loop().time() - work.started)
         self.queue.done(work.key)
-        self.released(work.key)
+        self.on_release(work.key)
 
-    async def _measure(self, work: Work) -> None:
-        self.metrics.waited.observe(work.started - work.due)
-        self.metrics.busy.inc()
+    async def _reconcile_with_metrics(self, work: WorkItem) -> None:
+        self.metrics.queue_duration.observe(work.started - work.due)
+        self.metrics.active_workers.inc()
         started = time.perf_counter()
         try:
-            self.metrics.results[await self._reconcile(work)].inc()
+            self.metrics.results[await self._reconcile_and_requeue(work)].inc()
         finally:
-            self.metrics.busy.dec()
-            self.metrics.seconds.observe(time.perf_counter() - started)
+            self.metrics.active_workers.dec()
+            self.metrics.reconcile_time.observe(time.perf_counter() - started)
 
-    async def _reconcile(self, work: Work) -> str:
+    async def _reconcile_and_requeue(self, work: WorkItem) -> str:
+        """Reconcile a key, requeue it if needed, and return the metrics' `result` label."""
         try:
             async with asyncio.timeout(self.timeout) as limit:
-                result = await self.handle(work.key)
+                result = await self.reconcile(work.key)
                 requeue = None if result is None else parse_requeue(result, _MUST_RETURN)
         except BaseException as error:
             if is_interruption(error):
                 raise
-            return self._failed(work, sole_cause(error), limit.expired())
+            return self._handle_error(work, sole_cause(error), timed_out=limit.expired())
         if requeue is None:
             self.queue.forget(work.key)
             return "success"
@@ -125,16 +130,17 @@ class Workers:
             self.queue.add(work.key, after=delay, priority=priority)
         return "requeue_after"
 
-    def _failed(self, work: Work, error: BaseException, timed_out: bool) -> str:
+    def _handle_error(self, work: WorkItem, error: BaseException, *, timed_out: bool) -> str:
+        """Log an error, retry the key unless that cannot help, and return the `result` label."""
         if isinstance(error, Terminal):
             log.error("Reconcile failed, and will not be retried: %s", error)
             self.metrics.errors.inc()
-            self.metrics.terminal.inc()
+            self.metrics.terminal_errors.inc()
             self.queue.forget(work.key)
             return "error"
         self.queue.retry(work.key, priority=work.priority)
         if isinstance(error, Conflict | NotLeader):
-            log.debug("Reconcile was overtaken: %s", error)
+            log.debug("Reconcile will be retried: %s", error)
             return "requeue"
         self.metrics.errors.inc()
         if timed_out:

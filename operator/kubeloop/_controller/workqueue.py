@@ -1,4 +1,4 @@
-"""The work queue: each key once, to one worker at a time, the urgent first."""
+"""A priority queue of keys, which removes duplicates and gives a key to one worker at a time."""
 
 import asyncio
 from collections import OrderedDict, deque
@@ -9,14 +9,14 @@ from kubeloop._util.backoff import backoff
 
 NORMAL = 0
 BACKLOG = -100
-"""For objects that are only being looked over, as after a restart. Real changes overtake them."""
+"""The priority of objects that have not changed, as after a restart. Real changes go first."""
 
 MAX_RETRY_SECONDS = 1000.0
-"""The default cap on the back-off, as in client-go."""
+"""The default cap on the backoff, as in client-go."""
 
 
 @dataclass(frozen=True, slots=True)
-class Work:
+class WorkItem:
     """A key that a worker holds until it calls `done`."""
 
     key: Key
@@ -25,30 +25,40 @@ class Work:
     started: float
 
 
-class WorkQueue:
-    """Adding a key that is waiting keeps the earlier time and the higher priority.
+@dataclass(slots=True)
+class _Timer:
+    """Makes a key due later."""
 
-    Adding one that a worker holds yields exactly one more run after `done`.
+    due: float
+    priority: int
+    handle: asyncio.TimerHandle
+
+
+class WorkQueue:
+    """Holds the keys to reconcile, each at most once, like client-go's rate-limiting queue.
+
+    Adding a key that is already waiting keeps the earlier time and the higher priority. Adding one
+    that a worker holds causes exactly one more reconcile after `done`.
     """
 
     def __init__(self, max_retry_seconds: float = MAX_RETRY_SECONDS) -> None:
         self._max_retry_seconds = max_retry_seconds
-        self.active: dict[Key, Work] = {}
+        self.active: dict[Key, WorkItem] = {}
         self.adds = 0
         self.retries = 0
         self._ready: dict[int, OrderedDict[Key, float]] = {}
-        self._again: dict[Key, int] = {}
-        self._timers: dict[Key, tuple[float, int, asyncio.TimerHandle]] = {}
+        self._dirty: dict[Key, int] = {}  # The priority of each key added while it is active.
+        self._timers: dict[Key, _Timer] = {}
         self._failures: dict[Key, int] = {}
-        self._idle: deque[asyncio.Future[None]] = deque()
+        self._idle_workers: deque[asyncio.Future[None]] = deque()
         self._closed = False
 
     def add(self, key: Key, *, after: float = 0.0, priority: int = NORMAL) -> None:
-        """Have `key` handed to a worker in `after` seconds, or sooner if it is due sooner."""
+        """Make a key due in `after` seconds, unless it is already due sooner."""
         if self._closed:
             return
-        if key in self._again:
-            self._again[key] = max(priority, self._again[key])
+        if key in self._dirty:
+            self._dirty[key] = max(priority, self._dirty[key])
         elif not self._promote(key, priority):
             self._schedule(key, after, priority)
 
@@ -68,18 +78,18 @@ class WorkQueue:
         """Drop a key's count of failures and its timer, because its object is gone."""
         self.forget(key)
         if timer := self._timers.pop(key, None):
-            timer[2].cancel()
+            timer.handle.cancel()
 
-    async def get(self) -> Work | None:
+    async def get(self) -> WorkItem | None:
         """Wait for the most urgent key. Return `None` once the queue is closed."""
         loop = asyncio.get_running_loop()
         while not self._closed:
             waiting = [priority for priority, keys in self._ready.items() if keys]
             if waiting:
                 key, due = self._ready[priority := max(waiting)].popitem(last=False)
-                work = self.active[key] = Work(key, priority, due, loop.time())
+                work = self.active[key] = WorkItem(key, priority, due, loop.time())
                 return work
-            self._idle.append(wake_up := loop.create_future())
+            self._idle_workers.append(wake_up := loop.create_future())
             try:
                 await wake_up
             except asyncio.CancelledError:
@@ -90,15 +100,15 @@ class WorkQueue:
     def done(self, key: Key) -> None:
         """Give back a key that `get` returned."""
         del self.active[key]
-        if key in self._again:
-            self._offer(key, self._again.pop(key))
+        if key in self._dirty:
+            self._make_ready(key, self._dirty.pop(key))
 
     def close(self) -> None:
         """Hand out no more work, and end every waiting `get`."""
         self._closed = True
         for key in list(self._timers):
             self.discard(key)
-        while self._idle:
+        while self._idle_workers:
             self._wake_one()
 
     def depths(self) -> dict[int, int]:
@@ -106,13 +116,13 @@ class WorkQueue:
         return {NORMAL: 0} | {priority: len(keys) for priority, keys in self._ready.items()}
 
     def ages(self) -> list[float]:
-        """Return for how many seconds each key that is held has been held."""
+        """Return how many seconds ago each active key was given to a worker."""
         return [asyncio.get_running_loop().time() - work.started for work in self.active.values()]
 
     def remembered(self) -> set[Key]:
-        """Return every key about which anything is kept."""
+        """Return every key that the queue has any state for. Tests use it to find leaks."""
         due = (key for keys in self._ready.values() for key in keys)
-        return {*due, *self.active, *self._again, *self._timers, *self._failures}
+        return {*due, *self.active, *self._dirty, *self._timers, *self._failures}
 
     def _promote(self, key: Key, priority: int) -> bool:
         """Raise the priority of a key that is due already. Return whether it is."""
@@ -127,31 +137,32 @@ class WorkQueue:
         loop = asyncio.get_running_loop()
         due = loop.time() + after
         if timer := self._timers.pop(key, None):
-            priority = max(priority, timer[1])
-            if after > 0 and timer[0] <= due:
-                self._timers[key] = timer[0], priority, timer[2]
+            priority = max(priority, timer.priority)
+            if after > 0 and timer.due <= due:
+                timer.priority = priority
+                self._timers[key] = timer
                 return
-            timer[2].cancel()
+            timer.handle.cancel()
         if after > 0:
-            self._timers[key] = due, priority, loop.call_later(after, self._ring, key)
+            self._timers[key] = _Timer(due, priority, loop.call_later(after, self._on_timer, key))
             return
         self.adds += 1
         if key in self.active:
-            self._again[key] = priority
+            self._dirty[key] = priority
         else:
-            self._offer(key, priority)
+            self._make_ready(key, priority)
 
-    def _ring(self, key: Key) -> None:
-        self.add(key, priority=self._timers.pop(key)[1])
+    def _on_timer(self, key: Key) -> None:
+        self.add(key, priority=self._timers.pop(key).priority)
 
-    def _offer(self, key: Key, priority: int) -> None:
+    def _make_ready(self, key: Key, priority: int) -> None:
         if priority not in self._ready:
             self._ready[priority] = OrderedDict()
         self._ready[priority][key] = asyncio.get_running_loop().time()
         self._wake_one()
 
     def _wake_one(self) -> None:
-        while self._idle:
-            if not (wake_up := self._idle.popleft()).done():
+        while self._idle_workers:
+            if not (wake_up := self._idle_workers.popleft()).done():
                 wake_up.set_result(None)
                 return

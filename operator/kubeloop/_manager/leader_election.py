@@ -1,8 +1,10 @@
 """Leader election on a Lease, compatible with client-go's.
 
-Clocks are never compared between machines: a standby times how long the record has stood still.
-Nothing on the server stops a deposed leader from writing, so the leader checks its own deadline
-before each write, counted from when its last good renewal was sent.
+Clocks are never compared between machines. A standby measures, on its own clock, how long the Lease
+has been unchanged.
+
+The API server does not stop a former leader from writing, so the leader checks its own deadline
+before each write. That deadline counts from when its last successful renewal was sent.
 """
 
 import asyncio
@@ -39,7 +41,7 @@ log = logging.getLogger("kubeloop.election")
 
 
 class LeaseSpec(Model):
-    """Who holds a Lease. Times stay text, since the server insists on six fractional digits."""
+    """Who holds a Lease. Times are strings, since the server requires six fractional digits."""
 
     holder_identity: str = ""
     lease_duration_seconds: int = 0
@@ -49,7 +51,7 @@ class LeaseSpec(Model):
 
 
 class Lease(Resource, group="coordination.k8s.io", plural="leases"):
-    """The lock."""
+    """The object whose holder is the leader."""
 
     spec: LeaseSpec = LeaseSpec()
 
@@ -69,7 +71,7 @@ class LeaderElection:
     renew_deadline: float = 10.0
     """Seconds without a renewal after which the leader stops writing and raises `NotLeader`."""
     retry: float = 2.0
-    """Seconds between renewals. A standby looks twice as often."""
+    """Seconds between renewals. A standby checks twice as often."""
 
     def __post_init__(self) -> None:
         if not self.duration > self.renew_deadline > 1.2 * self.retry > 0:
@@ -77,26 +79,26 @@ class LeaderElection:
 
     def rules(self) -> list[dict[str, Any]]:
         """Return the RBAC rules that the election needs in the Lease's namespace."""
-        rights = PolicyRules()
-        rights.add(Lease.resource_type, "create", "get", "update")
-        return rights.rules()
+        permissions = PolicyRules()
+        permissions.add(Lease.resource_type, "create", "get", "update")
+        return permissions.rules()
 
 
 class Elector:
-    """One process's part in an election."""
+    """Acquires, renews and releases the Lease for one process."""
 
     def __init__(self, client: Client, election: LeaderElection) -> None:
         self._client, self._election = client, election
         self._key = Key(election.namespace or client.namespace, election.name)
-        self._seen: Lease | None = None
-        self._seen_since = 0.0
+        self._observed: Lease | None = None
+        self._observed_since = 0.0
         self._deadline = 0.0
 
     async def acquire(self) -> None:
-        """Wait until the Lease is ours. Raise if it never could be, for want of a right, say."""
+        """Wait until the Lease is ours. Raise a permanent error, such as a missing permission."""
         while True:
             try:
-                if await self._try_to_hold():
+                if await self._acquire_or_renew():
                     log.info("Leading, as %s", self._election.identity)
                     return
             except (Conflict, AlreadyExists):
@@ -104,15 +106,18 @@ class Elector:
             except KubeError as error:
                 if isinstance(error, Forbidden):
                     error.advice = "leader election must get, create and update Leases there"
-                if self._seen is None and not is_outage(error):
+                if self._observed is None and not is_outage(error):
                     raise
                 log.warning("Cannot check the Lease %s: %s", self._key, error)
             await asyncio.sleep(jitter(self._election.retry / 2, 0.1))
 
     @asynccontextmanager
     async def holding(self) -> AsyncIterator[None]:
-        """Renew the Lease and fence the block's writes; release it if the block ends well."""
-        fence = write_fence.set(self._check)
+        """Keep renewing the Lease during a block, and release it unless the block raises.
+
+        Once the Lease is lost, any write from the block or its tasks raises `NotLeader`.
+        """
+        fence = write_fence.set(self._check_deadline)
         try:
             async with TaskSet(self._keep_renewing).running():
                 yield
@@ -120,63 +125,70 @@ class Elector:
         finally:
             write_fence.reset(fence)
 
-    def _check(self) -> None:
+    def _check_deadline(self) -> None:
         if time.monotonic() >= self._deadline:
             raise NotLeader(f"lost the Lease {self._key}: it was not renewed in time, or was taken")
 
     async def _keep_renewing(self) -> None:
-        retry, term = self._election.retry, self._election.renew_deadline
+        retry, renew_deadline = self._election.retry, self._election.renew_deadline
         while True:
-            last_sent = self._deadline - term
+            last_sent = self._deadline - renew_deadline
             await asyncio.sleep(last_sent + retry - time.monotonic())
-            # Abandoning our other requests is the last resort, and losing the Lease would end them.
-            patience = max(retry, last_sent + 0.6 * term - time.monotonic())
+            # If the renewal is slow, our other requests are first held back and then cancelled.
+            # Losing the Lease would cancel them anyway.
+            abandon_after = max(retry, last_sent + 0.6 * renew_deadline - time.monotonic())
             lease_priority = self._client.transport.lease_priority
-            with lease_priority.renewing(hold_after=retry / 2, abandon_after=patience):
+            with lease_priority.renewing(hold_after=retry / 2, abandon_after=abandon_after):
                 await self._renew()
 
     async def _renew(self) -> None:
-        """Try until a renewal succeeds, or raise `NotLeader`."""
-        unsure = False
+        """Try until a renewal succeeds, or raise `NotLeader`.
+
+        After a failure the Lease is read again first. The failed write may have reached the
+        server, or another process may have taken over.
+        """
+        must_read = False
         while True:
-            self._check()
+            self._check_deadline()
             try:
                 async with asyncio.timeout(self._deadline - time.monotonic()):
-                    if not unsure:
-                        await self._claim()
-                    elif not await self._try_to_hold():
+                    if not must_read:
+                        await self._write_as_holder()
+                    elif not await self._acquire_or_renew():
                         self._deadline = 0.0
                         continue
                 return
             except (KubeError, TimeoutError) as error:
                 log.warning("Cannot renew the Lease %s: %s", self._key, str(error) or "timed out")
-            unsure = True
+            must_read = True
             await asyncio.sleep(min(self._election.retry / 4, self._deadline - time.monotonic()))
 
-    async def _try_to_hold(self) -> bool:
+    async def _acquire_or_renew(self) -> bool:
+        """Read the Lease, acquire or renew it if possible, and tell whether it is ours."""
         try:
             spec = (await self._send("GET")).spec
         except NotFound:
             if self._held_by_another():  # Its holder does not know yet that it was deleted.
                 return False
-            await self._claim(create=True)
+            await self._write_as_holder(create=True)
             return True
-        if self._held_by_another() or (self._deadline and not self._is_ours(spec)):
+        lost = self._deadline and not self._is_ours(spec)  # A leader never takes the Lease back.
+        if lost or self._held_by_another():
             return False
-        await self._claim()
+        await self._write_as_holder()
         return True
 
     def _is_ours(self, spec: LeaseSpec) -> bool:
         return spec.holder_identity == self._election.identity
 
     def _held_by_another(self) -> bool:
-        spec = self._seen.spec if self._seen else LeaseSpec()
+        spec = self._observed.spec if self._observed else LeaseSpec()
         if not spec.holder_identity or self._is_ours(spec):
             return False
-        return time.monotonic() < self._seen_since + spec.lease_duration_seconds
+        return time.monotonic() < self._observed_since + spec.lease_duration_seconds
 
-    async def _claim(self, *, create: bool = False) -> None:
-        old = self._seen.spec if self._seen else LeaseSpec()
+    async def _write_as_holder(self, *, create: bool = False) -> None:
+        old = self._observed.spec if self._observed else LeaseSpec()
         now, sent, ours = _timestamp(), time.monotonic(), self._is_ours(old)
         spec = LeaseSpec(
             holder_identity=self._election.identity,
@@ -203,7 +215,7 @@ class Elector:
         resource = Lease.resource_type
         request = ApiRequest(method, object_path(resource, self._key))
         if spec is not None:
-            metadata: Any = self._seen.metadata if self._seen else None
+            metadata: Any = self._observed.metadata if self._observed else None
             if method == "POST":
                 request.path = collection_path(resource, self._key.namespace)
                 metadata = {"name": self._key.name}
@@ -212,9 +224,9 @@ class Elector:
             )
         timeout = max(1.0, self._election.renew_deadline / 2)
         lease = codec.decode(Lease, await self._client.transport.send_urgently(request, timeout))
-        if self._seen is None or lease.spec != self._seen.spec:
-            self._seen_since = time.monotonic()
-        self._seen = lease
+        if self._observed is None or lease.spec != self._observed.spec:
+            self._observed_since = time.monotonic()
+        self._observed = lease
         return lease
 
 

@@ -55,5 +55,5 @@ class _TextFormatter(logging.Formatter):
         line = (
             f"{self.formatTime(record, '%H:%M:%S')} {record.levelname:<7} {record.message}{fields}"
         )
-        # Messages quote what users wrote, which must not steer the terminal or forge a line.
+        # Messages quote user input. Escape it, so that it cannot control the terminal or add lines.
         return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)

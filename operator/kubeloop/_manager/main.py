@@ -1,15 +1,15 @@
-"""The outermost layer of a controller's process: the loop, signals and the exit code."""
+"""Runs an operator's process: the event loop, signals and the exit code."""
 
 import asyncio
-import importlib
+import gc
 import logging
 import signal
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import uvloop
 
-from kubeloop._cache.gc import shorten_pauses
 from kubeloop._manager.logging import configure_logging
 from kubeloop._model.errors import KubeError
 
@@ -39,9 +39,10 @@ def run(main: Callable[[asyncio.Event], Awaitable[object]]) -> int:
 
 
 def report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """Log what the loop caught, but a TLS connection cut in mid-read only at the debug level.
+    """Log an error that the event loop caught.
 
-    uvloop calls that fatal. The request or watch on the connection fails too, and is retried.
+    uvloop reports a TLS connection that is cut during a read as fatal. That is logged only at the
+    debug level, because the request or watch on the connection fails too, and is retried.
     """
     error = context.get("exception")
     in_tls = context.get("message") == "Fatal error on SSL protocol"
@@ -62,6 +63,17 @@ async def _supervise(main: Callable[[asyncio.Event], Awaitable[object]]) -> None
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
     asyncio.get_running_loop().set_exception_handler(report_loop_error)
-    importlib.import_module("kubeloop._manager.manager")
-    shorten_pauses()
+    _shorten_pauses()
     await main(stop)
+
+
+def _shorten_pauses() -> None:
+    """Tune the garbage collector and thread switching, so that they stall the event loop less."""
+    # Load the runtime's modules first, so that `gc.freeze` spares later collections from them.
+    import kubeloop._manager.manager  # noqa: F401
+
+    # While another thread is busy, the loop waits this long after each system call (default 5 ms).
+    sys.setswitchinterval(0.001)
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(2_000, 4, 10)

@@ -1,4 +1,4 @@
-"""The rights that a manager's declarations imply."""
+"""Builds the RBAC rules for the permissions that a manager needs."""
 
 import itertools
 from collections import defaultdict
@@ -9,7 +9,7 @@ from kubeloop._model.resource import ResourceType
 
 
 class PolicyRules:
-    """Collects verbs by resource, and prints them as the `rules` of a Role or ClusterRole."""
+    """Collects verbs by resource, and returns them as the `rules` of a Role or ClusterRole."""
 
     def __init__(self) -> None:
         self._verbs: defaultdict[tuple[str, str, bool], set[str]] = defaultdict(set)
@@ -21,12 +21,12 @@ class PolicyRules:
         subresource: str | None = None,
         all_namespaces: bool = False,
     ) -> None:
-        """Note that these verbs are used."""
+        """Add the permission to use these verbs on a resource."""
         name = f"{resource.plural}/{subresource}" if subresource else resource.plural
         self._verbs[resource.group, name, all_namespaces or not resource.namespaced].update(verbs)
 
     def rules(self, cluster_wide: bool | None = None) -> list[dict[str, Any]]:
-        """Return the rules that only a ClusterRole can grant, the others, or by default all."""
+        """Return all rules, or only those that do or do not need a ClusterRole."""
         return merge_rules(
             {"apiGroups": [group], "resources": [name], "verbs": verbs}
             for (group, name, wide), verbs in self._verbs.items()
@@ -35,7 +35,7 @@ class PolicyRules:
 
 
 def merge_rules(rules: Iterable[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Return sorted RBAC rules that grant the same, with no right stated twice.
+    """Merge RBAC rules into a sorted list that grants the same permissions, each once.
 
     The resources of a group that share their verbs go in one rule. A rule with `resourceNames` or
     `nonResourceURLs` is kept as it is, after the others.

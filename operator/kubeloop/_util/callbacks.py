@@ -1,4 +1,4 @@
-"""Calls the functions that users supply, so that their mistakes cannot stop the manager."""
+"""Checks and calls the functions that users supply. A bug in one must not stop the manager."""
 
 import asyncio
 import inspect
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def require_plain_function(function: object, role: str) -> None:
-    """Raise `TypeError` unless `function` can be called where nothing is awaited."""
+    """Raise `TypeError` unless `function` is a plain `def`. `role` names it in the message."""
     if not callable(function):
         raise TypeError(f"{role} must be a function, not {type(function).__name__}")
     if inspect.iscoroutinefunction(function):
@@ -35,7 +35,8 @@ def call_plain(function: Callable[..., T], *arguments: object) -> T:
 def call_logged(role: str, function: Callable[..., T], *arguments: object) -> T | None:
     """Call a plain function. If it raises, log that and return `None`.
 
-    That includes `SystemExit`, and a `CancelledError`, which only the function can have raised.
+    `SystemExit` is caught too. So is `CancelledError`: nothing is awaited here, so it cannot mean
+    that the running task was cancelled.
     """
     try:
         return call_plain(function, *arguments)
@@ -46,8 +47,8 @@ def call_logged(role: str, function: Callable[..., T], *arguments: object) -> T 
         return None
 
 
-async def resolve(result: Awaitable[T]) -> T:
-    """Await a callback's result if need be, so that a plain `def` works like an `async def`."""
+async def await_if_needed(result: Awaitable[T]) -> T:
+    """Await a result if it is awaitable, so that a plain `def` works like an `async def`."""
     return await result if inspect.isawaitable(result) else cast("T", result)
 
 

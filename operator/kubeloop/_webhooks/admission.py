@@ -1,4 +1,4 @@
-"""One admission review: from the API server's request, through a typed function, to the answer."""
+"""Decodes an AdmissionReview, calls the webhook's function, and builds the response."""
 
 import base64
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -8,25 +8,25 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar
 from kubeloop._client import codec
 from kubeloop._model.patches import json_patch
 from kubeloop._model.resource import Resource
-from kubeloop._util.callbacks import resolve
+from kubeloop._util.callbacks import await_if_needed
 
 R = TypeVar("R", bound=Resource)
 Operation: TypeAlias = Literal["CREATE", "UPDATE", "DELETE"]
 
 
 class Denied(Exception):
-    """Raise this from a webhook to refuse the request. The user is shown its text."""
+    """Raise this from a webhook to reject the request. The user is shown its text."""
 
 
 @dataclass(frozen=True)
 class Review(Generic[R]):
-    """A write that waits for a webhook's answer."""
+    """An admission request: a write that waits for the webhook's decision."""
 
     operation: Operation
     object: R
     """The object as it would be stored; in a deletion, as it is stored."""
     old: R | None
-    """What an update replaces. It is `None` if that does not decode, so that it can be fixed."""
+    """In an update, the stored object. It is `None` if that does not decode, to allow a fix."""
     user: str
     groups: tuple[str, ...]
     dry_run: bool
@@ -40,7 +40,7 @@ Mutator: TypeAlias = Callable[[Review[R]], Awaitable[Mapping[str, Any] | None]]
 
 @dataclass(frozen=True)
 class Hook(Generic[R]):
-    """A function, and the writes that it is asked about."""
+    """One webhook: its function, and the kind and operations that it covers."""
 
     name: str
     model: type[R]
@@ -51,7 +51,7 @@ class Hook(Generic[R]):
 
     @property
     def path(self) -> str:
-        """Where it is served."""
+        """The URL path at which it is served."""
         return f"/{self.name}"
 
     async def answer(self, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,11 +59,11 @@ class Hook(Generic[R]):
         warnings: list[str] = []
         response: dict[str, Any] = {"uid": request["uid"], "allowed": True, "warnings": warnings}
         try:
-            patch: object = await resolve(self.function(self._review(request, warnings)))
+            patch: object = await await_if_needed(self.function(self._review(request, warnings)))
         except Denied as denial:
             return response | {"allowed": False, "status": {"code": 403, "message": str(denial)}}
         if isinstance(patch, Exception) or (patch is False and not self.mutating):
-            # It was meant to reject the write, which would otherwise be allowed in silence.
+            # The author meant to reject the write. Ignoring the result would silently allow it.
             raise TypeError(f"a webhook returned {patch!r}: raise Denied to reject a write")
         if self.mutating and patch:
             operations = codec.encode(json_patch(request["object"], codec.plain(patch)))

@@ -1,6 +1,6 @@
-"""The manager's HTTP endpoints.
+"""The HTTP server and routes behind probes, metrics and webhooks.
 
-They run on the event loop on purpose: a loop that is stuck fails the liveness probe by silence.
+They run on the event loop on purpose. If the loop is blocked, the liveness probe gets no answer.
 """
 
 import os
@@ -29,7 +29,7 @@ def split_address(address: str) -> tuple[str | None, int]:
 async def serve(
     address: str, routes: Iterable[web.RouteDef], tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[int]:
-    """Listen for the length of a block, and yield the port."""
+    """Serve routes during an `async with` block, and yield the port."""
     host, port = split_address(address)
     app = web.Application(client_max_size=_LARGEST_BODY)
     app.add_routes(routes)
@@ -47,7 +47,7 @@ async def serve(
 
 
 def probe(path: str, problems: Callable[[], list[str]]) -> web.RouteDef:
-    """Answer 200, or 500 with one line for each problem."""
+    """Return a route that answers 200, or 500 with one line for each problem."""
 
     async def answer(_: web.Request) -> web.Response:
         found = problems()
@@ -57,7 +57,7 @@ def probe(path: str, problems: Callable[[], list[str]]) -> web.RouteDef:
 
 
 def scrape(registry: CollectorRegistry) -> web.RouteDef:
-    """Serve a registry at `/metrics`."""
+    """Return a route that serves a registry at `/metrics`."""
 
     async def answer(request: web.Request) -> web.Response:
         encode, content_type = choose_encoder(request.headers.get("Accept", ""))

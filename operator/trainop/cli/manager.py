@@ -49,6 +49,7 @@ async def _serve(
             election=LeaderElection(name=options.lease_name) if options.leader_elect else None,
             metrics_address=options.metrics_bind_address,
             health_address=options.health_probe_bind_address,
+            untrack_cached_objects=True,  # Else a collection takes 100 ms with 10,000 pods.
         )
         schemas = StatusSchemas(client)
         await schemas.read(*(kind.model for kind in kinds))

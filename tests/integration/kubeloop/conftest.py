@@ -1,6 +1,7 @@
 import pytest
 
 from kubeloop import Client, Manager
+from kubeloop._util.timers import Timers
 from tests.support.widgets import Gadget, Widget
 
 
@@ -17,5 +18,11 @@ async def proxied(proxy):
 
 
 @pytest.fixture
-def manager(proxied, namespace):
-    return Manager(proxied, namespaces=[namespace])
+def timers():
+    """The manager's timers. Parametrize a test with `timers` to change them."""
+    return Timers()
+
+
+@pytest.fixture
+def manager(proxied, namespace, timers):
+    return Manager(proxied, namespaces=[namespace], timers=timers)

@@ -6,8 +6,9 @@ import pydantic
 import pytest
 
 from kubeloop import Client, Key, Manager, Resource
-from kubeloop._cache import reflector
-from kubeloop.envtest import Answer, ControlPlane, Drop, Expire, Hang, eventually
+from kubeloop._cache.reflector import ReflectorState
+from kubeloop._util.timers import Timers
+from kubeloop.envtest import Answer, ControlPlane, Delay, Drop, Expire, Hang, eventually
 from tests.support.widgets import ConfigMap, Gadget, Widget, lists, named, names, watching
 
 
@@ -54,10 +55,9 @@ async def test_the_watch_starts_at_the_version_of_the_list_not_of_an_item(
     assert while_listing == [True, False]
 
 
-async def test_a_bookmark_moves_the_version_and_a_clean_close_resumes_there(
-    manager, proxy, create, monkeypatch
-):
-    monkeypatch.setattr(reflector, "LIFETIME_SECONDS", (4, 4))  # A bookmark comes before the close.
+@pytest.mark.parametrize("timers", [Timers(watch_lifetime=(4, 4))])
+async def test_a_bookmark_moves_the_version_and_a_clean_close_resumes_there(manager, proxy, create):
+    """The server sends a bookmark shortly before it closes a watch."""
     cache = manager.cache(ConfigMap, labels={"wanted": None})
     changes = changes_of(cache)
     async with manager.running():
@@ -67,10 +67,8 @@ async def test_a_bookmark_moves_the_version_and_a_clean_close_resumes_there(
 
 
 @pytest.mark.parametrize("fault", [Drop(), Hang()], ids=["cut", "silent"])
-async def test_a_lost_connection_resumes_without_a_relist(
-    manager, proxy, create, monkeypatch, fault
-):
-    monkeypatch.setattr(reflector, "SILENCE_SECONDS", 1.5)
+@pytest.mark.parametrize("timers", [Timers(watch_silence=1.5)])
+async def test_a_lost_connection_resumes_without_a_relist(manager, proxy, create, fault):
     cache = manager.cache(ConfigMap)
     changes = changes_of(cache)
     async with manager.running():
@@ -143,10 +141,35 @@ async def test_an_object_that_does_not_decode_stops_nothing(manager, client, cre
         await client.delete(ConfigMap, "bad-in-watch", namespace)
         await create("good", k="3")
         await holds(cache, ["bad-in-list", "good"])
-        assert list(cache.store.broken) == [Key(namespace, "turns-bad")]
+        assert list(cache.store.undecodable) == [Key(namespace, "turns-bad")]
 
 
-async def test_the_garbage_collector_skips_what_was_listed_or_watched(manager, create):
+async def test_a_list_requested_during_the_version_check_is_not_lost(
+    manager, proxy, create, namespace
+):
+    cache = manager.cache(ConfigMap)
+    reflector = cache.watches[namespace]
+    async with manager.running():
+        assert reflector.state is ReflectorState.WATCHING
+        proxy.inject(Delay(1), lambda r: r.query.get("limit") == "1")
+        proxy.interrupt_watches(Drop())
+        await eventually(lambda: reflector.state is ReflectorState.CHECKING_VERSION)
+        reflector.request_list()
+        await eventually(lambda: reflector.caught_up)
+    assert len(full_lists(proxy)) == 2
+
+
+async def test_the_garbage_collector_tracks_cached_objects_by_default(manager, create):
+    await create("listed", k="1")
+    cache = manager.cache(Numbers)
+    async with manager.running():
+        await create("watched", k="2")
+        await holds(cache, ["listed", "watched"])
+        assert all(map(gc.is_tracked, cache.all()))
+
+
+async def test_the_garbage_collector_skips_what_was_listed_or_watched(client, create, namespace):
+    manager = Manager(client, namespaces=[namespace], untrack_cached_objects=True)
     await create("broken", k="x")
     await create("listed", k="1")
     cache = manager.cache(Numbers)

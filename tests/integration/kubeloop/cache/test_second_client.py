@@ -6,7 +6,7 @@ import contextlib
 import pytest
 
 from kubeloop import Client, NotFound
-from kubeloop._cache import read_your_writes
+from kubeloop._util.timers import Timers
 from kubeloop.envtest import ControlPlane, eventually
 from tests.support.widgets import ConfigMap, Widget, named, names, watching
 
@@ -17,10 +17,10 @@ async def other_cluster():
         yield started
 
 
-@pytest.fixture(autouse=True)
-def endless_patience(monkeypatch):
+@pytest.fixture
+def timers():
     """A key that waits for a write that no cache will show is then held for good."""
-    monkeypatch.setattr(read_your_writes, "PATIENCE_SECONDS", 3600)
+    return Timers(own_write=3600)
 
 
 @pytest.mark.parametrize("shared_ca", [False, True])

@@ -279,7 +279,7 @@ async def test_a_coroutine_returned_where_nothing_is_awaited_is_an_error(manager
     widgets.cache.on_change(lambda *_: never_awaited())
     manager.when_served(Widget, lambda: never_awaited())
     async with manager.running():
-        for role in ("A when= predicate", "A change handler", "A when_served set-up"):
+        for role in ("A when= predicate", "A change handler", "A when_served setup"):
             errors = await eventually(lambda role=role: logged(caplog, f"{role} failed"))
             assert "never awaited" in str(errors[0])
     assert results(manager, "success") == 0

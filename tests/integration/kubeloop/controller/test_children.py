@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from kubeloop import AlreadyExists, Conflict, Manager, Requeue, Resource
-from kubeloop._cache import read_your_writes
 from kubeloop._controller.workers import Workers
+from kubeloop._util.timers import Timers
 from kubeloop.envtest import Answer, Delay, Hang, LoseReply, eventually
 from tests.support.widgets import PART, ConfigMap, Widget, WidgetStatus, named, names, watching
 
@@ -89,10 +89,8 @@ async def test_a_write_that_outlives_a_failed_reconcile_is_waited_for(manager, p
     assert [r.status for r in writes_of(proxy)] == [422, 201, 201, 201]
 
 
-async def test_a_silent_watch_that_owes_a_write_is_reopened(
-    manager, proxy, client, namespace, monkeypatch
-):
-    monkeypatch.setattr(read_your_writes, "PATIENCE_SECONDS", 0.3)
+@pytest.mark.parametrize("timers", [Timers(own_write=0.3)])
+async def test_a_silent_watch_that_owes_a_write_is_reopened(manager, proxy, client, namespace):
     counter = Counter(manager)
     async with manager.running():
         assert proxy.interrupt_watches(Hang(), watching("configmaps")) == 1
@@ -118,10 +116,8 @@ async def test_a_reconcile_sees_its_own_status(manager, proxy, widget):
     assert seen[:4] == [0, 1, 2, 3]
 
 
-async def test_a_write_that_no_cache_selects_holds_nothing(
-    manager, proxy, widget, namespace, monkeypatch
-):
-    monkeypatch.setattr(read_your_writes, "PATIENCE_SECONDS", 3600)
+@pytest.mark.parametrize("timers", [Timers(own_write=3600)])
+async def test_a_write_that_no_cache_selects_holds_nothing(manager, proxy, widget, namespace):
     manager.cache(ConfigMap, labels=PART)
     manager.cache(ConfigMap, fields={"metadata.name": "another"})
     runs = []

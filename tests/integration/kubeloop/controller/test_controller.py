@@ -6,7 +6,9 @@ import logging
 import pytest
 
 from kubeloop import (
+    Client,
     Conflict,
+    Controller,
     Event,
     Key,
     Manager,
@@ -70,6 +72,14 @@ async def test_a_child_wakes_the_owner_that_it_had_and_the_one_that_it_has(
         await parts.patch(part, {"metadata": {"ownerReferences": [moved]}})
         await eventually(lambda: sorted(calls[3:]) == ["a", "b"])
         assert (parts.of(a), names(parts.of(b))) == ([], ["part"])
+
+
+async def test_a_controller_can_be_built_from_a_manager_by_keyword():
+    manager = Manager(Client.offline())
+    widgets = Controller(
+        manager=manager, cache=manager.cache(Widget), name="w", workers=1, when=None, timeout=None
+    )
+    assert widgets.owns(ConfigMap).cache is manager.cache(ConfigMap)
 
 
 async def test_an_owner_is_found_by_its_uid_and_not_by_its_name(manager, client, create, namespace):

@@ -21,8 +21,7 @@ from kubeloop import (
     Unauthorized,
     Unreachable,
 )
-from kubeloop._cache import reflector
-from kubeloop._manager import manager as manager_module
+from kubeloop._util.timers import Timers
 from kubeloop.envtest import Answer, Drop, Expire, Process, eventually, reserved_port
 from tests.support.widgets import ConfigMap, Gadget, StoredEvent, Widget, WidgetStatus, lists, named
 
@@ -72,7 +71,7 @@ class TestStartUp:
         assert "log in again" in await start_up_error(kubeconfig, Widget, Unauthorized)
 
     @pytest.mark.parametrize("verbs", [["get"], ["list"]])
-    async def test_no_right(self, control_plane, client, namespace, verbs):
+    async def test_no_permission(self, control_plane, client, namespace, verbs):
         kubeconfig = await control_plane.service_account_kubeconfig("app", namespace)
         await grant(client, namespace, [{"apiGroups": ["*"], "resources": ["*"], "verbs": verbs}])
         line = await start_up_error(kubeconfig, Widget, Forbidden)
@@ -177,13 +176,11 @@ async def test_a_task_that_dies_stops_the_manager_but_a_periodic_one_runs_again(
     assert (set(runs), manager.is_leader) == ({True}, False)
 
 
-async def test_a_kind_is_picked_up_when_its_crd_arrives(
-    manager, control_plane, client, namespace, monkeypatch
-):
+@pytest.mark.parametrize("timers", [Timers(discovery_interval=0.1)])
+async def test_a_kind_is_picked_up_when_its_crd_arrives(manager, control_plane, client, namespace):
     class Latecomer(Resource, group=f"{namespace}.example.com", plural="latecomers"):
         pass
 
-    monkeypatch.setattr(manager_module, "DISCOVERY_SECONDS", 0.1)
     seen = []
 
     def setup():
@@ -197,6 +194,14 @@ async def test_a_kind_is_picked_up_when_its_crd_arrives(
         await control_plane.install_crds(Latecomer)
         await client.create(Latecomer, named("a"), namespace)
         await eventually(lambda: seen == ["a"])
+
+
+async def test_an_exception_group_from_the_block_is_raised_whole(manager):
+    group = ExceptionGroup("from the block", [OSError("a"), OSError("b")])
+    with pytest.raises(ExceptionGroup) as raised:
+        async with manager.running():
+            raise group
+    assert raised.value is group
 
 
 async def test_a_standby_keeps_nothing_of_deleted_objects(client, namespace):
@@ -246,7 +251,7 @@ async def test_liveness_fails_for_a_stuck_watch_but_not_for_an_outage(
     manager = Manager(proxied, namespaces=[namespace], health_address="127.0.0.1:0")
     stream = manager.cache(Widget).watches[namespace]
     async with manager.running():
-        stream._last_healthy_at -= 2 * reflector.STUCK_SECONDS  # As if it had got nowhere since.
+        stream._last_healthy_at -= 2 * Timers().watch_stuck  # As if it had made no progress since.
         rule = proxy.inject(fault, times=None)
         proxy.interrupt_watches(Expire())
         await eventually(lambda: rule.hits and not isinstance(stream.error, Expired))

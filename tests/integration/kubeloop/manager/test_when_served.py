@@ -1,4 +1,4 @@
-"""The set-ups of `when_served` are independent of each other."""
+"""The setups of `when_served` are independent of each other."""
 
 import asyncio
 
@@ -6,24 +6,23 @@ import aiohttp
 import pytest
 
 from kubeloop import Client, Denied, Forbidden, Key, LeaderElection, Manager
-from kubeloop._controller import setups
-from kubeloop._manager import manager as manager_module
+from kubeloop._util.timers import Timers
 from kubeloop.envtest import Answer, Expire, Hang, eventually, running_with_webhooks
 from tests.support.widgets import ConfigMap, Widget, named
 
 DISCOVERY = "/apis/test.example.com/v1"
 
 
-@pytest.fixture(autouse=True)
-def quick_discovery(monkeypatch):
-    monkeypatch.setattr(manager_module, "DISCOVERY_SECONDS", 0.1)
+@pytest.fixture
+def timers():
+    return Timers(discovery_interval=0.1)
 
 
 @pytest.fixture
-async def manager(proxied, client, namespace):
+async def manager(proxied, client, namespace, timers):
     for model in (Widget, ConfigMap):
         await client.create(model, named("a"), namespace)
-    return Manager(proxied, namespaces=[namespace], health_address="127.0.0.1:0")
+    return Manager(proxied, namespaces=[namespace], health_address="127.0.0.1:0", timers=timers)
 
 
 def reconcile_when_served(manager, *models):
@@ -56,13 +55,11 @@ async def readiness(manager):
     [(Answer(503), is_discovery), (Hang(), is_discovery), (Answer(503), is_widgets)],
     ids=["discovery fails", "discovery hangs", "the list fails"],
 )
-async def test_an_api_that_is_down_delays_only_its_own_set_up(
-    manager, proxy, monkeypatch, fault, where
-):
+@pytest.mark.parametrize("timers", [Timers(discovery_interval=0.1, discovery_timeout=0.5)])
+async def test_an_api_that_is_down_delays_only_its_own_setup(manager, proxy, fault, where):
     async def is_ready():
         return await readiness(manager) == "ok"
 
-    monkeypatch.setattr(setups, "START_UP_TIMEOUT_SECONDS", 0.5)
     outage = proxy.inject(fault, where, times=None)
     seen = reconcile_when_served(manager, Widget, ConfigMap)
     async with asyncio.timeout(60), manager.running():
@@ -95,11 +92,11 @@ async def test_an_outage_of_the_whole_server_delays_the_start(manager, proxy):
 
 
 async def test_a_standby_takes_over_while_an_optional_api_is_down(
-    manager, client, proxied, proxy, namespace
+    manager, client, proxied, proxy, namespace, timers
 ):
     def candidate(client):
         election = LeaderElection(name="lock", namespace=namespace, retry=0.2)
-        return Manager(client, namespaces=[namespace], election=election)
+        return Manager(client, namespaces=[namespace], election=election, timers=timers)
 
     leader, standby = candidate(client), candidate(proxied)
     seen = reconcile_when_served(standby, Widget, ConfigMap)
@@ -118,7 +115,7 @@ async def test_a_standby_takes_over_while_an_optional_api_is_down(
 
 @pytest.mark.parametrize("late", [False, True], ids=["at the start", "later"])
 @pytest.mark.parametrize("mistake", ["raises", "no reconciler"])
-async def test_nothing_of_a_failed_set_up_runs_and_the_others_do(
+async def test_nothing_of_a_failed_setup_runs_and_the_others_do(
     manager, proxy, caplog, late, mistake
 ):
     absent, ran = proxy.inject(Answer(404), is_discovery, times=None if late else 0), []
@@ -136,9 +133,9 @@ async def test_nothing_of_a_failed_set_up_runs_and_the_others_do(
         absent.cancel()
         await eventually(lambda: seen)
         assert await readiness(manager) == (
-            "ok" if late else "a when_served set-up failed: see the log"
+            "ok" if late else "a when_served setup failed: see the log"
         )
-    assert (ran, caplog.text.count("A when_served set-up failed")) == ([], 1)
+    assert (ran, caplog.text.count("A when_served setup failed")) == ([], 1)
 
 
 def declare_webhook(manager):
@@ -151,7 +148,7 @@ def declare_webhook(manager):
 
 @pytest.mark.parametrize("late", [False, True], ids=["at the start", "later"])
 @pytest.mark.parametrize("first", [False, True], ids=["beside another", "the only one"])
-async def test_a_webhook_of_a_set_up_is_served_once_its_caches_are_synced(
+async def test_a_webhook_of_a_setup_is_served_once_its_caches_are_synced(
     manager, control_plane, proxy, late, first
 ):
     absent = proxy.inject(Answer(404), is_discovery, times=None if late else 0)
@@ -172,7 +169,7 @@ async def test_a_webhook_of_a_set_up_is_served_once_its_caches_are_synced(
             assert (await reply.json())["response"]["status"]["message"] == "1 cached"
 
 
-async def test_the_api_server_calls_a_webhook_that_only_a_set_up_declares(
+async def test_the_api_server_calls_a_webhook_that_only_a_setup_declares(
     manager, control_plane, client, namespace
 ):
     manager.when_served(Widget, lambda: declare_webhook(manager))
@@ -181,7 +178,7 @@ async def test_the_api_server_calls_a_webhook_that_only_a_set_up_declares(
             await client.create(Widget, named("b"), namespace)
 
 
-async def test_offline_configurations_include_the_webhooks_of_set_ups():
+async def test_offline_configurations_include_the_webhooks_of_setups():
     manager = Manager(Client.offline())
     manager.when_served(Widget, lambda: declare_webhook(manager))
     (configuration,) = manager.webhooks.configurations("hooks", Key("system", "hooks"))

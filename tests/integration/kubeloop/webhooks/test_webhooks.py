@@ -5,7 +5,7 @@ import aiohttp
 import pytest
 
 from kubeloop import ApiError, ConfigError, Denied, Forbidden, Key
-from kubeloop._webhooks import registry
+from kubeloop._util.timers import Timers
 from kubeloop.envtest import eventually, running_with_webhooks
 from kubeloop.envtest.certificates import Certificates
 from tests.support.widgets import ConfigMap, Widget, named
@@ -50,7 +50,7 @@ async def test_a_mutator_patches_and_what_its_model_lacks_survives(
     assert (made["data"], made["immutable"]) == ({"keep": "2"}, True)
 
 
-async def test_a_bug_refuses_the_write_unless_the_webhook_fails_open(
+async def test_a_bug_rejects_the_write_unless_the_webhook_fails_open(
     manager, control_plane, client, namespace
 ):
     async def buggy(_):
@@ -76,10 +76,8 @@ async def test_a_configuration_for_a_service_is_accepted(manager, client):
     assert stored["clientConfig"]["service"]["name"] == "hooks"
 
 
-async def test_a_new_certificate_is_picked_up_once_both_files_are_there(
-    manager, tmp_path, monkeypatch, caplog
-):
-    monkeypatch.setattr(registry, "RELOAD_SECONDS", 0.05)
+@pytest.mark.parametrize("timers", [Timers(certificate_reload=0.05)])
+async def test_a_new_certificate_is_picked_up_once_both_files_are_there(manager, tmp_path, caplog):
     (tmp_path / "new").mkdir()
     old, new = Certificates.write(tmp_path), Certificates.write(tmp_path / "new")
     manager.webhooks.address, manager.webhooks.certificates = "127.0.0.1:0", tmp_path

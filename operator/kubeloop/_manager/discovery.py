@@ -1,75 +1,51 @@
-"""The set-up functions of `Manager.when_served`, and the discovery that they wait for."""
+"""Finds out when the cluster starts to serve the kinds that `Manager.when_served` waits for."""
 
 import asyncio
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeAlias
 
-from kubeloop._cache.cache import Cache
 from kubeloop._client.client import Client
 from kubeloop._controller.recorder import CoreEvent
 from kubeloop._model.errors import ApiError, KubeError, is_outage
 from kubeloop._model.resource import Resource, ResourceType
 from kubeloop._util.backoff import backoff
+from kubeloop._util.timers import Timers
 
 log = logging.getLogger("kubeloop.setups")
 
-START_UP_TIMEOUT_SECONDS = 5.0
-"""How long the start waits for one API's discovery. After that it is awaited in the background."""
+Setup: TypeAlias = Callable[[], object]
 
 
-@dataclass(eq=False)
-class Declarations:
-    """What one set-up declared, or what the program declared outside any.
+class Discovery:
+    """Holds each setup until the cluster serves its kind, then passes it to `run_setup`."""
 
-    Its controllers, tasks and webhooks wait for its caches only, so set-ups are independent.
-    """
+    def __init__(self, client: Client, timers: Timers, run_setup: Callable[[Setup], None]) -> None:
+        self.api_versions: set[str] = set()
+        """The `apiVersion` of every kind that a setup was registered for."""
+        self.pending: list[tuple[type[Resource], Setup]] = []
+        self._client, self._timers, self._run_setup = client, timers, run_setup
+        self._down_at_startup: set[ResourceType] = set()
 
-    caches: set[Cache[Any]] = field(default_factory=set)
-    failed: bool = False
-    """Whether the set-up raised. What it declared until then is incomplete, and must not run."""
-
-    async def usable(self, *, caught_up: bool = False) -> bool:
-        """Wait until the caches are synced and return true, or return false if it failed.
-
-        With `caught_up`, also wait for the new lists that a leader starts with.
-        """
-        for cache in () if self.failed else list(self.caches):
-            if caught_up or not cache.synced:
-                await cache.sync()
-        return not self.failed
-
-
-class OptionalKinds:
-    """Holds each set-up until the cluster serves its kind, then passes it to `run_setup`."""
-
-    def __init__(self, client: Client, run_setup: Callable[[Callable[[], object]], None]) -> None:
-        self.apis: set[str] = set()
-        """The `apiVersion` of every kind that a set-up was registered for."""
-        self.pending: list[tuple[type[Resource], Callable[[], object]]] = []
-        self._client, self._run_setup = client, run_setup
-        self._down_at_start: set[ResourceType] = set()
-
-    def add(self, model: type[Resource], setup: Callable[[], object]) -> None:
-        """Register a set-up."""
-        self.apis.add(model.resource_type.api_version)
+    def add(self, model: type[Resource], setup: Setup) -> None:
+        """Register a setup."""
+        self.api_versions.add(model.resource_type.api_version)
         self.pending.append((model, setup))
 
-    async def discover_at_start(self) -> None:
-        """Run the set-ups of the kinds that are served, in the order of their registration.
+    async def run_at_startup(self) -> None:
+        """Run the setups of the kinds that are served, in the order of their registration.
 
-        This waits through an outage of the whole API server, but not through that of one API.
+        If the whole API server is down, this waits for it. If only one API is, it does not.
         """
         if await self._discover_all():
             while not await self._core_api_answers():  # noqa: ASYNC110 - it polls the server.
                 await asyncio.sleep(1)
-            self._down_at_start = await self._discover_all()
+            self._down_at_startup = await self._discover_all()
 
-    async def poll(self, model: type[Resource], interval: float) -> None:
-        """Ask for one kind until it is served, then run its set-ups. Errors are retried sooner."""
-        resource, failures = model.resource_type, 0
-        delay = min(1.0, interval) if resource in self._down_at_start else interval
+    async def poll(self, model: type[Resource]) -> None:
+        """Ask for one kind until it is served, then run its setups. Errors are retried sooner."""
+        resource, failures, interval = model.resource_type, 0, self._timers.discovery_interval
+        delay = min(1.0, interval) if resource in self._down_at_startup else interval
         while any(each.resource_type == resource for each, _ in self.pending):
             await asyncio.sleep(delay)
             try:
@@ -84,7 +60,10 @@ class OptionalKinds:
                 self._run_setups({resource})
 
     async def _discover_all(self) -> set[ResourceType]:
-        """Ask for all pending kinds at once, and return those whose API is down."""
+        """Run the setups of all pending kinds that are served. Return the kinds whose API is down.
+
+        A setup can register further setups, so this repeats until no kind is new.
+        """
         answers: dict[ResourceType, asyncio.Task[bool | None]] = {}
         while new := [model for model, _ in self.pending if model.resource_type not in answers]:
             async with asyncio.TaskGroup() as group:
@@ -94,9 +73,12 @@ class OptionalKinds:
         return {resource for resource, task in answers.items() if task.result() is None}
 
     async def _is_served(self, model: type[Resource]) -> bool | None:
-        """Return `None` if the API is down. Raise what waiting would not fix, such as a 401."""
+        """Tell whether a kind is served, or return `None` if its API is down.
+
+        An error that waiting would not fix, such as a 401, is raised.
+        """
         try:
-            async with asyncio.timeout(START_UP_TIMEOUT_SECONDS):
+            async with asyncio.timeout(self._timers.discovery_timeout):
                 return await self._client.serves(model)
         except Exception as error:
             if isinstance(error, ApiError) and not is_outage(error):
