@@ -1,4 +1,4 @@
-"""Print what a cluster needs before the Website operator can run, but for its Deployment."""
+"""Print what a cluster needs to run the Website operator, except for its Deployment."""
 
 import yaml
 from website import Website, setup

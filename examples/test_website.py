@@ -41,7 +41,7 @@ async def test_it_is_ready_when_its_deployment_is(site, client, namespace):
     await eventually(lambda: ready_is("True"))
 
 
-async def test_a_taken_host_and_no_replicas_are_refused(site, client, namespace):
+async def test_a_taken_host_and_no_replicas_are_rejected(site, client, namespace):
     await eventually(lambda: client.get(ConfigMap, "home", namespace))
     with pytest.raises(Forbidden, match="is taken"):
         await client.create(Website, website("copy"), namespace)
@@ -49,7 +49,7 @@ async def test_a_taken_host_and_no_replicas_are_refused(site, client, namespace)
         await client.create(Website, website("none", host="b.example", replicas=0), namespace)
 
 
-async def test_it_is_archived_before_it_goes(site, control_plane, client, namespace):
+async def test_it_is_archived_before_it_is_deleted(site, control_plane, client, namespace):
     await eventually(lambda: client.get(ConfigMap, "home", namespace))
     await control_plane.kubectl("delete", "website", "home", "-n", namespace, "--timeout=30s")
     archive = await client.get(ConfigMap, f"archive-{site.metadata.uid}", namespace)

@@ -70,7 +70,7 @@ def setup(manager: Manager) -> None:
         copy = {"metadata": metadata, "data": {"index.html": site.spec.html}}
         try:
             await manager.client.apply(ConfigMap, copy)
-        except kubeloop.Forbidden as error:  # The archive would go with its namespace anyway.
+        except kubeloop.Forbidden as error:  # A terminating namespace needs no archive.
             if not any(cause.reason == "NamespaceTerminating" for cause in error.causes):
                 raise
 
