@@ -9,25 +9,26 @@ from tests.peers.gang_schedulers import (
     has_phase,
     lose,
     scheduled,
-    scheduler_plugins_site,
+    scheduler_plugins_cluster,
     start,
-    volcano_site,
+    volcano_cluster,
 )
-from tests.support.sharing import Node, Pod, gpu_job, uids
+from tests.support.sharing import Node, gpu_job, uids
+from trainop_api import PyTorchJob
 
-SITES = {"volcano": volcano_site, "scheduler-plugins": scheduler_plugins_site}
+CLUSTERS = {"volcano": volcano_cluster, "scheduler-plugins": scheduler_plugins_cluster}
 
 
-@pytest.fixture(scope="module", params=SITES)
-async def shared_site(request):
-    async with SITES[request.param]() as opened:
+@pytest.fixture(scope="module", params=CLUSTERS)
+async def shared_cluster(request):
+    async with CLUSTERS[request.param]() as opened:
         yield opened
 
 
 @pytest.fixture
-async def site(shared_site):
-    async with emptied_afterwards(shared_site):
-        yield shared_site
+async def cluster(shared_cluster):
+    async with emptied_afterwards(shared_cluster):
+        yield shared_cluster
 
 
 def workers(name, count, **options):
@@ -37,101 +38,105 @@ def workers(name, count, **options):
     return job
 
 
-async def test_a_job_is_queued_with_no_pod_scheduled_until_all_of_them_fit(site):
-    await add_nodes(site, a=4)
-    await site.create(workers("first", 2))
-    first = await start(site, "first", 2)
+async def test_a_job_is_queued_with_no_pod_scheduled_until_all_of_them_fit(cluster):
+    await add_nodes(cluster, a=4)
+    await cluster.submit(workers("first", 2))
+    first = await start(cluster, "first", 2)
 
-    await site.create(gpu_job("second", 3, master=True))
+    await cluster.submit(gpu_job("second", 3, master=True))
 
-    await site.waits_for("second", "Queued")
-    assert not any(pod["spec"].get("nodeName") for pod in await site.pods("second"))
+    await cluster.wait_waiting("Queued", "second")
+    assert not any(pod["spec"].get("nodeName") for pod in await cluster.live_pods("second"))
     for pod in first:
-        await site.report(pod, exit_code=0)
-    await site.until("first", lambda job: job.status.state == "Succeeded")
-    await start(site, "second", 4)
-    await site.waits_for("second", None)
+        await cluster.exit_pod(pod, code=0)
+    await cluster.wait_state("Succeeded", "first")
+    await start(cluster, "second", 4)
+    await cluster.wait_waiting(None, "second")
 
 
 @pytest.mark.parametrize("fate", ["kept", "deleted"])
-async def test_a_lost_worker_is_replaced_after_another_has_succeeded(site, fate):
-    await add_nodes(site, a=3)
-    await site.create(workers(fate, 3))
-    done, lost, kept = await start(site, fate, 3)
-    await site.report(done, exit_code=0)
-    await site.until(fate, lambda job: job.status.replica_statuses["Worker"].succeeded)
+async def test_a_lost_worker_is_replaced_after_another_has_succeeded(cluster, fate):
+    await add_nodes(cluster, a=3)
+    await cluster.submit(workers(fate, 3))
+    done, lost, kept = await start(cluster, fate, 3)
+    await cluster.exit_pod(done, code=0)
+    await cluster.wait_object(
+        PyTorchJob, fate, lambda job: job.status.replica_statuses["Worker"].succeeded
+    )
     if fate == "deleted":
-        await lose(site, done)
+        await lose(cluster, done)
 
-    await lose(site, lost)
+    await lose(cluster, lost)
 
-    replacement, survivor = uids(await scheduled(site, fate, 2))
+    replacement, survivor = uids(await scheduled(cluster, fate, 2))
     assert replacement != lost.metadata.uid
     assert survivor == kept.metadata.uid
 
 
-async def test_an_elastic_job_that_loses_a_node_takes_the_free_gpu(site):
-    await add_nodes(site, a=4, b=4, c=4)
-    await site.create(workers("elastic", 12, elastic={"minReplicas": 2, "maxReplicas": 12}))
-    pods = await start(site, "elastic", 12)
-    await add_nodes(site, spare=1)
+async def test_an_elastic_job_that_loses_a_node_takes_the_free_gpu(cluster):
+    await add_nodes(cluster, a=4, b=4, c=4)
+    await cluster.submit(workers("elastic", 12, elastic={"minReplicas": 2, "maxReplicas": 12}))
+    pods = await start(cluster, "elastic", 12)
+    await add_nodes(cluster, spare=1)
 
-    await site.client.delete(Node, "c")
-    await lose(site, *(pod for pod in pods if pod["spec"]["nodeName"] == "c"))
+    await cluster.client.delete(Node, "c")
+    await lose(cluster, *(pod for pod in pods if pod["spec"]["nodeName"] == "c"))
 
-    after = await scheduled(site, "elastic", 9)
+    after = await scheduled(cluster, "elastic", 9)
     new = [pod for pod in after if pod.metadata.uid not in uids(pods)]
     assert [pod["spec"]["nodeName"] for pod in new] == ["spare"]
 
 
-async def test_an_elastic_job_starts_at_what_fits_above_its_minimum(site):
-    await add_nodes(site, a=3)
-    await site.create(workers("partial", 6, elastic={"minReplicas": 2, "maxReplicas": 6}))
-    pods = await start(site, "partial", 3)
+async def test_an_elastic_job_starts_at_what_fits_above_its_minimum(cluster):
+    await add_nodes(cluster, a=3)
+    await cluster.submit(workers("partial", 6, elastic={"minReplicas": 2, "maxReplicas": 6}))
+    pods = await start(cluster, "partial", 3)
     assert pods[0].metadata.name == "partial-worker-0", "it hosts the rendezvous"
-    await site.until("partial", lambda job: job.status.state == "Running")
+    await cluster.wait_state("Running", "partial")
 
 
-async def test_a_gang_restart_schedules_every_pod_again(site):
-    await add_nodes(site, a=3)
-    await site.create(workers("gang", 3, failurePolicy={"restartScope": "Gang"}))
-    done, crashed, _ = old = await start(site, "gang", 3)
-    await site.report(done, exit_code=0)
-    await site.until("gang", lambda job: job.status.replica_statuses["Worker"].succeeded)
+async def test_a_gang_restart_schedules_every_pod_again(cluster):
+    await add_nodes(cluster, a=3)
+    await cluster.submit(workers("gang", 3, failurePolicy={"restartScope": "Gang"}))
+    done, crashed, _ = old = await start(cluster, "gang", 3)
+    await cluster.exit_pod(done, code=0)
+    await cluster.wait_object(
+        PyTorchJob, "gang", lambda job: job.status.replica_statuses["Worker"].succeeded
+    )
 
-    await site.report(crashed, exit_code=1)
+    await cluster.exit_pod(crashed, code=1)
 
-    await site.pods("gang", 0)
-    assert not set(uids(await start(site, "gang", 3))) & set(uids(old))
+    await cluster.wait_live_pods(0, "gang")
+    assert not set(uids(await start(cluster, "gang", 3))) & set(uids(old))
 
 
-async def test_a_job_that_started_without_the_gang_scheduler_gets_a_replacement(site):
-    await add_nodes(site, a=3)
-    await site.create(workers("earlier", 3, annotations={"trainop/gang-scheduling": "false"}))
-    for pod in await site.pods("earlier", 3):
-        await site.cluster.bind(pod.metadata.name, "a")
-    lost, *kept = await start(site, "earlier", 3)
-    await site.patch("earlier", {"metadata": {"annotations": None}})
+async def test_a_job_that_started_without_the_gang_scheduler_gets_a_replacement(cluster):
+    await add_nodes(cluster, a=3)
+    await cluster.submit(workers("earlier", 3, annotations={"trainop/gang-scheduling": "false"}))
+    for pod in await cluster.wait_live_pods(3, "earlier"):
+        await cluster.bind(pod.metadata.name, "a")
+    lost, *kept = await start(cluster, "earlier", 3)
+    await cluster.patch(PyTorchJob, "earlier", {"metadata": {"annotations": None}})
 
-    await lose(site, lost)
+    await lose(cluster, lost)
 
-    replacement, *others = await scheduled(site, "earlier", 3)
+    replacement, *others = await scheduled(cluster, "earlier", 3)
     assert replacement["spec"]["schedulerName"] != "default-scheduler"
     assert uids(others) == uids(kept)
 
 
-async def test_a_job_that_loses_its_master_before_any_pod_runs_is_scheduled_again(site):
-    await add_nodes(site, a=8)
+async def test_a_job_that_loses_its_master_before_any_pod_runs_is_scheduled_again(cluster):
+    await add_nodes(cluster, a=8)
     manifest = gpu_job("startup", 5, master=True, backoffLimit=0)
     roles = manifest["spec"]["pytorchReplicaSpecs"]
     roles["Master"]["template"] = roles["Worker"]["template"]
-    await site.create(manifest)
-    master, *_ = await scheduled(site, "startup", 6)
+    await cluster.submit(manifest)
+    master, *_ = await scheduled(cluster, "startup", 6)
 
-    await site.delete(master.metadata.name, Pod)
+    await cluster.delete_pod(master.metadata.name)
 
-    await site.waits_for("startup", "PodTerminating")
-    await eventually(lambda: has_phase(site, "startup", "Pending", "Scheduling"), 60)
-    await start(site, "startup", 6)
-    status = (await site.get("startup")).status
+    await cluster.wait_waiting("PodTerminating", "startup")
+    await eventually(lambda: has_phase(cluster, "startup", "Pending", "Scheduling"), 60)
+    await start(cluster, "startup", 6)
+    status = (await cluster.get(PyTorchJob, "startup")).status
     assert (status.state, status.counted_restarts) == ("Running", 0)

@@ -21,7 +21,8 @@ from tests.support.capacity import GPU
 from tests.support.cluster import Cluster
 from tests.support.crds import REFUSED_UPSTREAM
 from tests.support.jobs import exited
-from tests.support.sharing import gpu_job, open_site, uids
+from tests.support.sharing import gpu_job, open_cluster, uids
+from trainop_api import PyTorchJob
 
 PLENTY = {"cpu": 1000, "memory": "10Ti", GPU: 1000}
 
@@ -37,18 +38,18 @@ def queueable_examples():
 
 
 @pytest.fixture(scope="module")
-async def site():
-    async with kueue_cluster(frameworks_in_the_manual()) as cluster, open_site(cluster) as opened:
-        await add_queue(cluster, "roomy", opened.namespace, PLENTY, {"flavor": "roomy"})
+async def cluster():
+    async with kueue_cluster(frameworks_in_the_manual()) as plane, open_cluster(plane) as opened:
+        await add_queue(plane, "roomy", opened.namespace, PLENTY, {"flavor": "roomy"})
         yield opened
 
 
-async def workload(site, uid, *conditions):
+async def workload(cluster, uid, *conditions):
     """Wait until the job with that UID has one Workload, with these conditions true."""
 
     async def check():
         labels = {"kueue.x-k8s.io/job-uid": uid}
-        found = await site.client.list(Workload, site.namespace, labels=labels)
+        found = await cluster.client.list(Workload, cluster.namespace, labels=labels)
         assert len(found) == 1, found
         reported = found[0].to_wire().get("status", {}).get("conditions", ())
         assert set(conditions) <= {c["type"] for c in reported if c["status"] == "True"}, reported
@@ -57,42 +58,42 @@ async def workload(site, uid, *conditions):
     return await eventually(check, 60)
 
 
-async def run_to_the_end(site, manifest):
+async def run_to_the_end(cluster, manifest):
     """Queue a job, and check that one Workload sees it from admission to success."""
-    manifest["metadata"] |= {"namespace": site.namespace, "labels": {QUEUE_LABEL: "roomy"}}
-    created = await site.control_plane.kubectl(
+    manifest["metadata"] |= {"namespace": cluster.namespace, "labels": {QUEUE_LABEL: "roomy"}}
+    created = await cluster.control_plane.kubectl(
         "create", "-f-", "-ojson", input=json.dumps(manifest)
     )
     job = json.loads(created.stdout)
     name, uid = job["metadata"]["name"], job["metadata"]["uid"]
     assert job["spec"]["runPolicy"]["suspend"], "Kueue's webhook suspends a new job"
-    cluster = Cluster(site.client, site.namespace, f"{job['kind'].lower()}s")
+    of_kind = Cluster(cluster.client, cluster.namespace, f"{job['kind'].lower()}s")
     try:
-        admitted = await workload(site, uid, "Admitted")
+        admitted = await workload(cluster, uid, "Admitted")
         size = sum(each["count"] for each in admitted["spec"]["podSets"])
-        pods = await cluster.run_all(size, name)
+        pods = await of_kind.run_all(size, name)
         # A role that requests nothing is given no flavor.
         assignments = admitted["status"]["admission"]["podSetAssignments"]
         flavored = {each["name"] for each in assignments if each.get("flavors")}
         for pod_name, pod in pods.items():
             role = pod["metadata"]["labels"]["training.kubeflow.org/replica-type"]
             assert ("flavor" in pod["spec"].get("nodeSelector", {})) == (role in flavored)
-            await cluster.report(pod_name, exited(0, pod["spec"]["containers"][0]["name"]))
-        await cluster.wait_state("Succeeded", name)
-        assert uids([await workload(site, uid, "Finished")]) == uids([admitted])
-        reasons = {e["reason"] for e in await cluster.events(name=name)}
+            await of_kind.report(pod_name, exited(0, pod["spec"]["containers"][0]["name"]))
+        await of_kind.wait_state("Succeeded", name)
+        assert uids([await workload(cluster, uid, "Finished")]) == uids([admitted])
+        reasons = {e["reason"] for e in await of_kind.events(name=name)}
         assert "DeletedWorkload" not in reasons
     finally:
-        await cluster.clear()
+        await of_kind.clear()
 
 
 @pytest.mark.parametrize("example", queueable_examples())
-async def test_an_upstream_example_is_admitted_and_frees_its_quota_at_the_end(site, example):
+async def test_an_upstream_example_is_admitted_and_frees_its_quota_at_the_end(cluster, example):
     (folder,) = given("Upstream's examples", "UPSTREAM_EXAMPLES")
     assert example, f"{folder} has no job that Kueue can queue"
     (manifest,) = documents((folder / example).read_text())
     manifest["metadata"]["name"] = f"example-{queueable_examples().index(example)}"
-    await run_to_the_end(site, manifest)
+    await run_to_the_end(cluster, manifest)
 
 
 @pytest.mark.parametrize(
@@ -102,43 +103,49 @@ async def test_an_upstream_example_is_admitted_and_frees_its_quota_at_the_end(si
         ("grpc", {"readinessProbe": {"grpc": {"port": 50051}}}),
     ],
 )
-async def test_a_field_that_kueues_crd_defaults_does_not_replace_the_workload(site, name, fields):
+async def test_a_field_that_kueues_crd_defaults_does_not_replace_the_workload(
+    cluster, name, fields
+):
     manifest = gpu_job(name, 2)
     template = manifest["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]
     template["spec"]["containers"][0] |= fields
-    await run_to_the_end(site, manifest)
+    await run_to_the_end(cluster, manifest)
 
 
-async def test_a_preempted_job_keeps_its_quota_until_its_pods_are_gone_and_is_admitted_again(site):
-    await add_queue(site.control_plane, "tight", site.namespace, PLENTY | {GPU: 2})
-    await site.client.create(WorkloadPriorityClass, {"metadata": {"name": "high"}, "value": 100})
+async def test_a_preempted_job_keeps_its_quota_until_its_pods_are_gone_and_is_admitted_again(
+    cluster,
+):
+    await add_queue(cluster.control_plane, "tight", cluster.namespace, PLENTY | {GPU: 2})
+    await cluster.client.create(WorkloadPriorityClass, {"metadata": {"name": "high"}, "value": 100})
     policy = {"backoffLimit": 0, "failurePolicy": {"restartScope": "Gang"}}
-    low = await site.create(gpu_job("low", 2, labels={QUEUE_LABEL: "tight"}, **policy))
-    first, last = await site.run("low", 2)
+    low = await cluster.submit(gpu_job("low", 2, labels={QUEUE_LABEL: "tight"}, **policy))
+    first, last = await cluster.run_new_pods(2, "low")
 
     labels = {QUEUE_LABEL: "tight", PRIORITY_LABEL: "high"}
-    high = await site.create(gpu_job("high", 2, labels=labels))
+    high = await cluster.submit(gpu_job("high", 2, labels=labels))
 
-    await site.pods("low", 0)
-    await site.report(first, exit_code=143)
-    await site.until("low", lambda job: job.status.replica_statuses["Worker"].active == 1)
-    await workload(site, low.metadata.uid, "Evicted", "QuotaReserved")
-    assert await site.pods("high") == []
-    await site.report(last, exit_code=143)
-    await site.finish_deletions()
-    for pod in await site.run("high", 2):
-        await site.report(pod, exit_code=0)
-    await workload(site, high.metadata.uid, "Finished")
+    await cluster.wait_live_pods(0, "low")
+    await cluster.exit_pod(first, code=143)
+    await cluster.wait_object(
+        PyTorchJob, "low", lambda job: job.status.replica_statuses["Worker"].active == 1
+    )
+    await workload(cluster, low["metadata"]["uid"], "Evicted", "QuotaReserved")
+    assert await cluster.live_pods("high") == []
+    await cluster.exit_pod(last, code=143)
+    await cluster.finish_deletions()
+    for pod in await cluster.run_new_pods(2, "high"):
+        await cluster.exit_pod(pod, code=0)
+    await workload(cluster, high["metadata"]["uid"], "Finished")
 
-    assert not set(uids(await site.run("low", 2))) & set(uids([first, last]))
-    job = await site.get("low")
+    assert not set(uids(await cluster.run_new_pods(2, "low"))) & set(uids([first, last]))
+    job = await cluster.get(PyTorchJob, "low")
     assert (job.status.state, job.status.restarts, job.status.last_failure) == ("Running", 0, None)
     assert job.run_policy.failure_policy.restart_scope == "Gang"
 
 
 async def test_as_shipped_kueue_lets_a_labelled_job_run_outside_its_queue():
-    async with kueue_cluster(frameworks=[]) as cluster, open_site(cluster) as site:
-        await add_queue(cluster, "empty", site.namespace, PLENTY | {GPU: 0})
-        await site.create(gpu_job("unqueued", 2, labels={QUEUE_LABEL: "empty"}))
-        await site.run("unqueued", 2)
-        assert await site.client.list(Workload, site.namespace) == []
+    async with kueue_cluster(frameworks=[]) as plane, open_cluster(plane) as cluster:
+        await add_queue(plane, "empty", cluster.namespace, PLENTY | {GPU: 0})
+        await cluster.submit(gpu_job("unqueued", 2, labels={QUEUE_LABEL: "empty"}))
+        await cluster.run_new_pods(2, "unqueued")
+        assert await cluster.client.list(Workload, cluster.namespace) == []

@@ -1,4 +1,4 @@
-"""Plays the user and the kubelet in one namespace of a real API server. All is plain JSON."""
+"""Plays the user and the kubelet in one namespace of a real API server."""
 
 import contextlib
 import json
@@ -11,7 +11,10 @@ MERGE = "application/merge-patch+json"
 
 
 class Cluster:
-    """Methods take a job's name, by default `j`, or a pod's whole name."""
+    """Methods take a job's name, by default `j`, or a pod's whole name.
+
+    They return plain JSON, except those that are given a model.
+    """
 
     def __init__(self, client, namespace, plural="pytorchjobs", api="kubeflow.org/v1"):
         self.client = client
@@ -29,6 +32,20 @@ class Cluster:
         with contextlib.suppress(NotFound):
             await self.call("DELETE", self.jobs)
 
+    # Objects of any kind
+
+    async def create(self, model, body):
+        return await self.client.create(model, body, self.namespace)
+
+    async def get(self, model, name):
+        return await self.client.get(model, name, self.namespace)
+
+    async def patch(self, model, name, patch, **options):
+        return await self.client.patch(model, name, patch, self.namespace, **options)
+
+    async def delete(self, model, name, **options):
+        await self.client.delete(model, name, self.namespace, **options)
+
     # The user
 
     async def submit(self, manifest):
@@ -42,6 +59,9 @@ class Cluster:
 
     async def edit(self, spec, name="j"):
         return await self.call("PATCH", f"{self.jobs}/{name}", {"spec": spec})
+
+    async def set_suspend(self, suspend, name="j"):
+        await self.edit({"runPolicy": {"suspend": suspend}}, name)
 
     async def scale(self, replicas, name="j"):
         await self.call("PATCH", f"{self.jobs}/{name}/scale", {"spec": {"replicas": replicas}})
@@ -141,7 +161,26 @@ class Cluster:
         return await eventually(replaced, 60)
 
     async def wait_event(self, reason, name="j"):
-        return (await eventually(lambda: self.events(reason, name), 60))[0]
+        return (await self.wait_events(reason, name))[0]
+
+    async def wait_events(self, reason, name="j"):
+        return await eventually(lambda: self.events(reason, name), 60)
+
+    async def wait_object(self, model, name, check=lambda _: True):
+        """Return an object once it exists and `check(object)` is true."""
+
+        async def holds():
+            found = await self.get(model, name)
+            assert check(found), found
+            return found
+
+        return await eventually(holds, 60)
+
+    async def wait_gone(self, model, name):
+        async def is_gone():
+            return not await self.client.list(model, self.namespace, fields={"metadata.name": name})
+
+        await eventually(is_gone, 60)
 
     async def _children(self, plural, name):
         selector = f"training.kubeflow.org/job-name={name}"

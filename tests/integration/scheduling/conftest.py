@@ -1,10 +1,10 @@
 import pytest
 
-from tests.support.sharing import open_site
+from tests.support.sharing import open_cluster
 
 
 @pytest.fixture(scope="module")
-async def site(control_plane, crds):
+async def cluster(control_plane, crds):
     """An operator with default flags."""
-    async with open_site(control_plane) as opened:
+    async with open_cluster(control_plane) as opened:
         yield opened

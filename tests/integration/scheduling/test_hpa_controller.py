@@ -8,6 +8,7 @@ from kubeloop import NotFound, Untyped
 from tests.support.controllers import running_controllers
 from tests.support.jobs import stamp
 from tests.support.sharing import Hpa, gpu_job, uids
+from trainop_api import PyTorchJob
 
 CPU = {"name": "cpu", "target": {"type": "AverageValue", "averageValue": "100m"}}
 METRICS = [{"type": "Resource", "resource": CPU}]
@@ -47,22 +48,24 @@ async def hpa_controller(control_plane, crds):
         await control_plane.kubectl("delete", "crd", name)
 
 
-async def report_usage(site, pods, cpu):
+async def report_usage(cluster, pods, cpu):
     for pod in pods:
         name = pod.metadata.name
-        await site.patch(name, {"status": {"startTime": stamp()}}, type(pod), subresource="status")
+        await cluster.patch(
+            type(pod), name, {"status": {"startTime": stamp()}}, subresource="status"
+        )
         with suppress(NotFound):
-            await site.delete(name, PodMetrics)
+            await cluster.delete(PodMetrics, name)
         body = {
             "metadata": {"name": name, "labels": pod.metadata.labels},
             "timestamp": stamp(),
             "window": "15s",
             "containers": [{"name": "pytorch", "usage": {"cpu": cpu}}],
         }
-        await site.create(body, PodMetrics)
+        await cluster.create(PodMetrics, body)
 
 
-async def limited_to(site, name, reason):
+async def limited_to(cluster, name, reason):
     """Wait until the HPA has scaled to one of its bounds, and return the workers in the spec."""
 
     def is_limited(hpa):
@@ -70,32 +73,32 @@ async def limited_to(site, name, reason):
         there = hpa["status"].get("currentReplicas") == hpa["status"]["desiredReplicas"]
         return there and any(each["reason"] == reason for each in conditions)
 
-    await site.until(name, is_limited, Hpa)
-    return (await site.get(name)).replica_specs["Worker"].replicas
+    await cluster.wait_object(Hpa, name, is_limited)
+    return (await cluster.get(PyTorchJob, name)).replica_specs["Worker"].replicas
 
 
 @pytest.mark.parametrize("masters", [0, 1])
-async def test_the_hpa_keeps_a_job_of_two_to_five_between_two_and_five_pods(site, masters):
+async def test_the_hpa_keeps_a_job_of_two_to_five_between_two_and_five_pods(cluster, masters):
     name, policy = f"masters-{masters}", {"minReplicas": 2, "maxReplicas": 5, "metrics": METRICS}
-    await site.create(gpu_job(name, 3, master=bool(masters), elastic=policy))
-    first = await site.run(name, 3 + masters)
+    await cluster.submit(gpu_job(name, 3, master=bool(masters), elastic=policy))
+    first = await cluster.run_new_pods(3 + masters, name)
 
-    await report_usage(site, first, "10")
+    await report_usage(cluster, first, "10")
 
-    assert await limited_to(site, name, "TooManyReplicas") == 5 - masters
-    most = await site.run(name, 5)
+    assert await limited_to(cluster, name, "TooManyReplicas") == 5 - masters
+    most = await cluster.run_new_pods(5, name)
 
-    await report_usage(site, most, "0")
+    await report_usage(cluster, most, "0")
 
-    assert await limited_to(site, name, "TooFewReplicas") == 2 - masters
-    assert uids(await site.pods(name, 2)) == uids(first[:2])
-    status = (await site.get(name)).status
+    assert await limited_to(cluster, name, "TooFewReplicas") == 2 - masters
+    assert uids(await cluster.wait_live_pods(2, name)) == uids(first[:2])
+    status = (await cluster.get(PyTorchJob, name)).status
     assert (status.state, status.restarts) == ("Running", 0)
 
 
-async def test_the_hpa_cannot_read_a_job_that_omits_its_replicas(site):
+async def test_the_hpa_cannot_read_a_job_that_omits_its_replicas(cluster):
     manifest = gpu_job("omitted", 1, elastic={"minReplicas": 2, "maxReplicas": 5, "metrics": []})
     del manifest["spec"]["pytorchReplicaSpecs"]["Worker"]["replicas"]
-    await site.create(manifest)
-    await site.events("omitted", "ReplicasOmitted")
-    await site.events("omitted", "FailedGetScale")
+    await cluster.submit(manifest)
+    await cluster.wait_events("ReplicasOmitted", "omitted")
+    await cluster.wait_events("FailedGetScale", "omitted")

@@ -2,8 +2,9 @@
 
 from unittest.mock import ANY
 
-from tests.support.sharing import Pod, gpu_job
+from tests.support.sharing import ANY_NODE, Pod, gpu_job
 from trainop.jobs.model.labels import TEMPLATE_HASH
+from trainop_api import PyTorchJob
 
 QUEUED = {"kueue.x-k8s.io/queue-name": "team"}
 TOLERATION = {"key": "spot", "operator": "Exists"}
@@ -18,35 +19,35 @@ def conditions(job):
     return [(each.type, each.status) for each in job.status.conditions]
 
 
-async def update(site, name, *, suspend, template):
+async def update(cluster, name, *, suspend, template):
     roles = {"Worker": {"template": template}}
     spec = {"runPolicy": {"suspend": suspend}, "pytorchReplicaSpecs": roles}
-    await site.patch(name, {"spec": spec})
+    await cluster.edit(spec, name)
 
 
-async def admit(site, name, flavor, gates=None):
+async def admit(cluster, name, flavor, gates=None):
     spec = {"nodeSelector": {"flavor": flavor}, "tolerations": [TOLERATION]}
     metadata = {"labels": {"podset": "worker"}, "annotations": {"workload": name}}
     template = {"metadata": metadata, "spec": {**spec, "schedulingGates": gates}}
-    await update(site, name, suspend=False, template=template)
+    await update(cluster, name, suspend=False, template=template)
 
 
-async def restore(site, name):
+async def restore(cluster, name):
     template = {"metadata": None, "spec": {"nodeSelector": None, "tolerations": None}}
-    await update(site, name, suspend=True, template=template)
+    await update(cluster, name, suspend=True, template=template)
 
 
-async def test_a_job_is_held_and_then_admitted_with_edited_templates(site):
+async def test_a_job_is_held_and_then_admitted_with_edited_templates(cluster):
     policy = {"priorityClass": "high"}
-    await site.create(gpu_job("held", 2, labels=QUEUED, suspend=True, schedulingPolicy=policy))
-    held = await site.until("held", lambda job: job.status.conditions)
+    await cluster.submit(gpu_job("held", 2, labels=QUEUED, suspend=True, schedulingPolicy=policy))
+    held = await cluster.wait_object(PyTorchJob, "held", lambda job: job.status.conditions)
     assert conditions(held) == [("Created", "True"), ("Suspended", "True")]
-    assert (held.status.start_time, await site.pods("held")) == (None, [])
+    assert (held.status.start_time, await cluster.live_pods("held")) == (None, [])
 
-    await admit(site, "held", "spot", gates=[{"name": "kueue.x-k8s.io/topology"}])
+    await admit(cluster, "held", "spot", gates=[{"name": "kueue.x-k8s.io/topology"}])
 
-    pods = await site.pods("held", 2)
-    await site.waits_for("held", "SchedulingGated")
+    pods = await cluster.wait_live_pods(2, "held")
+    await cluster.wait_waiting("SchedulingGated", "held")
     for index, pod in enumerate(pods):
         assert pod["spec"]["nodeSelector"] == {"flavor": "spot"}
         assert TOLERATION in pod["spec"]["tolerations"]
@@ -56,65 +57,67 @@ async def test_a_job_is_held_and_then_admitted_with_edited_templates(site):
             ("training.kubeflow.org/operator-name", "pytorchjob-controller"),
             ("training.kubeflow.org/replica-index", str(index)),
         }
-        await site.patch(pod.metadata.name, {"spec": {"schedulingGates": None}}, Pod)
-    await site.run("held", 2)
+        await cluster.patch(Pod, pod.metadata.name, {"spec": {"schedulingGates": None}})
+    await cluster.run_new_pods(2, "held")
     running = [("Created", "True"), ("Suspended", "False"), ("Running", "True")]
-    assert conditions(await site.get("held")) == running
-    assert not any(b"SchedulingPolicyIgnored" in each.body for each in site.proxy.requests)
+    assert conditions(await cluster.get(PyTorchJob, "held")) == running
+    assert not any(b"SchedulingPolicyIgnored" in each.body for each in cluster.proxy.requests)
 
     for pod in pods:
-        await site.report(pod, exit_code=0)
-    finished = await site.until("held", lambda job: job.status.ending)
+        await cluster.exit_pod(pod, code=0)
+    finished = await cluster.wait_object(PyTorchJob, "held", lambda job: job.status.ending)
     assert (finished.status.ending.type, active(finished)) == ("Succeeded", 0)
 
 
-async def test_a_preempted_job_is_active_until_every_bound_pod_is_gone(site):
-    await site.create(gpu_job("evicted", 4, labels=QUEUED, ttlSecondsAfterFinished=60))
-    running, exiting, pulling, _unbound = await site.pods("evicted", 4)
+async def test_a_preempted_job_is_active_until_every_bound_pod_is_gone(cluster):
+    await cluster.submit(gpu_job("evicted", 4, labels=QUEUED, ttlSecondsAfterFinished=60))
+    running, exiting, pulling, _unbound = await cluster.wait_live_pods(4, "evicted")
     for pod in (running, exiting, pulling):
-        await site.bind(pod)
+        await cluster.bind(pod.metadata.name, ANY_NODE)
     for pod in (running, exiting):
-        await site.report(pod)
-    await site.until("evicted", lambda job: active(job) == 2)
+        await cluster.start_pod(pod)
+    await cluster.wait_object(PyTorchJob, "evicted", lambda job: active(job) == 2)
 
-    await site.suspend("evicted")
+    await cluster.set_suspend(True, "evicted")
 
-    await site.pods("evicted", 0)
-    await site.until("evicted", lambda job: job.status.state == "Suspended" and active(job) == 3)
-    await site.report(exiting, exit_code=143)
-    await site.until("evicted", lambda job: active(job) == 2)
-    await site.delete(running.metadata.name, Pod, grace_seconds=0)
-    await site.until("evicted", lambda job: active(job) == 1)
-    await site.delete(pulling.metadata.name, Pod, grace_seconds=0)
-    evicted = await site.until("evicted", lambda job: active(job) == 0)
+    await cluster.wait_live_pods(0, "evicted")
+    await cluster.wait_object(
+        PyTorchJob, "evicted", lambda job: job.status.state == "Suspended" and active(job) == 3
+    )
+    await cluster.exit_pod(exiting, code=143)
+    await cluster.wait_object(PyTorchJob, "evicted", lambda job: active(job) == 2)
+    await cluster.delete_pod(running.metadata.name, grace=0)
+    await cluster.wait_object(PyTorchJob, "evicted", lambda job: active(job) == 1)
+    await cluster.delete_pod(pulling.metadata.name, grace=0)
+    evicted = await cluster.wait_object(PyTorchJob, "evicted", lambda job: active(job) == 0)
     assert (evicted.status.state, evicted.status.last_failure) == ("Suspended", None)
 
 
-async def test_a_job_admitted_again_at_once_waits_for_its_old_pods_and_does_not_fail(site):
+async def test_a_job_admitted_again_at_once_waits_for_its_old_pods_and_does_not_fail(cluster):
     manifest = gpu_job("bounced", 2, labels=QUEUED, suspend=True, backoffLimit=0)
     manifest["spec"]["pytorchReplicaSpecs"]["Worker"]["restartPolicy"] = "Never"
-    await site.create(manifest)
-    await admit(site, "bounced", "spot")
-    old = await site.run("bounced", 2)
+    await cluster.submit(manifest)
+    await admit(cluster, "bounced", "spot")
+    old = await cluster.run_new_pods(2, "bounced")
 
     # The operator learns of all three edits in one go.
-    with site.proxy.holding_watches(lambda request: request.resource == "pytorchjobs"):
-        await site.suspend("bounced")
-        await restore(site, "bounced")
-        await admit(site, "bounced", "on-demand")
+    with cluster.proxy.holding_watches(lambda request: request.resource == "pytorchjobs"):
+        await cluster.set_suspend(True, "bounced")
+        await restore(cluster, "bounced")
+        await admit(cluster, "bounced", "on-demand")
 
-    await site.waits_for("bounced", "PodTerminating")
-    await site.pods("bounced", 0)
+    await cluster.wait_waiting("PodTerminating", "bounced")
+    await cluster.wait_live_pods(0, "bounced")
     for pod in old:
-        await site.report(pod, exit_code=143)
-        await site.delete(pod.metadata.name, Pod, grace_seconds=0)
-    new = await site.run("bounced", 2)
+        await cluster.exit_pod(pod, code=143)
+        await cluster.delete_pod(pod.metadata.name, grace=0)
+    new = await cluster.run_new_pods(2, "bounced")
     assert [pod["spec"]["nodeSelector"] for pod in new] == [{"flavor": "on-demand"}] * 2
-    status = (await site.get("bounced")).status
+    status = (await cluster.get(PyTorchJob, "bounced")).status
     assert (status.state, status.restarts or 0, status.last_failure) == ("Running", 0, None)
 
 
-async def test_a_multikueue_job_is_left_entirely_alone(site):
+async def test_a_multikueue_job_is_left_entirely_alone(cluster):
     manifest = gpu_job(
         "remote",
         1,
@@ -123,12 +126,12 @@ async def test_a_multikueue_job_is_left_entirely_alone(site):
         ttlSecondsAfterFinished=0,
         schedulingPolicy={"minAvailable": 1},
     )
-    await site.create(manifest)
-    await site.writes_of_a_pass("remote")
+    await cluster.submit(manifest)
+    await cluster.writes_of_a_reconcile("remote")
     ended = {"type": "Succeeded", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"}
     status = {"conditions": [ended], "completionTime": "2020-01-01T00:00:00Z"}
-    copied = await site.patch("remote", {"status": status}, subresource="status")
-    await site.writes_of_a_pass("remote")
+    copied = await cluster.patch(PyTorchJob, "remote", {"status": status}, subresource="status")
+    await cluster.writes_of_a_reconcile("remote")
 
-    assert (await site.get("remote")).status == copied.status
-    assert not [r for r in site.proxy.requests if "remote" in r.path or b"remote" in r.body]
+    assert (await cluster.get(PyTorchJob, "remote")).status == copied.status
+    assert not [r for r in cluster.proxy.requests if "remote" in r.path or b"remote" in r.body]
