@@ -21,7 +21,7 @@ autoscale: false
 crds:
   # Install and upgrade the CRDs with the release. Uninstalling leaves them.
   install: true
-  # Have the operator do that at start-up, with the permissions that it takes. This overrides `install`.
+  # Have the operator do that at start-up, and grant it the permissions. This overrides `install`.
   register: false
 
 # The admin, edit and view roles, which aggregate into those of Kubernetes and Kubeflow.
@@ -31,7 +31,7 @@ userRoles: true
 # A ServiceMonitor, alert rules and a dashboard. The first two need the Prometheus Operator.
 monitoring:
   enabled: false
-  labels: {}  # those by which your Prometheus selects them
+  labels: {}  # the labels that your Prometheus selects by
 
 resources:
   requests:

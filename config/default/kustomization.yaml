@@ -1,5 +1,5 @@
-# Everything that a new cluster needs. Never `kubectl delete -k` this folder: with the CRDs go all
-# jobs, and with the namespace all else in it. Delete ../operator instead.
+# Everything that a new cluster needs. Never `kubectl delete -k` this folder: deleting the CRDs
+# deletes all jobs, and deleting the namespace deletes everything in it. Delete ../operator instead.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

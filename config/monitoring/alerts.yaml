@@ -12,7 +12,7 @@ spec:
           labels: {severity: critical}
           annotations:
             summary: No replica of trainop leads, so no job starts, restarts or finishes.
-            description: Pods that run are not harmed. Read the operator's log and its Lease.
+            description: Running pods are not affected. Read the operator's log and its Lease.
         - alert: TrainopReconcilesFail
           expr: |
             sum by (controller) (rate(controller_runtime_reconcile_errors_total{job="trainop"}[10m]))
@@ -27,8 +27,8 @@ spec:
           for: 2m
           labels: {severity: critical}
           annotations:
-            summary: The CRD {{ $labels.crd }} is not trainop's, so its jobs are held.
-            description: Pods that run are not harmed. Apply `python -m operator crd` again.
+            summary: The CRD {{ $labels.crd }} is not trainop's, so its jobs are not reconciled.
+            description: Running pods are not affected. Apply `python -m operator crd` again.
         - alert: TrainopFallsBehind
           expr: |
             histogram_quantile(0.9, sum by (controller, le)
@@ -55,4 +55,4 @@ spec:
           labels: {severity: info}
           annotations:
             summary: Jobs in {{ $labels.job_namespace }} are held back by {{ $labels.reason }}.
-            description: Waiting is unlikely to mend this. `kubectl trainop describe JOB` says what to try.
+            description: Waiting is unlikely to fix this. `kubectl trainop describe JOB` says what to try.

@@ -1,5 +1,5 @@
 # Training that survives the loss of a rank. The operator restarts all ranks together, and they
-# go on from the last checkpoint, to end with the very weights of an undisturbed run.
+# continue from the last checkpoint, and end with the same weights as an undisturbed run.
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob
 metadata:
@@ -21,7 +21,7 @@ spec:
             - name: pytorch
               image: pytorch/pytorch:2.9.1-cuda12.8-cudnn9-runtime
               env:
-                # What befalls the last rank at step 130 of the first attempt: kill, hang or none.
+                # What happens to the last rank at step 130 of the first attempt: kill, hang or none.
                 - {name: FAULT, value: kill}
                 - {name: CHECKPOINT, value: /checkpoints/latest.pt}
               volumeMounts:
@@ -85,7 +85,7 @@ spec:
                   dist.barrier()
                   dist.destroy_process_group()
           volumes:
-            # A folder of the node serves on one machine. Among several, use a shared volume.
+            # A hostPath works on a single node. With several, use a shared volume.
             - name: checkpoints
               hostPath: {path: /tmp/trainop-checkpoints, type: DirectoryOrCreate}
     Worker:

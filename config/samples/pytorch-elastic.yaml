@@ -85,6 +85,6 @@ spec:
           volumes:
             - name: code
               configMap: {name: elastic-code}
-            # A folder of the node serves on one machine. Among several, use a shared volume.
+            # A hostPath works on a single node. With several, use a shared volume.
             - name: checkpoints
               hostPath: {path: /tmp/trainop-checkpoints, type: DirectoryOrCreate}

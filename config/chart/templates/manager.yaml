@@ -97,7 +97,7 @@ spec:
           volumeMounts:
             - name: settings
               mountPath: /etc/trainop
-      # The file is the pod's own annotation, so a change rolls the pods and a bad one stops only the new.
+      # The file comes from a pod annotation, so a change rolls the pods, and a bad file stops only new ones.
       volumes:
         - name: settings
           downwardAPI:

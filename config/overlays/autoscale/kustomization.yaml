@@ -1,4 +1,4 @@
-# The default install, with the capacity autoscaler and its right to read all nodes and pods.
+# The default install, with the capacity autoscaler and its permission to read all nodes and pods.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: kubeflow

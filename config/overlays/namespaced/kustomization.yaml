@@ -1,4 +1,4 @@
-# An operator that lives in one namespace, serves only that one and has no right outside it.
+# An operator that lives in one namespace, serves only that one and has no permissions outside it.
 # The namespace and the CRDs (../../crd) must exist. To choose another namespace, change it below.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
