@@ -1,4 +1,4 @@
-"""The text of docs/job-reference.md, read off the schemas that the CRDs hold."""
+"""The text of docs/job-reference.md, generated from the schemas of the CRDs."""
 
 import kubeloop
 from trainop_api import Job, ReplicaSpec, RunPolicy
@@ -9,13 +9,13 @@ _INTRODUCTION = """\
 <!-- Generated from api/trainop_api by `make generate`. -->
 
 Every field of every kind, as `kubectl explain` shows it. A field is optional unless it is marked
-required. Under *Admission* is what the API server says when it refuses a value. Those marked
+required. Under *Admission* is what the API server says when it rejects a value. Those marked
 *at creation* do not apply to later edits, and no rule blocks a write to a job that was stored
 before the rule existed.
 """
-# Kubernetes documents these, or the operator keeps them for itself.
-_CLOSED = {"template", "metrics", "resources", "volumes", "VolumeMounts", "labelSelector"}
-_CLOSED |= {"attempt", "restartDelay", "nodeFailures", "defaults"}
+# Fields whose members are not listed: Kubernetes documents them, or they are internal.
+_NOT_EXPANDED = {"template", "metrics", "resources", "volumes", "VolumeMounts", "labelSelector"}
+_NOT_EXPANDED |= {"attempt", "restartDelay", "nodeFailures", "defaults"}
 
 
 def page(models: list[type[Job]]) -> str:
@@ -44,7 +44,7 @@ def page(models: list[type[Job]]) -> str:
 
 
 def _link(text: str, role: dict | None = None) -> dict:
-    """Stand in for a part that has its own section, keeping the rules that one kind adds to it."""
+    """Return a schema that links to a shared section, with only the rules that this kind adds."""
     shared = {message for _, message in _rules(kubeloop.schema(ReplicaSpec), "")}
     own = [{"message": f"a role {m}"} for _, m in _rules(role or {}, "") if m not in shared]
     return {"link": text, "x-kubernetes-validations": own}
@@ -65,7 +65,7 @@ def _rows(schema: dict, prefix: str):
             required = ", required" if name in schema.get("required", ()) else ""
             meaning = _escaped(member.get("description", ""))
             yield f"| `{prefix}{name}` | {_type(member)}{required} | {meaning} |"
-        if name not in _CLOSED:
+        if name not in _NOT_EXPANDED:
             element = _element(member)
             yield from _rows(element or member, f"{prefix}{name}{'[]' if element else ''}.")
 
@@ -75,8 +75,8 @@ def _rules(schema: dict, field: str):
         text = rule.get("rule", "")
         if "|| !(" in text and "oldSelf." in text and not rule.get("optionalOldSelf"):
             continue  # the half of a rule that covers edits
-        blamed = (field + rule.get("fieldPath", "").replace("'", "")).lstrip(".")
-        yield blamed, rule["message"] + (" (*at creation*)" if _at_creation(rule, schema) else "")
+        path = (field + rule.get("fieldPath", "").replace("'", "")).lstrip(".")
+        yield path, rule["message"] + (" (*at creation*)" if _at_creation(rule, schema) else "")
     for name, member in schema.get("properties", {}).items():
         yield from _rules(member, f"{field}.{name}")
     if element := _element(schema):

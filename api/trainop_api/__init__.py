@@ -1,6 +1,7 @@
 """The job API as pydantic models, from which the CRDs are generated.
 
-The models read whatever a cluster may have stored. `violations` says what is wrong with a job.
+The models decode any job that a cluster may have stored, even an invalid one. `violations` returns
+the validation rules that a job breaks.
 """
 
 from kubeloop import Violation, violations

@@ -23,7 +23,7 @@ class EDLPart(Model):
     """The container's requests and limits."""
 
     replica_spec: dict[str, Any] | None = None
-    """Left here by EDL's own controller. It has no effect."""
+    """Written by EDL's own controller. It has no effect."""
 
 
 class EDLMaster(EDLPart):
@@ -37,7 +37,7 @@ class EDLPServer(EDLPart):
     """The parameter servers."""
 
     min_instance: Count = Field(default=None, alias="min-instance")
-    """How many there are."""
+    """The number of parameter servers."""
 
     max_instance: Int32 | None = Field(default=None, alias="max-instance")
     """Has no effect."""
@@ -47,16 +47,16 @@ class EDLTrainer(EDLPart):
     """The trainers."""
 
     entrypoint: str | None = None
-    """The command line that trains."""
+    """The command that each trainer runs."""
 
     workspace: str | None = None
-    """The folder that it runs in."""
+    """The working directory of the entrypoint."""
 
     min_instance: Count = Field(default=None, alias="min-instance")
-    """The fewest trainers."""
+    """The minimum number of trainers."""
 
     max_instance: Count = Field(default=None, alias="max-instance")
-    """The most trainers. Above min-instance it makes the job elastic."""
+    """The maximum number of trainers. A value above min-instance makes the job elastic."""
 
     replicas: Count = None
     """How many trainers there are now. The default is min-instance. Autoscalers write it."""
@@ -87,7 +87,7 @@ class TrainingJobSpec(JobSpec):
     """How many passes to train for. The default is 1."""
 
     fault_tolerant: bool | None = Field(default=None, alias="fault_tolerant")
-    """Adds the master, and lets the job go on until every trainer has failed."""
+    """Adds the master, and lets the job continue until every trainer has failed."""
 
     host_network: bool | None = Field(default=None, alias="host_network")
     """Puts all pods on their nodes' network."""
@@ -113,7 +113,7 @@ class TrainingJobSpec(JobSpec):
     def crd_markers(cls) -> list[Marker]:
         least, most = _count_cel("self", "trainer", "min"), _count_cel("self", "trainer", "max")
 
-        def restarts_pods_alone(spec: dict[str, Any]) -> bool:
+        def has_no_gang_or_rules(spec: dict[str, Any]) -> bool:
             policy = spec["runPolicy"].get("failurePolicy", {})
             return policy.get("restartScope") != "Gang" and not policy.get("rules")
 
@@ -140,7 +140,7 @@ class TrainingJobSpec(JobSpec):
                     f"!{is_gang_cel(f'{it}.runPolicy')} && !{has_rules_cel(f'{it}.runPolicy')}"
                 ),
                 "a TrainingJob's servers always restart, so it takes neither Gang nor rules",
-                restarts_pods_alone,
+                has_no_gang_or_rules,
                 field=".runPolicy.failurePolicy",
             ),
         ]

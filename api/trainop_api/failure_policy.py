@@ -43,11 +43,11 @@ class OnPodCondition(Model):
 
 
 class FailureRule(Model):
-    """What to do about one sort of failure. It has exactly one matcher."""
+    """What to do about one type of failure. It has exactly one matcher."""
 
     action: Annotated[str, one_of("FailJob", "Ignore", "Count")]
-    """FailJob ends the job. Ignore restarts without spending backoffLimit. Count restarts and
-    spends one."""
+    """FailJob fails the job. Count restarts it, and counts towards backoffLimit. Ignore restarts
+    it without counting."""
 
     on_exit_codes: OnExitCodes | None = None
     """Matches by the exit code of a container that failed."""
@@ -88,19 +88,19 @@ class FailurePolicy(Model):
     They can be edited only while the job is suspended."""
 
     startup_timeout_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
-    """An attempt has failed if its pods are not all running this long after they were asked for.
+    """An attempt has failed if its pods are not all running this long after they were requested.
     0 turns it off."""
 
     stall_timeout_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
-    """An attempt has failed if, having logged once, none of its containers logs a line for this
-    long. 0 turns it off."""
+    """Hang detection: an attempt has failed if none of its containers logs a line for this long.
+    The clock starts at its first line. 0 turns it off."""
 
     stall_log_text: str | None = None
-    """Only log lines that hold this plain text count as progress for stallTimeoutSeconds."""
+    """Only log lines that contain this plain text count as progress for stallTimeoutSeconds."""
 
     force_delete_after_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
     """A pod still terminating this long after its grace period, on a node that is gone or not
-    Ready, is deleted by force. Its processes may still be running there. 0 turns it off."""
+    Ready, is force-deleted. Its processes may still be running there. 0 turns it off."""
 
     avoid_node_after_failures: Annotated[Int32 | None, NOT_NEGATIVE] = None
-    """New pods keep off a node on which this many counted failures began. 0 turns it off."""
+    """New pods avoid a node on which this many counted failures began. 0 turns it off."""

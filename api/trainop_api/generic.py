@@ -10,10 +10,10 @@ from trainop_api.rules import ANY_ROLES, MAX_NAME_LENGTH, MAX_ROLES, one_of
 
 
 class SuccessPolicy(Model):
-    """Which roles must have wholly succeeded for the job to succeed."""
+    """Which roles must succeed for the job to succeed. A role has when all its pods have."""
 
     operator: Annotated[str, one_of("All", "Any")] = "Any"
-    """Any (the default) asks for one of the roles, and All for every one."""
+    """Any (the default) requires one of the roles, and All for every one."""
 
     roles: Annotated[
         tuple[str, ...], Keywords(maxItems=MAX_ROLES), Keywords(maxLength=MAX_NAME_LENGTH, at="*")
@@ -29,7 +29,7 @@ class GenericJobSpec(JobSpec):
     first."""
 
     success_policy: SuccessPolicy | None = None
-    """Which roles end the job. By default it succeeds when any one role has wholly succeeded."""
+    """Which roles end the job. By default it succeeds when all pods of any one role have."""
 
     @classmethod
     def crd_markers(cls) -> list[Marker]:

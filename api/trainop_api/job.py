@@ -27,8 +27,9 @@ _HARMLESS_RESTART_POLICIES = {"containers": ["Never"], "initContainers": ["Never
 
 Metric = Annotated[dict[str, Any], SchemaOf("V2MetricSpec")]
 
-# The API server prices a rule by the largest value that the schema allows. Each bound in
-# `Keywords` is there for that, above the limit whose rule explains itself and spares stored jobs.
+# The API server estimates the cost of a CEL rule from the largest value that the schema allows, so
+# the lists and maps below need a bound in `Keywords`. Each such bound is above the real limit. That
+# limit is a `Rule`, which gives a clearer message and does not block jobs that are already stored.
 PodTemplate = Annotated[
     dict[str, Any],
     SchemaOf("V1PodTemplateSpec"),
@@ -62,7 +63,7 @@ class ReplicaSpec(Model):
     depends on the kind."""
 
     template: PodTemplate = Field(default_factory=dict)
-    """The pod template, as in a Deployment. An edit reaches pods created after it, and replaces
+    """The pod template, as in a Deployment. An edit applies to pods created after it, and replaces
     those that could not start."""
 
     @classmethod
@@ -114,9 +115,9 @@ class JobSpec(Model):
             return []
         return [
             Keywords(required=[key]),
-            *_never_restarts_alone(key),
-            *_no_container_restarts_alone(key),
-            _names_own_containers(key),
+            *_no_restart_policy_always(key),
+            *_no_self_restarting_containers(key),
+            _rules_name_existing_containers(key),
         ]
 
 
@@ -174,7 +175,7 @@ class Job(Resource):
 
 
 def name_fits(job: Mapping[str, Any], role: str, replicas: int) -> bool:
-    """Tell whether the name of a role's last pod is short enough for its service."""
+    """Return whether the name of a role's last pod is short enough for its service."""
     return len(f"{job['metadata']['name']}-{role}-{max(replicas - 1, 0)}") <= MAX_NAME_LENGTH
 
 
@@ -185,9 +186,10 @@ def name_fits_cel(role: str, replicas: str) -> str:
 
 
 def self_restarting_containers(pod_spec: Mapping[str, Any]) -> list[str]:
-    """Name the containers whose own policy or rules have the kubelet restart them in a Never pod.
+    """Return the containers that the kubelet would restart even in a pod whose policy is Never.
 
-    A sidecar, which is an init container with `restartPolicy: Always`, is not one of them.
+    Those have their own `restartPolicy` or `restartPolicyRules`. Sidecars (init containers with
+    `restartPolicy: Always`) are left out.
     """
     return [
         container.get("name", "")
@@ -199,7 +201,7 @@ def self_restarting_containers(pod_spec: Mapping[str, Any]) -> list[str]:
 
 
 def _has_spec(key: str) -> Rule:
-    # In Python an absent spec is one with no roles, which the rule on their number reports.
+    # This needs no Python check: there a missing spec has no roles, which another rule reports.
     return Rule("has(self.spec)", f"must be given, with {key}", on="create", field=".spec")
 
 
@@ -217,8 +219,8 @@ def _names_fit(key: str) -> Rule:
     )
 
 
-def _never_restarts_alone(key: str) -> list[Rule]:
-    return _beside_gang_or_rules(
+def _no_restart_policy_always(key: str) -> list[Rule]:
+    return _with_gang_or_rules(
         key,
         lambda role: f"{role}.?restartPolicy.orValue('') != 'Always'",
         lambda role: role.get("restartPolicy") != "Always",
@@ -226,7 +228,7 @@ def _never_restarts_alone(key: str) -> list[Rule]:
     )
 
 
-def _no_container_restarts_alone(key: str) -> list[Rule]:
+def _no_self_restarting_containers(key: str) -> list[Rule]:
     def cel(role: str) -> str:
         spec = f"{role}.template.spec"
         lists = (
@@ -237,7 +239,7 @@ def _no_container_restarts_alone(key: str) -> list[Rule]:
         )
         return f"!{role}.?template.?spec.hasValue() || ({' && '.join(lists)})"
 
-    return _beside_gang_or_rules(
+    return _with_gang_or_rules(
         key,
         cel,
         lambda role: not self_restarting_containers(role["template"].get("spec", {})),
@@ -245,10 +247,13 @@ def _no_container_restarts_alone(key: str) -> list[Rule]:
     )
 
 
-def _beside_gang_or_rules(
-    key: str, role_cel: Callable[[str], str], role_check: Callable[[Any], bool], obstacle: str
+def _with_gang_or_rules(
+    key: str, role_cel: Callable[[str], str], role_check: Callable[[Any], bool], problem: str
 ) -> list[Rule]:
-    """Hold every role to a rule if the operator must see each exit."""
+    """Return rules that check every role of a job that has `restartScope: Gang` or failure rules.
+
+    Both need the operator to see each exit, so the kubelet must not restart containers itself.
+    """
 
     def check(spec: dict[str, Any]) -> bool:
         policy = spec["runPolicy"].get("failurePolicy", {})
@@ -262,11 +267,11 @@ def _beside_gang_or_rules(
             f"|| {specs}.all(role, {role_cel(f'{specs}[role]')})"
         )
 
-    message = f"restartScope Gang and rules need every exit to end its pod, which {obstacle}"
+    message = f"restartScope Gang and rules need every exit to end its pod, which {problem}"
     return unless_stored(cel, message, check, field=".runPolicy.failurePolicy")
 
 
-def _names_own_containers(key: str) -> Rule:
+def _rules_name_existing_containers(key: str) -> Rule:
     lists = ("containers", "initContainers")
 
     def check(spec: dict[str, Any]) -> bool:

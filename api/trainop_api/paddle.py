@@ -10,7 +10,7 @@ from trainop_api.rules import main_container, roles
 
 
 class PaddleElasticPolicy(Model):
-    """Accepted for the sake of existing manifests. It has no effect."""
+    """Accepted for compatibility. It has no effect."""
 
     min_replicas: Int32 | None = None
     """Has no effect."""
@@ -35,7 +35,7 @@ class PaddleJobSpec(JobSpec):
     Each needs a container named paddle."""
 
     elastic_policy: PaddleElasticPolicy | None = None
-    """Accepted for the sake of existing manifests. It has no effect but a Warning event."""
+    """Accepted for compatibility. It has no effect, except that it emits a Warning event."""
 
 
 class PaddleJob(Job, group="kubeflow.org", version="v1", plural="paddlejobs"):

@@ -28,13 +28,13 @@ class RdzvConf(Model):
 
 
 class ElasticPolicy(Model):
-    """Lets torchrun go on with a changing number of workers."""
+    """Lets torchrun continue with a changing number of workers."""
 
     min_replicas: Annotated[Int32 | None, between(0, MAX_REPLICAS)] = None
-    """The fewest nodes that train. By default maxReplicas, or else the number of pods."""
+    """The minimum number of nodes. By default maxReplicas, or else the number of pods."""
 
     max_replicas: Annotated[Int32 | None, between(0, MAX_REPLICAS)] = None
-    """The most nodes that train. By default minReplicas, or else the number of pods."""
+    """The maximum number of nodes. By default minReplicas, or else the number of pods."""
 
     rdzv_backend: str | None = None
     """The rendezvous backend: c10d (the default), etcd or etcd-v2."""
@@ -52,13 +52,13 @@ class ElasticPolicy(Model):
     """Further options of the rendezvous backend."""
 
     standalone: bool | None = None
-    """Has torchrun start a rendezvous of its own, for a job of one node."""
+    """Makes torchrun start a rendezvous of its own, for a job of one node."""
 
     n_proc_per_node: Int32 | None = None
     """Deprecated: use spec.nprocPerNode."""
 
     max_restarts: Annotated[Int32 | None, NOT_NEGATIVE] = None
-    """How often torchrun restarts its processes within one pod. It is unrelated to backoffLimit."""
+    """How many times torchrun restarts its processes in one pod. Unrelated to backoffLimit."""
 
     metrics: tuple[Metric, ...] | None = None
     """If present, a HorizontalPodAutoscaler resizes the workers by these metrics."""

@@ -1,7 +1,8 @@
 """The limits of a job, and the rules that several fields or kinds have in common.
 
-Each rule is CEL for the API server with its twin in Python. Those that read a whole role or more
-apply at creation only, so that no later edit of a template or a scale is refused on their account.
+Each rule is a CEL expression for the API server, with the same check in Python. Rules that read a
+whole role or more apply at creation only. Otherwise a stored job that breaks one would have every
+later edit of a template, and every scale, rejected.
 """
 
 import re
@@ -42,9 +43,9 @@ def between(low: int, high: int) -> Rule:
 def unless_stored(
     cel: Callable[[str], str], message: str, check: Callable[[Any], object], field: str
 ) -> list[Rule]:
-    """Hold a whole object to a rule at creation and ever after, unless it was stored breaking it.
+    """Return rules that check an object on create and update, unless it was already invalid.
 
-    `cel` gives the expression for the object of a name.
+    `cel` returns the expression, given the name of the object: `self` or `oldSelf`.
     """
     return [
         Rule(cel("self"), message, check, on="create", field=field),
@@ -106,4 +107,4 @@ ANY_ROLES = (
         on="create",
     ),
 )
-"""On a replica map whose roles the user names: each must give pod names of its own."""
+"""On a replica map whose roles the user names: each must give valid, distinct pod names."""

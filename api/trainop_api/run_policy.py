@@ -14,20 +14,20 @@ MANAGED_BY_MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 
 
 def is_gang_cel(policy: str) -> str:
-    """Return CEL that tells whether the run policy of that name restarts all pods together."""
+    """Return CEL for whether the run policy in expression `policy` restarts all pods together."""
     return f"({policy}.?failurePolicy.?restartScope.orValue('') == 'Gang')"
 
 
 def has_rules_cel(policy: str) -> str:
-    """Return CEL that tells whether the run policy of that name has any failure rule."""
+    """Return CEL for whether the run policy in expression `policy` has any failure rule."""
     return f"(size({policy}.?failurePolicy.?rules.orValue([])) > 0)"
 
 
 class SchedulingPolicy(Model):
-    """What a gang scheduler is told about the job."""
+    """The settings of the job's PodGroup, for a gang scheduler."""
 
     min_available: Annotated[Int32 | None, NOT_NEGATIVE] = None
-    """How many pods must fit before any is placed. By default all of them."""
+    """How many pods must fit before any is scheduled. By default all of them."""
 
     queue: Annotated[
         str | None,
@@ -36,7 +36,7 @@ class SchedulingPolicy(Model):
     """The Volcano queue, by default the one named default. It cannot change to another."""
 
     min_resources: Mapping[str, Quantity] | None = None
-    """The resources that must be free before any pod is placed. By default what the first
+    """The resources that must be free before any pod is scheduled. By default what the first
     minAvailable pods request."""
 
     priority_class: str | None = None
@@ -71,7 +71,7 @@ class RunPolicy(Model):
     kueue.x-k8s.io/multikueue. It cannot be added, changed or removed later."""
 
     scheduling_policy: SchedulingPolicy | None = None
-    """What a gang scheduler is told about the job. It matters only with gang scheduling on."""
+    """The settings of the job's PodGroup. They apply only with gang scheduling on."""
 
     failure_policy: FailurePolicy | None = None
     """What restarts after a failure, and when the job counts as stuck."""
@@ -113,7 +113,7 @@ class RunPolicy(Model):
         ]
 
 
-# The operator checks a default before it saves one, so the API server need not on every write.
+# The operator validates defaults before it saves them, so status writes need no schema for them.
 _OPAQUE = WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
 
 
@@ -140,5 +140,5 @@ class RunPolicyDefaults(Model):
 
 
 def run_policy_violations(policy: RunPolicy | RunPolicyDefaults) -> list[Violation]:
-    """Return the rules that a job with this policy would break, with fields named from it down."""
+    """Return the rules that this policy breaks. Field paths are relative to the policy."""
     return violations(RunPolicy.model_validate(policy.to_wire()))

@@ -12,7 +12,7 @@ from trainop_api.run_policy import RunPolicyDefaults
 
 
 class WaitingReason(StrEnum):
-    """Every value of `status.waiting.reason`, the most pressing first."""
+    """Every value of `status.waiting.reason`, in order of precedence."""
 
     INVALID_SPEC = "InvalidSpec"
     NAME_TAKEN = "NameTaken"
@@ -39,7 +39,7 @@ class JobCondition(Model):
     reason: str | None = None
     """The cause of the last transition, in one word."""
     message: str | None = None
-    """The cause of the last transition, for people."""
+    """The cause of the last transition, as a human-readable message."""
     last_update_time: Time | None = None
     """When the condition was last set."""
     last_transition_time: Time | None = None
@@ -52,7 +52,7 @@ class ReplicaStatus(Model):
     active: Int32 | None = None
     """Running pods. During suspension, the pods that still hold a node."""
     succeeded: Int32 | None = None
-    """Replicas that have succeeded. Once the job has, also those that were still running."""
+    """Replicas that have succeeded. Once the job has succeeded, those still running count too."""
     failed: Int32 | None = None
     """Replicas that have failed and have not been replaced."""
     selector: str | None = None
@@ -70,7 +70,7 @@ class Waiting(Model):
     message: str = ""
     """The pods concerned, and what the cluster said about them."""
     since: Time | None = None
-    """When this reason first held."""
+    """When the job began to wait for this reason."""
 
 
 class Failure(Model):
@@ -93,7 +93,7 @@ class Failure(Model):
 
 
 class Casualty(Model):
-    """A failed replica, and what its failure calls for."""
+    """A failed replica, and the action that the job's policy gives for its failure."""
 
     role: str
     """The replica's role."""
@@ -108,10 +108,10 @@ class Casualty(Model):
 
 
 class Incident(Model):
-    """Failures that are being collected, to be judged as one."""
+    """Failures that are being collected, to be handled as one."""
 
     judge_at: datetime
-    """When the verdict is due."""
+    """When the operator stops collecting failures, and decides what to do."""
     cause: Casualty
     """The likeliest cause so far."""
 
@@ -122,17 +122,17 @@ class RoleRecord(Model):
     replicas: Int32 | None = None
     """The role's size when it was last seen."""
     started: str | None = None
-    """Indexes whose present pod has run, so that losing it is a failure."""
+    """Indexes whose current pod has run, so that losing it is a failure."""
     succeeded: str | None = None
     """Indexes that have succeeded and will not run again in this attempt."""
     abandoned: str | None = None
     """Indexes whose failure the job tolerates, and that are not replaced."""
     replacing: str | None = None
-    """Indexes whose present pod has been judged, and is being removed."""
+    """Indexes whose current pod is being deleted. Any failure of it has already been handled."""
     recovering: str | None = None
     """Indexes that failed in the latest incident and are not all running again."""
     container_restarts: Mapping[str, str] | None = None
-    """For each number of in-place restarts already counted, the indexes whose pod has had it."""
+    """Container restarts already counted: for each count, the indexes whose pod has it."""
 
 
 class Attempt(Model):
@@ -141,19 +141,19 @@ class Attempt(Model):
     number: Int32 | None = None
     """Counts from 0."""
     draining: bool | None = None
-    """True until the pods of the attempt before are gone."""
+    """True until the pods of the previous attempt are gone."""
     starting_since: datetime | None = None
-    """When the start-up clock began, pauses aside."""
+    """When the clock of startupTimeoutSeconds started, moved forward by any pauses."""
     paused_since: datetime | None = None
-    """When the start-up clock was paused."""
+    """When the clock of startupTimeoutSeconds was paused."""
     came_up: bool | None = None
     """True once enough pods have run at the same time."""
     steady_since: Time | None = None
     """Since when the job has run with no pod to replace."""
     first_logged_by: str | None = None
-    """The pod and container whose output started the hang clock."""
+    """The pod and container whose output started the clock of stallTimeoutSeconds."""
     incident: Incident | None = None
-    """The incident that awaits its verdict."""
+    """The open incident, on which the operator has yet to decide."""
     roles: Mapping[str, RoleRecord] | None = None
     """What is known of each role's replicas."""
 
@@ -180,11 +180,11 @@ class JobStatus(Model):
     """The job's state, as the operator last saw it."""
 
     conditions: tuple[JobCondition, ...] = Field(default_factory=tuple)
-    """The states that the job has been through. The last one is its present state."""
+    """The states that the job has been through. The last one is its current state."""
     replica_statuses: Mapping[str, ReplicaStatus] | None = None
     """Counts of replicas by role."""
     start_time: Time | None = None
-    """When pods were first asked for. A resume resets it."""
+    """When pods were first requested. A resume resets it."""
     completion_time: Time | None = None
     """When the job succeeded or failed."""
     last_reconcile_time: Time | None = None
@@ -198,9 +198,9 @@ class JobStatus(Model):
     wanted_replicas: Int32 | None = None
     """The sum of `replicas` over all roles."""
     restarts: Int32 | None = None
-    """All restarts so far, those of a container in place included."""
+    """All restarts so far, including in-place restarts of containers."""
     counted_restarts: Int32 | None = None
-    """The restarts that `backoffLimit` sees."""
+    """The restarts that count towards `backoffLimit`."""
     waiting: Waiting | None = None
     """Present only while something holds the job back."""
     last_failure: Failure | None = None
@@ -208,14 +208,14 @@ class JobStatus(Model):
     defaults: RunPolicyDefaults | None = None
     """The administrator's defaults that this job got before its first pod."""
     attempt: Attempt | None = None
-    """The operator's record of the present set of pods."""
+    """The operator's record of the current set of pods."""
     restart_delay: RestartDelay | None = None
     """The delay before the next replacement pod."""
     node_failures: tuple[NodeFailures, ...] | None = None
     """The newest 16 nodes on which incidents began, for `avoidNodeAfterFailures`."""
 
     def holds(self, condition: str) -> bool:
-        """Tell whether the condition of that type is True."""
+        """Return whether the condition of that type is True."""
         return any(each.type == condition and each.status == "True" for each in self.conditions)
 
     @property

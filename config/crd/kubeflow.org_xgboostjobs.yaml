@@ -80,12 +80,13 @@ spec:
                         || (oldSelf.hasValue() && oldSelf.value() == self)', message: must be kubeflow.org/training-operator
                         or kueue.x-k8s.io/multikueue, optionalOldSelf: true}
                   schedulingPolicy:
-                    description: What a gang scheduler is told about the job. It matters only with gang
-                      scheduling on.
+                    description: The settings of the job's PodGroup. They apply only with gang scheduling
+                      on.
                     type: object
                     properties:
                       minAvailable:
-                        description: How many pods must fit before any is placed. By default all of them.
+                        description: How many pods must fit before any is scheduled. By default all of
+                          them.
                         type: integer
                         format: int32
                         x-kubernetes-validations:
@@ -98,7 +99,7 @@ spec:
                         x-kubernetes-validations:
                         - {rule: self == oldSelf, message: spec.runPolicy.schedulingPolicy.queue is immutable}
                       minResources:
-                        description: The resources that must be free before any pod is placed. By default
+                        description: The resources that must be free before any pod is scheduled. By default
                           what the first minAvailable pods request.
                         type: object
                         additionalProperties:
@@ -132,13 +133,13 @@ spec:
                           role's restartPolicy does. They can be edited only while the job is suspended.
                         type: array
                         items:
-                          description: What to do about one sort of failure. It has exactly one matcher.
+                          description: What to do about one type of failure. It has exactly one matcher.
                           required: [action]
                           type: object
                           properties:
                             action:
-                              description: FailJob ends the job. Ignore restarts without spending backoffLimit.
-                                Count restarts and spends one.
+                              description: FailJob fails the job. Count restarts it, and counts towards
+                                backoffLimit. Ignore restarts it without counting.
                               type: string
                               x-kubernetes-validations:
                               - {rule: 'self in [''FailJob'', ''Ignore'', ''Count'']', message: 'must
@@ -194,25 +195,25 @@ spec:
                           message: 'may have at most 20 rules: merge those with the same action', optionalOldSelf: true}
                       startupTimeoutSeconds:
                         description: An attempt has failed if its pods are not all running this long after
-                          they were asked for. 0 turns it off.
+                          they were requested. 0 turns it off.
                         type: integer
                         format: int64
                         x-kubernetes-validations:
                         - {rule: (self >= 0) || (oldSelf.hasValue() && oldSelf.value() == self), message: must
                             be 0 or more, optionalOldSelf: true}
                       stallTimeoutSeconds:
-                        description: An attempt has failed if, having logged once, none of its containers
-                          logs a line for this long. 0 turns it off.
+                        description: 'Hang detection: an attempt has failed if none of its containers
+                          logs a line for this long. The clock starts at its first line. 0 turns it off.'
                         type: integer
                         format: int64
                         x-kubernetes-validations:
                         - {rule: (self >= 0) || (oldSelf.hasValue() && oldSelf.value() == self), message: must
                             be 0 or more, optionalOldSelf: true}
-                      stallLogText: {description: Only log lines that hold this plain text count as progress
-                          for stallTimeoutSeconds., type: string}
+                      stallLogText: {description: Only log lines that contain this plain text count as
+                          progress for stallTimeoutSeconds., type: string}
                       forceDeleteAfterSeconds:
                         description: A pod still terminating this long after its grace period, on a node
-                          that is gone or not Ready, is deleted by force. Its processes may still be running
+                          that is gone or not Ready, is force-deleted. Its processes may still be running
                           there. 0 turns it off.
                         type: integer
                         format: int64
@@ -220,7 +221,7 @@ spec:
                         - {rule: (self >= 0) || (oldSelf.hasValue() && oldSelf.value() == self), message: must
                             be 0 or more, optionalOldSelf: true}
                       avoidNodeAfterFailures:
-                        description: New pods keep off a node on which this many counted failures began.
+                        description: New pods avoid a node on which this many counted failures began.
                           0 turns it off.
                         type: integer
                         format: int32
@@ -270,7 +271,7 @@ spec:
                           (oldSelf.hasValue() && oldSelf.value() == self)', message: 'must be Always,
                           OnFailure, Never or ExitCode', optionalOldSelf: true}
                     template:
-                      description: The pod template, as in a Deployment. An edit reaches pods created
+                      description: The pod template, as in a Deployment. An edit applies to pods created
                         after it, and replaces those that could not start.
                       type: object
                       properties:
@@ -2825,7 +2826,7 @@ spec:
             type: object
             properties:
               conditions:
-                description: The states that the job has been through. The last one is its present state.
+                description: The states that the job has been through. The last one is its current state.
                 type: array
                 items:
                   description: One state that the job is in or has left.
@@ -2836,7 +2837,8 @@ spec:
                       type: string}
                     status: {description: True or False., type: string}
                     reason: {description: 'The cause of the last transition, in one word.', type: string}
-                    message: {description: 'The cause of the last transition, for people.', type: string}
+                    message: {description: 'The cause of the last transition, as a human-readable message.',
+                      type: string}
                     lastUpdateTime: {description: When the condition was last set., type: string, format: date-time}
                     lastTransitionTime: {description: When its status last changed., type: string, format: date-time}
               replicaStatuses:
@@ -2848,8 +2850,8 @@ spec:
                   properties:
                     active: {description: 'Running pods. During suspension, the pods that still hold a
                         node.', type: integer, format: int32}
-                    succeeded: {description: 'Replicas that have succeeded. Once the job has, also those
-                        that were still running.', type: integer, format: int32}
+                    succeeded: {description: 'Replicas that have succeeded. Once the job has succeeded,
+                        those still running count too.', type: integer, format: int32}
                     failed: {description: Replicas that have failed and have not been replaced., type: integer,
                       format: int32}
                     selector: {description: 'A label selector for the role''s pods, which the scale subresource
@@ -2873,7 +2875,7 @@ spec:
                           type: object
                           additionalProperties: {type: string}
                       x-kubernetes-map-type: atomic
-              startTime: {description: When pods were first asked for. A resume resets it., type: string,
+              startTime: {description: When pods were first requested. A resume resets it., type: string,
                 format: date-time}
               completionTime: {description: When the job succeeded or failed., type: string, format: date-time}
               lastReconcileTime: {description: 'Kept for older clients, and never written.', type: string,
@@ -2883,9 +2885,10 @@ spec:
               ready: {description: 'Ready and wanted replicas, like `3/4`, for display.', type: string}
               readyReplicas: {description: Replicas whose pod is running and ready., type: integer, format: int32}
               wantedReplicas: {description: The sum of `replicas` over all roles., type: integer, format: int32}
-              restarts: {description: 'All restarts so far, those of a container in place included.',
+              restarts: {description: 'All restarts so far, including in-place restarts of containers.',
                 type: integer, format: int32}
-              countedRestarts: {description: The restarts that `backoffLimit` sees., type: integer, format: int32}
+              countedRestarts: {description: The restarts that count towards `backoffLimit`., type: integer,
+                format: int32}
               waiting:
                 description: Present only while something holds the job back.
                 type: object
@@ -2895,7 +2898,7 @@ spec:
                       SchedulingGated or Other.', type: string}
                   message: {description: 'The pods concerned, and what the cluster said about them.',
                     type: string}
-                  since: {description: When this reason first held., type: string, format: date-time}
+                  since: {description: When the job began to wait for this reason., type: string, format: date-time}
               lastFailure:
                 description: The pod that began the latest incident, not the peers that it took down.
                 type: object
@@ -2920,25 +2923,27 @@ spec:
                   schedulingPolicy: {description: As in spec.runPolicy., type: object, x-kubernetes-preserve-unknown-fields: true}
                   failurePolicy: {description: As in spec.runPolicy., type: object, x-kubernetes-preserve-unknown-fields: true}
               attempt:
-                description: The operator's record of the present set of pods.
+                description: The operator's record of the current set of pods.
                 type: object
                 properties:
                   number: {description: Counts from 0., type: integer, format: int32}
-                  draining: {description: True until the pods of the attempt before are gone., type: boolean}
-                  startingSince: {description: 'When the start-up clock began, pauses aside.', type: string,
+                  draining: {description: True until the pods of the previous attempt are gone., type: boolean}
+                  startingSince: {description: 'When the clock of startupTimeoutSeconds started, moved
+                      forward by any pauses.', type: string, format: date-time}
+                  pausedSince: {description: When the clock of startupTimeoutSeconds was paused., type: string,
                     format: date-time}
-                  pausedSince: {description: When the start-up clock was paused., type: string, format: date-time}
                   cameUp: {description: True once enough pods have run at the same time., type: boolean}
                   steadySince: {description: Since when the job has run with no pod to replace., type: string,
                     format: date-time}
-                  firstLoggedBy: {description: The pod and container whose output started the hang clock.,
-                    type: string}
+                  firstLoggedBy: {description: The pod and container whose output started the clock of
+                      stallTimeoutSeconds., type: string}
                   incident:
-                    description: The incident that awaits its verdict.
+                    description: The open incident, on which the operator has yet to decide.
                     required: [judgeAt, cause]
                     type: object
                     properties:
-                      judgeAt: {description: When the verdict is due., type: string, format: date-time}
+                      judgeAt: {description: 'When the operator stops collecting failures, and decides
+                          what to do.', type: string, format: date-time}
                       cause:
                         description: The likeliest cause so far.
                         required: [role, index, failure, disrupted, action]
@@ -2971,19 +2976,19 @@ spec:
                       properties:
                         replicas: {description: The role's size when it was last seen., type: integer,
                           format: int32}
-                        started: {description: 'Indexes whose present pod has run, so that losing it is
+                        started: {description: 'Indexes whose current pod has run, so that losing it is
                             a failure.', type: string}
                         succeeded: {description: Indexes that have succeeded and will not run again in
                             this attempt., type: string}
                         abandoned: {description: 'Indexes whose failure the job tolerates, and that are
                             not replaced.', type: string}
-                        replacing: {description: 'Indexes whose present pod has been judged, and is being
-                            removed.', type: string}
+                        replacing: {description: Indexes whose current pod is being deleted. Any failure
+                            of it has already been handled., type: string}
                         recovering: {description: Indexes that failed in the latest incident and are not
                             all running again., type: string}
                         containerRestarts:
-                          description: For each number of in-place restarts already counted, the indexes
-                            whose pod has had it.
+                          description: 'Container restarts already counted: for each count, the indexes
+                            whose pod has it.'
                           type: object
                           additionalProperties: {type: string}
               restartDelay:

@@ -63,7 +63,7 @@ def test_a_broken_kind_is_reported_with_its_package(tmp_path, source, reason):
     (info := tmp_path / "broken_kind-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: broken-kind\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[trainop.kinds]\nbroken = broken:Broken\n")
-    expected = f"the kind broken:Broken cannot be used: {reason}. Mend or uninstall broken-kind"
+    expected = f"the kind broken:Broken cannot be used: {reason}. Fix or uninstall broken-kind"
 
     for words in (["crd"], []) if "absent" in source else (["crd"],):
         ended = subprocess.run(

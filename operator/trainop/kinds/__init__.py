@@ -37,13 +37,13 @@ def all_kinds(master_wait: MasterWait | None = None) -> list[Kind]:
         except Exception as error:  # another package's import can raise anything
             package = entry.dist.name if entry.dist else entry.module
             raise UserError(
-                f"the kind {entry.value} cannot be used: {error}. Mend or uninstall {package}"
+                f"the kind {entry.value} cannot be used: {error}. Fix or uninstall {package}"
             ) from error
     return kinds
 
 
 def select_kinds(names: Iterable[str], master_wait: MasterWait | None = None) -> list[Kind]:
-    """Return the kinds of these names, in any letter case, or with none named the default set."""
+    """Return the kinds with these names, in any letter case. With no names, return the defaults."""
     kinds = all_kinds(master_wait)
     wanted = {name.lower(): name for name in names}
     if not wanted:

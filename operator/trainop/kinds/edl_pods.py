@@ -23,7 +23,7 @@ _ETCD_FLAGS = {
 
 
 def replica_specs(job: TrainingJob) -> dict[str, ReplicaSpec]:
-    """Return the roles that a TrainingJob's spec amounts to."""
+    """Translate a TrainingJob's spec into roles."""
     spec, env = job.spec, _env(job)
     start = "start_new" if spec.fault_tolerant else "start"
     first = spec.port or _PORT
@@ -33,13 +33,15 @@ def replica_specs(job: TrainingJob) -> dict[str, ReplicaSpec]:
     pserver = _container(spec, "pserver", f"{start}_pserver", ports, spec.pserver.resources)
     trainer = _container(spec, "trainer", f"{start}_trainer", ports, spec.trainer.resources)
     trainers = spec.trainer.min_instance if spec.trainer.replicas is None else spec.trainer.replicas
-    # A fault-tolerant job gets back a trainer that was killed, but not one that gave up.
+    # With fault tolerance, replace a killed trainer, but not one that exited with an error.
     policy = "ExitCode" if spec.fault_tolerant else "Never"
     roles = {
         "PServer": _role(
             job, "paddle-job-pserver", spec.pserver.min_instance, "Always", pserver | {"env": env}
         ),
-        "Trainer": _role(job, "paddle-job", trainers, policy, trainer | _mounted(spec, env=env)),
+        "Trainer": _role(
+            job, "paddle-job", trainers, policy, trainer | _with_mounts(spec, env=env)
+        ),
     }
     if spec.fault_tolerant:
         roles["Master"] = _role(job, "paddle-job-master", 1, "Always", _master(spec), _etcd(env))
@@ -70,11 +72,11 @@ def _container(
         "image": spec.image or _IMAGE,
         "command": ["paddle_k8s", verb],
         "ports": ports,
-        "resources": _current(resources),
+        "resources": _with_current_gpu_name(resources),
     }
 
 
-def _mounted(spec: TrainingJobSpec, **more: Any) -> dict[str, Any]:
+def _with_mounts(spec: TrainingJobSpec, **more: Any) -> dict[str, Any]:
     mounts = {"volumeMounts": list(spec.volume_mounts)} if spec.volume_mounts else {}
     return {"imagePullPolicy": "Always", **mounts, **more}
 
@@ -88,7 +90,7 @@ def _master(spec: TrainingJobSpec) -> dict[str, Any]:
         "requests": {"cpu": "1", "memory": "500Mi"},
         "limits": {"cpu": "2", "memory": "1Gi"},
     }
-    return _container(spec, "master", "start_master", ports, resources) | _mounted(spec)
+    return _container(spec, "master", "start_master", ports, resources) | _with_mounts(spec)
 
 
 def _etcd(env: list[dict[str, Any]]) -> dict[str, Any]:
@@ -101,18 +103,18 @@ def _etcd(env: list[dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _current(resources: dict[str, Any] | None) -> dict[str, Any]:
-    """Return resources with the GPU under the name that Kubernetes has for it today."""
+def _with_current_gpu_name(resources: dict[str, Any] | None) -> dict[str, Any]:
+    """Return resources with the removed alpha name for GPUs replaced by `nvidia.com/gpu`."""
     current = dict(resources or {})
     for side in current.keys() & {"requests", "limits"}:
         amounts = current[side].items()
-        current[side] = {_GPU if name == _REMOVED_GPU else name: much for name, much in amounts}
+        current[side] = {_GPU if name == _REMOVED_GPU else name: n for name, n in amounts}
     return current
 
 
 def _env(job: TrainingJob) -> list[dict[str, Any]]:
     spec, trainer = job.spec, job.spec.trainer
-    resources = _current(trainer.resources)
+    resources = _with_current_gpu_name(trainer.resources)
     limits, requests = resources.get("limits", {}), resources.get("requests", {})
     uses_gpus = parse_quantity(limits.get(_GPU, 0)) > 0
     devices = requests.get(_GPU, limits[_GPU]) if uses_gpus else requests.get("cpu", 0)

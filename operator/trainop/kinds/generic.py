@@ -8,7 +8,7 @@ from trainop_api import GenericJob, SuccessPolicy
 Job = ResolvedJob[GenericJob]
 
 MAX_LISTED_HOSTS = 64
-"""A larger role is described by its pattern alone, which keeps a pod's size bounded."""
+"""A larger role gets no `HOSTS` variable, only its `PATTERN`, so that pods stay small."""
 
 
 class Generic(Kind[GenericJob]):
@@ -28,7 +28,7 @@ class Generic(Kind[GenericJob]):
         }
         for role in job.roles.values():
             prefix = f"TRAINOP_{role.label.upper().replace('-', '_')}"
-            env |= {f"{prefix}_{fact}": value for fact, value in _facts(job, role).items()}
+            env |= {f"{prefix}_{name}": value for name, value in _role_variables(job, role).items()}
         return env
 
     def is_running(self, job: Job, tally: Mapping[str, Tally]) -> bool:
@@ -44,14 +44,14 @@ class Generic(Kind[GenericJob]):
         return any(done) and (policy.operator != "All" or all(done))
 
 
-def _facts(job: Job, role: Role) -> dict[str, str]:
+def _role_variables(job: Job, role: Role) -> dict[str, str]:
     pattern = f"{job.name}-{role.label}-%d{job.host_suffix}"
-    facts = {"REPLICAS": str(role.replicas), "PATTERN": pattern}
+    variables = {"REPLICAS": str(role.replicas), "PATTERN": pattern}
     if role.replicas:
-        facts["HOST"] = job.host(role.name, 0)
+        variables["HOST"] = job.host(role.name, 0)
     if role.replicas <= MAX_LISTED_HOSTS:
-        facts["HOSTS"] = ",".join(job.host(role.name, i) for i in range(role.replicas))
+        variables["HOSTS"] = ",".join(job.host(role.name, i) for i in range(role.replicas))
     for container in role.pod_spec.get("containers", ()):
         if container.get("name") == role.container and container.get("ports"):
-            facts["PORT"] = str(container["ports"][0]["containerPort"])
-    return facts
+            variables["PORT"] = str(container["ports"][0]["containerPort"])
+    return variables

@@ -1,6 +1,6 @@
-"""Fits an init container that we add to the pod that gets it.
+"""Chooses the security context and resources of an init container that the operator adds.
 
-It must not change how the cluster treats the pod: which admission policies it passes, and which
+They must not change how the cluster treats the pod: which admission policies it passes, and which
 QoS class it has.
 """
 
@@ -30,8 +30,8 @@ def security_context(
 ) -> dict[str, Any]:
     """Return the main container's restrictions, without its privileges.
 
-    The image runs as root, so a pod that must not and names no user needs a UID. OpenShift assigns
-    one from the namespace's range, and would reject ours.
+    The init container's image runs as root, so it needs a UID if the pod sets `runAsNonRoot` and no
+    `runAsUser`. The exception is OpenShift, which assigns one itself and would reject ours.
     """
     own = main.get("securityContext") or {}
     context = {name: own[name] for name in _COPIED if name in own}

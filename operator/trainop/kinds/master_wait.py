@@ -12,8 +12,8 @@ from trainop.kinds import init_container
 
 CONTAINER = "init-pytorch"
 
-# The name and the number arrive as arguments. Newer busybox builds have an nslookup that fails on
-# a short service name even when it resolves, so getent goes first.
+# $1 is the master's name and $2 the number of tries. Newer busybox builds have an nslookup that
+# fails on a short service name even when it resolves, so getent goes first.
 _SCRIPT = """\
 for _ in `seq "$2"`; do
   if getent hosts "$1" || nslookup "$1"; then exit 0; fi
@@ -35,7 +35,7 @@ class TemplateError(ValueError):
 class MasterWait:
     """The built-in container, or the containers of an administrator's `template`.
 
-    A template is tried out at once, so that a bad one raises `TemplateError` at start-up and does
+    A template is rendered at once, so that a bad one raises `TemplateError` at start-up and does
     not hold up the first job that needs it.
     """
 
@@ -84,7 +84,7 @@ def _rendered(template: str, master: str, image: str, max_tries: int) -> list[di
 
 
 def substitute(template: str, values: Mapping[str, str]) -> str:
-    """Fill in the part of Go's template language that has a use here: fields and comments."""
+    """Render a Go template. Only fields and comments are supported."""
     pieces = []
     position, trim_next = 0, False
     for action in _ACTION.finditer(template):

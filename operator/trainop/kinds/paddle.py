@@ -26,7 +26,7 @@ class Paddle(Kind[PaddleJob]):
             "PADDLE_NNODES": str(job.size),
         }
         if replica.role is leading and replica.index == 0:
-            # The launcher serves the others only if it finds its own IP here.
+            # Paddle's launcher acts as the master only if PADDLE_MASTER has its own IP.
             env["POD_IP_DUMMY"] = {"fieldRef": {"fieldPath": "status.podIP"}}
             env["PADDLE_MASTER"] = f"$(POD_IP_DUMMY):{leading.port}"
         else:

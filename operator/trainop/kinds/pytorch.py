@@ -38,7 +38,7 @@ class PyTorch(Kind[PyTorchJob]):
         if "Master" in job.roles:
             env |= _group_env(job, replica)
         elif elastic is None:
-            env |= _leaderless_env(job, replica)
+            env |= _masterless_env(job, replica)
         if spec.nproc_per_node is not None:
             env["PET_NPROC_PER_NODE"] = spec.nproc_per_node
         elif elastic is None or elastic.n_proc_per_node is None:
@@ -117,10 +117,10 @@ def _group_env(job: Job, replica: Replica) -> dict[str, str]:
     }
 
 
-def _leaderless_env(job: Job, replica: Replica) -> dict[str, str]:
-    """Let `torchrun` meet at worker 0, unless the workers are independent of each other.
+def _masterless_env(job: Job, replica: Replica) -> dict[str, str]:
+    """Return variables that point `torchrun` at worker 0, unless the workers are independent.
 
-    RANK and WORLD_SIZE are left out, since a plain script would take them for a process group.
+    RANK and WORLD_SIZE are left out, since a plain script would then try to join a process group.
     """
     meet = job.stored.metadata.annotations.get(MEET_AT_WORKER_0, "").lower()
     single_node = TorchCommand.of(replica.role.main_container).is_single_node
@@ -136,7 +136,7 @@ def _leaderless_env(job: Job, replica: Replica) -> dict[str, str]:
 
 
 def _local_address(job: Job, replica: Replica) -> Environment:
-    """Have torchrun hand out the pod's IP, where its host name is not a name that peers resolve."""
+    """Make torchrun advertise the pod's IP, if peers cannot resolve its host name."""
     spec = replica.role.pod_spec
     renamed = spec.get("hostNetwork") or (spec.get("hostname") and not job.shares_service)
     if not renamed or "PET_LOCAL_ADDR" in replica.role.variables:
@@ -145,16 +145,19 @@ def _local_address(job: Job, replica: Replica) -> Environment:
 
 
 def _rendezvous_options(replica: Replica, elastic: ElasticPolicy) -> str:
-    """Tell worker 0 that it is the host. torchrun would ask DNS, which may deny its name."""
+    """Return the value of `PET_RDZV_CONF`, with `is_host=1` added for worker 0.
+
+    Without it, torchrun asks DNS whether it is the host, and the name may not resolve yet.
+    """
     options = [(each.key or "", each.value or "") for each in elastic.rdzv_conf or ()]
-    hosts = (
+    is_host = (
         (replica.role.name, replica.index) == ("Worker", 0)
         and not (elastic.rdzv_host or elastic.standalone)
         and (elastic.rdzv_backend or "c10d") == "c10d"
         and "is_host" not in dict(options)
         and (options or "PET_RDZV_CONF" not in replica.role.variables)
     )
-    return ",".join(f"{k}={v}" for k, v in [*options, *([("is_host", "1")] if hosts else ())])
+    return ",".join(f"{k}={v}" for k, v in [*options, *([("is_host", "1")] if is_host else ())])
 
 
 def _elastic_env(job: Job, replica: Replica, elastic: ElasticPolicy) -> dict[str, str]:

@@ -18,7 +18,7 @@ def processes_per_node(job: Job) -> int | None:
 
 
 def process_warnings(job: Job) -> Iterator[Event]:
-    """Yield each Warning once, however many roles it holds for."""
+    """Yield each Warning once, however many roles it applies to."""
     roles = [role for role in job.roles.values() if role.buildable]
     if any(_starts_a_process_for_each_core(job, role) for role in roles):
         message = (
@@ -50,7 +50,7 @@ def _starts_a_process_for_each_core(job: Job, role: Role) -> bool:
     setting = command.option("--nproc-per-node") or spec.nproc_per_node or "auto"
     if setting != "cpu" and (setting != "auto" or _has_accelerator(resources)):
         return False
-    # An image's ENTRYPOINT is taken for torchrun if the job sets what only torchrun reads.
+    # Assume that the image's ENTRYPOINT is torchrun if the job sets fields that only it reads.
     expects_torchrun = spec.nproc_per_node is not None or elastic is not None
     return command.is_torchrun or (expects_torchrun and not command.is_plain_python)
 

@@ -1,6 +1,6 @@
 """Reads from a container's command line how it starts PyTorch.
 
-It sees through `sh -c`, but not into a script or an image's ENTRYPOINT.
+It understands `sh -c`, but cannot look inside a script or an image's ENTRYPOINT.
 """
 
 import re

@@ -48,7 +48,7 @@ VALUES = [REMOVED, None, True, 0, -1, 1.5, 2**70, "", "x", "\ud800", [], [None],
 
 @settings(max_examples=150)
 @given(st.data())
-def test_a_mangled_job_is_rendered_or_refused_in_words(data):
+def test_a_mangled_job_is_rendered_or_rejected_with_a_message(data):
     document = data.draw(st.sampled_from(DOCUMENTS))
     path = data.draw(st.sampled_from(list(paths(document))))
     mangled = json.dumps(edited(document, {path: data.draw(st.sampled_from(VALUES))}))

@@ -163,7 +163,7 @@ def test_the_training_job_crd_is_printed_only_when_named(capsys):
     assert printed_kinds(capsys, "--enable-scheme=trainingjob") == ["TrainingJob"]
 
 
-def test_an_unknown_kind_is_refused_with_the_choices(capsys):
+def test_an_unknown_kind_is_rejected_with_the_choices(capsys):
     assert main(["crd", "--enable-scheme", "MPIJob"]) == 1
     assert "no kind 'MPIJob' here: choose among PyTorchJob, TFJob" in capsys.readouterr().err
 
