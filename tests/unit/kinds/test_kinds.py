@@ -20,13 +20,13 @@ from trainop_api import (
 LEADER = "training.kubeflow.org/job-role"
 
 
-def blueprint(model, roles=None, changes=(), kind=None, **spec):
+def resolve(model, roles=None, changes=(), kind=None, **spec):
     document = edited(job(model, roles=roles, **spec), {"metadata.namespace": "n", **dict(changes)})
     return resolve_job(kind or KINDS[model], model.model_validate(document))
 
 
-def pods(plan):
-    return {each.name[2:]: build_pod(plan, each, Settings()) for each in plan.replicas()}
+def pods(resolved):
+    return {each.name[2:]: build_pod(resolved, each, Settings()) for each in resolved.replicas()}
 
 
 def env(pod, container=0):
@@ -34,16 +34,16 @@ def env(pod, container=0):
     return [(each["name"], each.get("value", each.get("valueFrom"))) for each in entries]
 
 
-def leaders(plan):
-    return [name for name, pod in pods(plan).items() if LEADER in pod["metadata"]["labels"]]
+def leaders(resolved):
+    return [name for name, pod in pods(resolved).items() if LEADER in pod["metadata"]["labels"]]
 
 
-def succeeds(plan, abandoned=0, **succeeded):
+def succeeds(resolved, abandoned=0, **succeeded):
     tally = {
         name: Tally(role.replicas, 0, set(succeeded.get(name, ())), abandoned)
-        for name, role in plan.roles.items()
+        for name, role in resolved.roles.items()
     }
-    return plan.kind.has_succeeded(plan, tally)
+    return resolved.kind.has_succeeded(resolved, tally)
 
 
 def port(model, role, name, number):
@@ -52,7 +52,7 @@ def port(model, role, name, number):
 
 
 def test_tf_config_byte_for_byte():
-    assert env(pods(blueprint(TFJob, {"Worker": 1, "PS": 1}))["worker-0"]) == [
+    assert env(pods(resolve(TFJob, {"Worker": 1, "PS": 1}))["worker-0"]) == [
         (
             "TF_CONFIG",
             '{"cluster":{"ps":["j-ps-0.n.svc:2222"],"worker":["j-worker-0.n.svc:2222"]},'
@@ -65,8 +65,8 @@ def test_tf_config_has_each_roles_own_port_and_the_cluster_domain(monkeypatch):
     monkeypatch.setenv("CUSTOM_CLUSTER_DOMAIN", "corp.local")
     (kind,) = select_kinds(["tfjob"])
     roles = {"WORKER": 1, "evaluator": 1, "Chief": 1, "PS": 0}
-    plan = blueprint(TFJob, roles, port(TFJob, "Chief", "tfjob-port", 1), kind)
-    assert env(pods(plan)["evaluator-0"])[0][1] == (
+    resolved = resolve(TFJob, roles, port(TFJob, "Chief", "tfjob-port", 1), kind)
+    assert env(pods(resolved)["evaluator-0"])[0][1] == (
         '{"cluster":{"chief":["j-chief-0.n.svc.corp.local:1"],'
         '"evaluator":["j-evaluator-0.n.svc.corp.local:2222"],"ps":[],'
         '"worker":["j-worker-0.n.svc.corp.local:2222"]},'
@@ -90,29 +90,29 @@ def test_tf_config_has_each_roles_own_port_and_the_cluster_domain(monkeypatch):
 )
 def test_tf_config_with_dynamic_workers(roles, pod, cluster):
     task = f'{{"type":"{pod[:-2]}","index":1}}'
-    built = pods(blueprint(TFJob, roles, enableDynamicWorker=True))[pod]
+    built = pods(resolve(TFJob, roles, enableDynamicWorker=True))[pod]
     assert env(built) == [("TF_CONFIG", f'{{"cluster":{cluster},"task":{task}}}')]
 
 
 def test_tf_config_skips_sidecars_and_a_job_of_one_replica():
     containers = [{"name": "side", "image": "i"}, {"name": "tensorflow", "image": "i"}]
     changes = {"spec.tfReplicaSpecs.Worker.template.spec.containers": containers}
-    pod = pods(blueprint(TFJob, {"Worker": 2}, changes))["worker-0"]
+    pod = pods(resolve(TFJob, {"Worker": 2}, changes))["worker-0"]
     assert (env(pod, 0), env(pod, 1)[0][0]) == ([], "TF_CONFIG")
-    assert env(pods(blueprint(TFJob, {"Worker": 1, "Other": 1}))["worker-0"]) == []
+    assert env(pods(resolve(TFJob, {"Worker": 1, "Other": 1}))["worker-0"]) == []
 
 
 def test_who_ends_a_tf_job():
-    workers = blueprint(TFJob, {"Worker": 2, "PS": 1})
+    workers = resolve(TFJob, {"Worker": 2, "PS": 1})
     assert succeeds(workers, Worker=[0])
     assert not succeeds(workers, Worker=[1], PS=[0])
-    everyone = blueprint(TFJob, {"Worker": 2}, successPolicy="AllWorkers")
+    everyone = resolve(TFJob, {"Worker": 2}, successPolicy="AllWorkers")
     assert succeeds(everyone, Worker=[0, 1])
     assert not succeeds(everyone, Worker=[0])
-    chief = blueprint(TFJob, {"master": 2, "Worker": 1})
+    chief = resolve(TFJob, {"master": 2, "Worker": 1})
     assert succeeds(chief, Master=[0, 1])
     assert not succeeds(chief, Master=[0], Worker=[0])
-    assert not succeeds(blueprint(TFJob, {"Worker": 0, "PS": 1}), PS=[0])
+    assert not succeeds(resolve(TFJob, {"Worker": 0, "PS": 1}), PS=[0])
 
 
 @pytest.mark.parametrize(
@@ -127,11 +127,11 @@ def test_who_ends_a_tf_job():
     ],
 )
 def test_which_pods_are_labelled_master(model, roles, expected):
-    assert leaders(blueprint(model, roles)) == expected
+    assert leaders(resolve(model, roles)) == expected
 
 
 def test_paddle_in_collective_mode():
-    built = pods(blueprint(PaddleJob, {"Worker": 2}))
+    built = pods(resolve(PaddleJob, {"Worker": 2}))
     common = [("PYTHONUNBUFFERED", "1"), ("PADDLE_JOB_ID", "j"), ("PADDLE_NNODES", "2")]
     assert env(built["worker-0"]) == [
         *common,
@@ -144,7 +144,7 @@ def test_paddle_in_collective_mode():
 
 def test_paddle_with_parameter_servers():
     changes = port(PaddleJob, "Master", "master", 7)
-    built = pods(blueprint(PaddleJob, {"Master": 2, "Worker": 1}, changes))
+    built = pods(resolve(PaddleJob, {"Master": 2, "Worker": 1}, changes))
     server, master = ("PADDLE_SERVER_NUM", "1"), ("PADDLE_MASTER", "j-master-0:7")
     assert env(built["master-0"])[4:] == [("PADDLE_MASTER", "$(POD_IP_DUMMY):7"), server]
     assert env(built["master-1"])[3:] == [master, server]
@@ -152,8 +152,8 @@ def test_paddle_with_parameter_servers():
 
 
 def test_xgboost_variables():
-    plan = blueprint(XGBoostJob, changes=port(XGBoostJob, "Worker", "xgboostjob-port", 7))
-    assert env(pods(plan)["worker-1"]) == [
+    resolved = resolve(XGBoostJob, changes=port(XGBoostJob, "Worker", "xgboostjob-port", 7))
+    assert env(pods(resolved)["worker-1"]) == [
         ("MASTER_PORT", "9999"),
         ("MASTER_ADDR", "j-master-0"),
         ("WORLD_SIZE", "3"),
@@ -162,16 +162,16 @@ def test_xgboost_variables():
         ("WORKER_PORT", "7"),
         ("WORKER_ADDRS", "j-worker-0,j-worker-1"),
     ]
-    alone = pods(blueprint(XGBoostJob, {"Master": 1}))["master-0"]
+    alone = pods(resolve(XGBoostJob, {"Master": 1}))["master-0"]
     assert env(alone)[2:] == [("WORLD_SIZE", "1"), ("RANK", "0"), ("PYTHONUNBUFFERED", "1")]
 
 
 def test_a_stored_xgboost_job_without_a_master_has_no_pods():
-    assert pods(blueprint(XGBoostJob, {"Worker": 1})) == {}
+    assert pods(resolve(XGBoostJob, {"Worker": 1})) == {}
 
 
 def test_jax_variables():
-    assert env(pods(blueprint(JAXJob))["worker-1"]) == [
+    assert env(pods(resolve(JAXJob))["worker-1"]) == [
         ("PYTHONUNBUFFERED", "1"),
         ("COORDINATOR_PORT", "6666"),
         ("COORDINATOR_ADDRESS", "j-worker-0"),
@@ -181,10 +181,10 @@ def test_jax_variables():
 
 
 def test_generic_variables():
-    plan = blueprint(
+    resolved = resolve(
         GenericJob, {"learner": 2, "Data-Feed": 1}, port(GenericJob, "Data-Feed", "", 7)
     )
-    pod = pods(plan)["learner-1"]
+    pod = pods(resolved)["learner-1"]
     assert pod["spec"]["restartPolicy"] == "Never"
     assert dict(env(pod)) == {
         "TRAINOP_JOB": "j",
@@ -207,8 +207,8 @@ def test_generic_variables():
 
 def test_a_generic_pod_does_not_grow_with_the_job():
     def size(replicas):
-        plan = blueprint(GenericJob, {"a": replicas})
-        return len(json.dumps(build_pod(plan, next(plan.replicas()), Settings())))
+        resolved = resolve(GenericJob, {"a": replicas})
+        return len(json.dumps(build_pod(resolved, next(resolved.replicas()), Settings())))
 
     assert size(10_000) < size(64)
 
@@ -217,7 +217,7 @@ def test_a_generic_pod_does_not_grow_with_the_job():
 def test_the_main_container_of_a_generic_role(names, main):
     containers = [{"name": name, "image": "i"} for name in names]
     changes = {"spec.replicaSpecs.Worker.template.spec.containers": containers}
-    assert blueprint(GenericJob, changes=changes).roles["Worker"].container == main
+    assert resolve(GenericJob, changes=changes).roles["Worker"].container == main
 
 
 @pytest.mark.parametrize(
@@ -234,14 +234,14 @@ def test_the_main_container_of_a_generic_role(names, main):
     ],
 )
 def test_who_ends_a_generic_job(policy, succeeded, expected):
-    plan = blueprint(GenericJob, {"a": 2, "b": 1, "empty": 0}, successPolicy=policy)
-    assert succeeds(plan, **succeeded) is expected
+    resolved = resolve(GenericJob, {"a": 2, "b": 1, "empty": 0}, successPolicy=policy)
+    assert succeeds(resolved, **succeeded) is expected
 
 
 def test_a_plain_training_job_has_edls_defaults():
     trainer = {"spec.trainer.entrypoint": "train", "spec.trainer.workspace": "/w"}
     cpu = {"spec.trainer.resources.requests.cpu": "1500m"}
-    built = pods(blueprint(TrainingJob, changes=trainer | cpu))
+    built = pods(resolve(TrainingJob, changes=trainer | cpu))
     assert list(built) == ["pserver-0", "trainer-0", "trainer-1"]
     for name, label, verb, restart_policy in [
         ("pserver-0", "paddle-job-pserver", "start_pserver", "Always"),
@@ -281,7 +281,7 @@ def test_a_fault_tolerant_training_job_with_gpus_and_volumes():
     gpus = {"limits": {"alpha.kubernetes.io/nvidia-gpu": 4}}
     changes = {"spec.trainer.resources": gpus, "spec.trainer.replicas": 3}
     spec = {"fault_tolerant": True, "host_network": True, "volumes": volumes}
-    built = pods(blueprint(TrainingJob, changes=changes, VolumeMounts=mounts, **spec))
+    built = pods(resolve(TrainingJob, changes=changes, VolumeMounts=mounts, **spec))
 
     assert list(built) == ["master-0", "pserver-0", "trainer-0", "trainer-1", "trainer-2"]
     assert built["master-0"]["metadata"]["labels"]["paddle-job-master"] == "j"
@@ -303,15 +303,19 @@ def test_a_fault_tolerant_training_job_with_gpus_and_volumes():
 
 
 def test_who_ends_a_training_job():
-    plan = blueprint(TrainingJob, fault_tolerant=True)
-    assert succeeds(plan, Trainer=[0, 1])
-    assert succeeds(plan, Trainer=[1], abandoned=1)
-    assert not succeeds(plan, Trainer=[1], PServer=[0], Master=[0])
-    assert not succeeds(plan, abandoned=2)
+    resolved = resolve(TrainingJob, fault_tolerant=True)
+    assert succeeds(resolved, Trainer=[0, 1])
+    assert succeeds(resolved, Trainer=[1], abandoned=1)
+    assert not succeeds(resolved, Trainer=[1], PServer=[0], Master=[0])
+    assert not succeeds(resolved, abandoned=2)
 
 
 def test_a_training_job_tells_of_the_administrators_clean_up():
-    plain = blueprint(TrainingJob)
+    plain = resolve(TrainingJob)
     cleaned = resolve_job(plain.kind, plain.stored, RunPolicyDefaults(clean_pod_policy="All"))
-    said = [event.message for plan in (plain, cleaned) for event in plan.kind.parting_events(plan)]
+    said = [
+        event.message
+        for resolved in (plain, cleaned)
+        for event in resolved.kind.parting_events(resolved)
+    ]
     assert said == ["All pods kept", "All pods cleaned"]
