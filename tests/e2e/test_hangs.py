@@ -11,7 +11,7 @@ from tests.support.jobs import container, running
 from tests.support.local import create, shell_job
 from trainop.jobs import resolve_job
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.planner.inputs import Output
+from trainop.jobs.planner.inputs import LogActivity
 from trainop.jobs.reconcile.stall_probe import READ_BYTES, Cursor, StallProbe, logs_of
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
@@ -64,7 +64,9 @@ class Logs:
         listener = StallProbe(self.client, self.now)
         while len(listener.cursors) < len(self.pods):
             self.now += QUARTER
-            assert await listener.listen(self.job(), [*self.pods.values()], self.now) == Output()
+            assert (
+                await listener.check(self.job(), [*self.pods.values()], self.now) == LogActivity()
+            )
         self.cursors = listener.cursors
         self.now += timedelta(seconds=TIMEOUT)
 
@@ -75,7 +77,7 @@ class Logs:
 
     async def listen(self, *names, listener=None, **job):
         pods = [self.pods[name] for name in names]
-        return await (listener or self.listener(*names)).listen(self.job(**job), pods, self.now)
+        return await (listener or self.listener(*names)).check(self.job(**job), pods, self.now)
 
     def reported(self, name, status):
         """Return the pod as if its container had that status."""
@@ -163,7 +165,7 @@ async def test_a_new_operator_gives_the_job_the_whole_timeout(logs):
     job, pods = logs.job(), [logs.pods["hung"], logs.pods["mute"]]
     listener = StallProbe(logs.client, logs.now)
 
-    heard = [await listener.listen(job, pods, logs.now + n * QUARTER) for n in range(6)]
+    heard = [await listener.check(job, pods, logs.now + n * QUARTER) for n in range(6)]
 
     assert [each.silent for each in heard] == [False] * 5 + [True]
 
@@ -188,7 +190,7 @@ async def test_a_container_that_has_ended_is_not_read_and_alone_is_no_hang(logs)
     async def hangs(*pods):
         listener = StallProbe(logs.client, logs.now)
         times = [logs.now + n * QUARTER for n in range(6)]
-        return any([(await listener.listen(logs.job(), pods, now)).silent for now in times])
+        return any([(await listener.check(logs.job(), pods, now)).silent for now in times])
 
     assert await hangs(logs.pods["hung"], ended)
     assert not await hangs(ended)
@@ -207,16 +209,16 @@ async def test_a_container_that_has_ended_is_not_read_and_alone_is_no_hang(logs)
 async def test_the_clock_starts_only_at_a_line_that_counts(logs, pods, text, talker):
     heard = await logs.listen(*pods, first=None, text=text)
 
-    assert heard == Output(logged_by=talker and logs.where(talker))
+    assert heard == LogActivity(logged_by=talker and logs.where(talker))
 
 
 async def test_a_healthy_job_costs_one_read_a_minute(logs):
     job, pods = logs.job(), [logs.pods[name] for name in ("hung", "mute", "busy")]
     listener = logs.listener("hung", "mute", "busy")
-    listener.talker = logs.where("busy")
+    listener.active_log = logs.where("busy")
 
     for ahead in (0, 1, 59):
-        assert await listener.listen(job, pods, logs.now + timedelta(seconds=ahead)) == Output()
+        assert await listener.check(job, pods, logs.now + timedelta(seconds=ahead)) == LogActivity()
 
     assert logs.reads() == ["hangs-worker-1"]
     assert listener.next_read == logs.now + timedelta(seconds=60)

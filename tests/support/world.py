@@ -1,4 +1,4 @@
-"""Runs the planner's plans on plain data, with a clock that the test turns."""
+"""Executes the planner's plans on plain data, with a clock that the test moves."""
 
 import copy
 import itertools
@@ -6,19 +6,34 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from tests.support import jobs
-from trainop.jobs import Settings, build_pod, build_service
+from trainop.jobs import Settings, build_pod, build_service, resolve_job
 from trainop.jobs.model.objects import Pod, Service
-from trainop.jobs.model.resolve import blueprint_of
+from trainop.jobs.model.status import load_state
+from trainop.jobs.planner import plan as actions
 from trainop.jobs.planner import plan_job
 from trainop.jobs.planner.inputs import Observed
-from trainop.jobs.reconcile.adoption import Claim, claim
-from trainop.jobs.reconcile.runtime_state import JobRuntimeState
+from trainop.jobs.reconcile.adoption import Ownership, ownership
+from trainop.jobs.reconcile.runtime_state import PodHistory
 from trainop.jobs.render.children import replica_labels
-from trainop.jobs.render.node_avoidance import nodes_to_avoid
 from trainop.kinds.pytorch import PyTorch
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 UID = "job-uid"
+WRITE_NO_CHILD = (
+    actions.VerifyPodsGone,
+    actions.WarnOnce,
+    actions.SyncCompanions,
+    actions.DeleteJob,
+    actions.ForgetCreateFailure,
+)
+
+
+def actions_of(plan, sort):
+    return [action for action in plan.actions if isinstance(action, sort)]
+
+
+def created_pods(plan):
+    return [pod for batch in actions_of(plan, actions.CreateReplicas) for pod in batch.pods]
 
 
 class World:
@@ -57,7 +72,7 @@ class World:
     @property
     def job(self):
         stored = self.kind.model.model_validate(self.manifest)
-        return blueprint_of(self.kind, stored, self.settings, has_pods=bool(self.owned(Pod)))
+        return resolve_job(self.kind, stored, self.settings, pods=self.owned(Pod))
 
     def reasons(self):
         return [event.reason for event in self.events]
@@ -73,40 +88,49 @@ class World:
     # The operator
 
     def plan(self):
-        job, seen = self.job, Observed(self.owned(Pod), self.owned(Service), **self.seen)
-        plan = plan_job(job, seen, self.now)
-        if plan.ask_nodes:
-            nodes = {node: node not in self.down for node in plan.ask_nodes}
-            plan = plan_job(job, replace(seen, nodes=nodes), self.now)
+        job, observed = self.job, Observed(self.owned(Pod), self.owned(Service), **self.seen)
+        state = load_state(job)
+        while isinstance(plan := plan_job(job, state, observed, self.now), actions.NodesNeeded):
+            nodes = {node: node not in self.down for node in plan.nodes}
+            observed = replace(observed, nodes={**observed.nodes, **nodes})
+        assert state == load_state(job), "the planner leaves its arguments as they are"
         return plan
 
     def writes(self, plan):
-        """Return the plan's writes in their order, as (description, function) pairs."""
+        """Return the requests that the plan's actions make, as (description, function) pairs."""
         job = self.job
-        actions = [
-            *((("stop", p.metadata.uid), lambda p=p: self._stop(p)) for p in plan.stop_pods),
-            *(self._deletion(self.pods, pod) for pod in plan.delete_pods),
-            *(self._deletion(self.services, each) for each in plan.delete_services),
-            *(self._deletion(self.pods, pod, force=True) for pod in plan.force_delete_pods),
-            *(self._creation(self.services, job, plan, each) for each in plan.create_services),
-            *(self._creation(self.pods, job, plan, each) for each in plan.create_pods),
-        ]
-        actions = [action for action in actions if action]
-        changed = plan.status != job.stored.status
-        save = [(("save",), lambda: self._save(plan))] if changed else []
-        return save + actions if plan.save_first else actions + save
+        return [write for each in plan.actions for write in self._requests(job, each) if write]
 
     def settle(self):
-        """Apply plans until one is empty, and return that one."""
+        """Execute plans until one makes no request, and return that one."""
         for _ in range(12):
             plan = self.plan()
-            self.job_deleted |= plan.delete_job
-            self.notices += [each for each in plan.notices if each not in self.notices]
+            self.job_deleted |= actions.DeleteJob() in plan.actions
+            for action in actions_of(plan, actions.WarnOnce):
+                self.notices += [each for each in action.events if each not in self.notices]
             if not (writes := self.writes(plan)):
                 return plan
             for _, write in writes:
                 write()
         raise AssertionError(f"it never settles: {[what for what, _ in writes]}")
+
+    def _requests(self, job, action):
+        match action:
+            case actions.SaveStatus():
+                return [(("save",), lambda: self._save(action))]
+            case actions.StopPods(pods):
+                return [(("stop", p.metadata.uid), lambda p=p: self._stop(p)) for p in pods]
+            case actions.DeletePods(pods, force):
+                return [self._deletion(self.pods, pod, force) for pod in pods]
+            case actions.DeleteServices(services):
+                return [self._deletion(self.services, each) for each in services]
+            case actions.CreateReplicas(services, pods):
+                return [
+                    *(self._creation(self.services, job, action, each) for each in services),
+                    *(self._creation(self.pods, job, action, each) for each in pods),
+                ]
+        assert isinstance(action, WRITE_NO_CHILD), f"the world cannot execute {action}"
+        return []
 
     # Everybody else
 
@@ -138,8 +162,8 @@ class World:
 
     def watch(self, name):
         """Have the operator see the pod as it is now. Otherwise it sees pods only as it plans."""
-        memory = JobRuntimeState(exits=self.seen.setdefault("exits", {}))
-        memory.note_exits(Pod.model_validate(self.pods[name]), self.now)
+        history = PodHistory(exits=self.seen.setdefault("exits", {}))
+        history.record_exits(Pod.model_validate(self.pods[name]), self.now)
 
     def exit(self, name, code, ago=0, **details):
         self.report(name, jobs.exited(code, at=self.now - timedelta(seconds=ago), **details))
@@ -162,9 +186,9 @@ class World:
             if "deletionTimestamp" in pod["metadata"]:
                 del self.pods[name]
 
-    def _save(self, plan):
-        self.manifest["status"] = plan.status.to_wire()
-        self.events += plan.events
+    def _save(self, action):
+        self.manifest["status"] = action.status.to_wire()
+        self.events += action.events
 
     def _stop(self, pod):
         self.pods[pod.metadata.name]["spec"]["activeDeadlineSeconds"] = 1
@@ -173,17 +197,16 @@ class World:
         what = ("delete", child.metadata.uid, force)
         return what, lambda: self.delete(child.metadata.name, bodies, force)
 
-    def _creation(self, bodies, job, plan, replica):
+    def _creation(self, bodies, job, batch, replica):
         owner = job.stored.owner_reference()
         if existing := bodies.get(replica.name):
             meta = Service.model_validate(existing).metadata
-            if claim(meta, UID, replica_labels(job, replica)) is Claim.TAKEN:
+            if ownership(meta, UID, replica_labels(job, replica)) is Ownership.FOREIGN:
                 return None
             adoption = {"ownerReferences": [owner]}
             return ("claim", meta.uid), lambda: existing["metadata"].update(adoption)
         if bodies is self.pods:
-            avoid = nodes_to_avoid(job.failure_policy, plan.status)
-            number = plan.status.attempt.number
+            number, avoid = batch.attempt, batch.avoid_nodes
             body = build_pod(job, replica, self.settings, attempt=number, avoid=avoid)
         else:
             body = build_service(job, replica)

@@ -1,4 +1,4 @@
-"""TFJob: a cluster that each task finds in `TF_CONFIG`."""
+"""TFJob: each task finds its peers in the variable `TF_CONFIG`."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -46,15 +46,15 @@ class TensorFlow(Kind[TFJob]):
         return {"TF_CONFIG": json.dumps(config, separators=(",", ":"))}
 
     def is_leader(self, job: Job, replica: Replica) -> bool:
-        return replica.role is _ending_role(job) and (
+        return replica.role is _deciding_role(job) and (
             replica.role.name in _CHIEFS or replica.index == 0
         )
 
     def is_running(self, job: Job, tally: Mapping[str, Tally]) -> bool:
-        return _ending_role(job) is not None and super().is_running(job, tally)
+        return _deciding_role(job) is not None and super().is_running(job, tally)
 
     def has_succeeded(self, job: Job, tally: Mapping[str, Tally]) -> bool:
-        if (role := _ending_role(job)) is None:
+        if (role := _deciding_role(job)) is None:
             return False
         if role.name in _CHIEFS or job.stored.spec.success_policy == "AllWorkers":
             return tally[role.name].done
@@ -77,12 +77,14 @@ class TensorFlow(Kind[TFJob]):
 
     def message(self, job: Job, condition: str, failed: str = "") -> str:
         if condition == "Restarting":
-            role = failed.partition(" ")[2]
-            return f"job {job.name} is restarting because {role} replica(s) failed."
+            return f"job {job.name} is restarting because {failed} replica(s) failed."
         state = {"Running": "is running", "Succeeded": "successfully completed"}.get(
             condition, f"has failed because {failed} replica(s) failed"
         )
         return f"TFJob {job.namespace}/{job.name} {state}."
+
+    def describe_failed(self, condition: str, role: str, count: int) -> str:
+        return role if condition == "Restarting" else f"{count} {role}"
 
     def _address(self, job: Job, role: Role, index: int) -> str:
         return f"{job.host(role.name, index)}.{job.namespace}.{self._domain}:{role.port}"
@@ -98,6 +100,7 @@ class TensorFlow(Kind[TFJob]):
         return {"worker": {str(replica.index): own}, "ps": servers}
 
 
-def _ending_role(job: Job) -> Role | None:
+def _deciding_role(job: Job) -> Role | None:
+    """Return the role whose success is the job's: the chief, or else the workers."""
     role = job.leading_role
     return role if role and role.name in (*_CHIEFS, "Worker") else None

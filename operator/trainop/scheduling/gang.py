@@ -1,15 +1,15 @@
 """Gives each job a PodGroup, and holds its pods back until the scheduler wants them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from kubeloop import Controller, Event
 from trainop.jobs import Replica, ResolvedJob
-from trainop.jobs.model.labels import ANY_JOB, GANG_SCHEDULING
+from trainop.jobs.model.labels import GANG_SCHEDULING
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.planner.inputs import Gate
+from trainop.jobs.planner.inputs import GangStatus
 from trainop.jobs.reconcile.companion import Companion
 from trainop.scheduling.admission import Classes
 from trainop.scheduling.annotations import in_kueue, opts_out_of_gang
@@ -40,24 +40,27 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
         self._scheduler, self._classes, self._now = scheduler, classes, now
         self._deadlocks = DeadlockTimer()
         self._objects.cache.on_change(self._deadlocks.group_changed)
-        self._pods = controller.owns(Pod, labels=ANY_JOB, when=lambda *_: False, verbs=())
 
-    def gate(self, job: ResolvedJob) -> Gate | None:
-        """Word every wait so that nothing the scheduler does meanwhile causes a status write."""
+    def gang_status(self, job: ResolvedJob, pods: Sequence[Pod]) -> GangStatus | None:
+        """Tell what the job waits for.
+
+        The messages hold no counts that change as the scheduler works, since each change would cost
+        a status write.
+        """
         if opts_out_of_gang(job) or job.obstacle:
             return None
-        group = self.namesake(job)
+        group = self.existing(job)
         if group is not None and not job.stored.controls(group):
-            return _held(WaitingReason.NAME_TAKEN, self.name_taken(job))
-        if group is None and (obstacle := self._obstacle(job)):
-            return obstacle
+            return _held(WaitingReason.NAME_TAKEN, self.name_taken_message(job))
+        if group is None and (problem := self._why_no_group(job, pods)):
+            return problem
         if queue := self._scheduler.queue_holding(group, scheduling_policy(job)):
             message = f"the PodGroup {job.name} awaits admission to the queue {queue}"
-            restart = self._deadlock(job, group) if group else None
+            restart = self._deadlock(job, group, pods) if group else None
             return replace(_held(WaitingReason.QUEUED, message), restart=restart)
         if group is None or group.terminating:
-            return Gate(hold=True, unplaced=True)
-        return self._placement(job)
+            return GangStatus(hold_pods=True, queued=True)
+        return self._scheduling_status(job, pods)
 
     def decorate(self, job: ResolvedJob, replica: Replica, pod: dict[str, Any]) -> None:
         if opts_out_of_gang(job):
@@ -76,8 +79,9 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
         for role in job.roles.values():
             if (other := role.pod_spec.get("schedulerName")) and other != name:
                 message = (
-                    f"The {role.name} template names the scheduler {other}, so {name} cannot place "
-                    f'the gang. Remove it, or annotate the job {GANG_SCHEDULING}: "false"'
+                    f"The {role.name} template names the scheduler {other}, so {name} cannot "
+                    f"schedule the gang. Remove it, or annotate the job {GANG_SCHEDULING}: "
+                    '"false"'
                 )
                 yield Event("SetPodTemplateSchedulerName", message, warning=True)
         if min_available(job) > job.size > 0:
@@ -87,20 +91,20 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
             )
             yield Event("MinAvailableTooHigh", message, warning=True)
 
-    async def sync(self, job: ResolvedJob, *, wanted: bool) -> None:
+    async def sync(self, job: ResolvedJob, pods: Sequence[Pod], *, wanted: bool) -> None:
         if wanted and not opts_out_of_gang(job):
             await self._classes.look_up(job)
-        await super().sync(job, wanted=wanted)
+        await super().sync(job, pods, wanted=wanted)
 
-    def spec(self, job: ResolvedJob) -> Spec | None:
+    def spec(self, job: ResolvedJob, pods: Sequence[Pod]) -> Spec | None:
         if opts_out_of_gang(job):
             return None
-        members = self._members(job)
+        members = self._members(job, pods)
         try:
             resources = min_resources(job, members, self._classes.admit)
         except ValueError:
-            if self.namesake(job) is None:
-                return None  # `gate` says why.
+            if self.existing(job) is None:
+                return None  # `gang_status` says why.
             resources = {}
         spec = {
             "minMember": min_member(job, members),
@@ -110,7 +114,7 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
         return {name: value for name, value in spec.items() if value not in (None, "")}
 
     def changes(self, live: PodGroup, spec: Spec) -> Spec:
-        """The queue is left out: an administrator or a webhook may have moved the group."""
+        """Compare all but the queue, which an administrator or a webhook may have changed."""
         stored = {
             "minMember": live.spec.min_member,
             "priorityClassName": live.spec.priority_class_name or None,
@@ -121,23 +125,22 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
         return {**changes, "minResources": resources} if resources else changes
 
     def annotations(self, job: ResolvedJob) -> Mapping[str, str]:
-        annotations: Mapping[str, str] = job.stored.metadata.annotations
-        return annotations
+        return job.annotations
 
-    def deleted(self, job: ResolvedJob, *, ended: bool) -> None:
+    def on_deleted(self, job: ResolvedJob, *, ended: bool) -> None:
         record = self._controller.record
         if ended:
             record(job.stored, Event("JobTerminated", "Job has been terminated. Deleting PodGroup"))
         record(job.stored, Event("SuccessfulDeletePodGroup", f"Deleted PodGroup: {job.name}"))
 
-    def _members(self, job: ResolvedJob) -> Members:
-        """Pods that were created before the job had a gang scheduler are in no group."""
-        pods, group_of = self._pods.of(job.stored), self._scheduler.group_of
+    def _members(self, job: ResolvedJob, pods: Sequence[Pod]) -> Members:
+        """Count the gang, without pods that were created before the job had a gang scheduler."""
+        group_of = self._scheduler.group_of
         return gang_members(job, (p for p in pods if group_of(p) != job.name and not p.terminating))
 
-    def _deadlock(self, job: ResolvedJob, group: PodGroup) -> str | None:
+    def _deadlock(self, job: ResolvedJob, group: PodGroup, pods: Sequence[Pod]) -> str | None:
         """Say why the job must start again, once its group has looked deadlocked for a while."""
-        left = self._deadlocks.seconds_left(group, self._pods.of(job.stored), self._now())
+        left = self._deadlocks.seconds_left(group, pods, self._now())
         if left is None:
             return None
         if left > 0:
@@ -145,40 +148,46 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
             return None
         return "its PodGroup is Pending again while some of its pods hold nodes"
 
-    def _obstacle(self, job: ResolvedJob) -> Gate | None:
-        """Say why the job has no PodGroup, unless it is just that none was asked for yet."""
+    def _why_no_group(self, job: ResolvedJob, pods: Sequence[Pod]) -> GangStatus | None:
+        """Explain why the job has no PodGroup, unless we have simply not created it yet."""
         try:
-            min_resources(job, self._members(job), self._classes.admit)
+            min_resources(job, self._members(job, pods), self._classes.admit)
         except ValueError as error:
             return _held(WaitingReason.INVALID_SPEC, f"the PodGroup's minResources: {error}")
-        refusal = self.refusal(job)
-        return _held(WaitingReason.POD_REFUSED, refusal) if refusal else None
+        rejection = self.rejection(job)
+        return _held(WaitingReason.POD_REFUSED, rejection) if rejection else None
 
-    def _placement(self, job: ResolvedJob) -> Gate | None:
-        """Judge by the pods. A group's phase may wait for them to run, or have no one to set it."""
-        pods, needed = self._pods.of(job.stored), min_member(job, self._members(job))
+    def _scheduling_status(self, job: ResolvedJob, pods: Sequence[Pod]) -> GangStatus | None:
+        """Tell from the pods whether the gang is still waiting to be scheduled.
+
+        The PodGroup's phase is no help. It may change only once the pods run, and it never changes
+        if the scheduler's controller is not installed.
+        """
+        needed = min_member(job, self._members(job, pods))
         bound = sum(1 for pod in pods if pod.spec.node_name)
         if bound >= needed or bound == len(pods) > 0:
             return None
         if not any(pod.unschedulable for pod in pods):
-            return Gate(unplaced=True)
-        message = f"{self._scheduler.name} has yet to place {needed} pods together"
-        return Gate(unplaced=True, waiting=Waiting(reason=WaitingReason.QUEUED, message=message))
+            return GangStatus(queued=True)
+        message = f"{self._scheduler.name} has yet to schedule {needed} pods together"
+        return GangStatus(
+            queued=True, waiting=Waiting(reason=WaitingReason.QUEUED, message=message)
+        )
 
 
 class NoGang(Companion):
-    """Stands in when gang scheduling is off."""
+    """Warns that `schedulingPolicy` has no effect, since gang scheduling is off."""
 
     def warnings(self, job: ResolvedJob) -> Iterator[Event]:
         return _no_effect(job, "the operator runs without --gang-scheduler-name")
 
 
-def _held(reason: WaitingReason, message: str) -> Gate:
-    return Gate(hold=True, unplaced=True, waiting=Waiting(reason=reason, message=message))
+def _held(reason: WaitingReason, message: str) -> GangStatus:
+    return GangStatus(hold_pods=True, queued=True, waiting=Waiting(reason=reason, message=message))
 
 
 def _no_effect(job: ResolvedJob, why: str, among: tuple[str, ...] | None = None) -> Iterator[Event]:
-    """Warn of the fields of `schedulingPolicy` that the job sets in vain."""
+    """Warn of the fields of `schedulingPolicy` that the job sets and that have no effect."""
     policy = job.kind.run_policy(job.stored).scheduling_policy
     idle = [
         name

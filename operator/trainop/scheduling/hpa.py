@@ -1,12 +1,13 @@
 """The HorizontalPodAutoscaler of an elastic job that names metrics."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
 
 from kubeloop import Controller, Event, Resource, parse_quantity
 from trainop.jobs import Elasticity, ResolvedJob
+from trainop.jobs.model.objects import Pod
 from trainop.scheduling.syncer import OwnedObjectSyncer, Spec
 
 # What the API server stores in place of an empty list.
@@ -29,12 +30,12 @@ class HorizontalPodAutoscaler(
 
 
 class HpaSyncer(OwnedObjectSyncer[HorizontalPodAutoscaler]):
-    """Leaves alone the fields that the job does not state, such as `behavior`."""
+    """Keeps the HPA in step with the job, and leaves fields such as `behavior` to the user."""
 
     def __init__(self, controller: Controller[Any]) -> None:
         super().__init__(controller, HorizontalPodAutoscaler)
 
-    def spec(self, job: ResolvedJob) -> Spec | None:
+    def spec(self, job: ResolvedJob, pods: Sequence[Pod]) -> Spec | None:
         elastic, resource = job.elasticity, job.kind.model.resource_type
         if elastic is None or elastic.metrics is None:
             return None
@@ -50,7 +51,7 @@ class HpaSyncer(OwnedObjectSyncer[HorizontalPodAutoscaler]):
         return {
             name: value
             for name, value in spec.items()
-            if _meaning(value) != _meaning(live.spec.get(name))
+            if _normalised(value) != _normalised(live.spec.get(name))
         }
 
     def warnings(self, job: ResolvedJob) -> Iterator[Event]:
@@ -67,17 +68,17 @@ class HpaSyncer(OwnedObjectSyncer[HorizontalPodAutoscaler]):
 
 
 def _without_others(bound: int, elastic: Elasticity) -> int:
-    """The job's bounds count a Master, but the HPA's only the role that it resizes, down to 1."""
+    """Convert a bound on the whole job, Master included, to one on the resized role."""
     return max(bound - elastic.others, min(bound, 1))
 
 
-def _meaning(value: Any, name: str = "") -> Any:
-    """Undo what the API server does to a spec: it drops empty fields and respells quantities."""
+def _normalised(value: Any, name: str = "") -> Any:
+    """Normalise a spec for comparison. The API server drops empty fields, and rewrites units."""
     if isinstance(value, Mapping):
-        fields = {key: _meaning(each, key) for key, each in value.items()}
+        fields = {key: _normalised(each, key) for key, each in value.items()}
         return {key: each for key, each in fields.items() if each not in (None, "", {}, [])}
     if isinstance(value, list):
-        return [_meaning(each) for each in value]
+        return [_normalised(each) for each in value]
     if name in ("value", "averageValue"):
         try:
             return parse_quantity(value)

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
 from trainop.jobs import ResolvedJob, Role
-from trainop.jobs.model.index_ranges import parse_indexes
+from trainop.jobs.model.index_ranges import IndexRanges, parse_indexes
 from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
 from trainop.jobs.model.objects import Pod
+from trainop.jobs.model.status import load_replicas
 from trainop.scheduling.podspec import Quantities, SchedulingSpec, amounts
 from trainop.scheduling.quantity import from_milli
 from trainop_api import SchedulingPolicy
@@ -30,11 +31,11 @@ def min_available(job: ResolvedJob) -> int:
     return min(elastic.quorum, job.size) if elastic and elastic.least < elastic.most else job.size
 
 
-def finished_indexes(job: ResolvedJob, role: Role) -> set[int]:
+def finished_indexes(job: ResolvedJob, role: Role) -> IndexRanges:
     """Return the indexes that will have no pod again in this attempt."""
     attempt = job.stored.status.attempt
     record = (attempt.roles or {}).get(role.name) if attempt else None
-    return parse_indexes(f"{record.succeeded},{record.abandoned}") if record else set()
+    return load_replicas(record).finished if record else IndexRanges()
 
 
 def gang_members(job: ResolvedJob, outsiders: Iterable[Pod] = ()) -> Members:
@@ -46,7 +47,7 @@ def gang_members(job: ResolvedJob, outsiders: Iterable[Pod] = ()) -> Members:
     left_out = {role.label: finished_indexes(job, role) for role in job.roles.values()}
     for pod in outsiders:
         labels = pod.metadata.labels
-        indexes = left_out.get(labels.get(REPLICA_TYPE, ""), set())
+        indexes = left_out.get(labels.get(REPLICA_TYPE, ""), IndexRanges())
         indexes |= parse_indexes(labels.get(REPLICA_INDEX))
     return Counter(
         {

@@ -17,7 +17,7 @@ from trainop.scheduling.schedulers import gang_scheduler
 class Scheduling:
     """One for each manager. Give its `attach` to every job controller.
 
-    `cooldown` is the number of seconds for which the autoscaler lets a resized job rest.
+    `cooldown` is how many seconds the autoscaler leaves a job alone after resizing it.
     """
 
     def __init__(

@@ -8,7 +8,7 @@ import pytest
 from kubeloop.envtest import eventually
 from tests.support import jobs
 from trainop.jobs.model.labels import OPERATOR_NAME
-from trainop.jobs.reconcile.controller import BURST
+from trainop.jobs.reconcile.status_writer import BURST
 
 PODS = 60
 

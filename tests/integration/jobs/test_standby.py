@@ -21,7 +21,7 @@ async def test_a_standby_keeps_no_pod_of_a_job_that_was_cleaned_up(client, clust
     async with standby.running():
         await cluster.launch(pytorch_job(cleanPodPolicy="All"))
         [job] = await eventually(lambda: list(jobs.cache.all()))
-        memory = observer.memory(job)
+        memory = observer.runtime_state(job).pods
         await cluster.report("j-worker-0", exited(0))
         await cluster.delete_pod("j-worker-0")
         await eventually(lambda: memory.departed)

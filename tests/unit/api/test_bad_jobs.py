@@ -11,10 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.rules import INVALID, KINDS, REMOVED, VALID, edited
+from tests.support.world import actions_of
 from trainop.cli import main
 from trainop.jobs import Settings, build_pod, build_service, resolve_job
+from trainop.jobs.model.status import load_state
 from trainop.jobs.planner import plan_job
 from trainop.jobs.planner.inputs import Observed
+from trainop.jobs.planner.plan import CreateReplicas
 from trainop.jobs.render.events import spec_warnings
 
 
@@ -23,14 +26,15 @@ def test_a_stored_violator_is_warned_about_and_runs_or_says_why_not(name):
     model, document, field = INVALID[name]
     job = resolve_job(KINDS[model], model.model_validate(document))
 
-    plan = plan_job(job, Observed(), datetime(2026, 1, 1, tzinfo=UTC))
+    plan = plan_job(job, load_state(job), Observed(), datetime(2026, 1, 1, tzinfo=UTC))
 
     warning = next(spec_warnings(job))
     assert (warning.reason, warning.warning) == ("InvalidSpec", True)
     assert field in warning.message.replace("trainer[", "trainer.")
-    built = [build_pod(job, each, Settings()) for each in plan.create_pods]
-    built += [build_service(job, each) for each in plan.create_services]
-    assert built or plan.status.state == "Failed" or job.size == 0
+    batches = actions_of(plan, CreateReplicas)
+    built = [build_pod(job, each, Settings()) for batch in batches for each in batch.pods]
+    built += [build_service(job, each) for batch in batches for each in batch.services]
+    assert built or plan.state.phase == "Failed" or job.size == 0
 
 
 def paths(value, above=""):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.rules import KINDS, edited, job
-from trainop.jobs import Settings, Tally, build_pod, resolve_job
+from trainop.jobs import Blueprint, Settings, Tally, build_pod, resolve_job
 from trainop.kinds import select_kinds
 from trainop_api import (
     GenericJob,
@@ -312,7 +312,7 @@ def test_who_ends_a_training_job():
 
 def test_a_training_job_tells_of_the_administrators_clean_up():
     plain = resolve(TrainingJob)
-    cleaned = resolve_job(plain.kind, plain.stored, RunPolicyDefaults(clean_pod_policy="All"))
+    cleaned = Blueprint(plain.kind, plain.stored, RunPolicyDefaults(clean_pod_policy="All"))
     said = [
         event.message
         for resolved in (plain, cleaned)

@@ -1,59 +1,153 @@
-"""All that the engine needs to know about a framework."""
+"""The interface between a framework and the engine: `Kind`, and the `ResolvedJob` that it reads.
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+The two refer to each other, so they share a module. `resolve.py` makes every resolved job.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic
+from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
 from kubeloop import Event, Scale
-from trainop_api import MANAGED_BY_OPERATOR, Job, JobStatus, ReplicaSpec, RunPolicy
-
-if TYPE_CHECKING:
-    from trainop.jobs.model.resolve import Replica, ResolvedJob, Role
+from trainop.jobs.model.labels import JOB_NAME, OPERATOR_NAME, REPLICA_TYPE
+from trainop.jobs.model.roles import Elasticity, Replica, Role, Tally, pod_name
+from trainop_api import (
+    MANAGED_BY_OPERATOR,
+    FailurePolicy,
+    Job,
+    JobStatus,
+    ReplicaSpec,
+    RunPolicy,
+    RunPolicyDefaults,
+)
 
 J = TypeVar("J", bound=Job, default=Any)
+J_co = TypeVar("J_co", bound=Job, default=Job, covariant=True)
 
 Environment = Mapping[str, str | Mapping[str, Any]]
-"""Variables in order. A mapping in place of a string is a `valueFrom`."""
+"""Environment variables in order. A mapping in place of a string is a `valueFrom`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Elasticity:
-    """How far one role may be resized while the job runs."""
+@dataclass(frozen=True)
+class ResolvedJob(Generic[J_co]):
+    """A job's spec with every default applied, in the same shape for all kinds."""
 
-    role: str
-    least: int
-    most: int
-    quorum: int
-    """How many of the job's pods, of any role, are enough for it to have started."""
-    metrics: Sequence[Mapping[str, Any]] | None = None
-    """What a HorizontalPodAutoscaler should scale on. `None` asks for no autoscaler."""
-    autoscale: bool = False
-    """Whether `--autoscale` resizes the job even without the annotation `trainop/autoscale`."""
-    others: int = 0
-    """Pods of other roles that count towards `most`, and so leave less room for this one."""
-
-
-@dataclass(frozen=True, slots=True)
-class Tally:
-    """How far one role has come."""
-
-    wanted: int
-    active: int
-    succeeded: Set[int]
-    abandoned: int = 0
-    """Replicas whose failure the kind tolerated, and that will not run again."""
+    kind: "Kind[J_co]"
+    stored: J_co
+    """The object from the API server. A kind reads its own fields here, and the planner never."""
+    name: str
+    namespace: str
+    generation: int
+    created_at: datetime | None
+    annotations: Mapping[str, str]
+    roles: Mapping[str, Role]
+    """The roles under their canonical names: the kind's in rank order, then others by name."""
+    size: int
+    """The sum of `replicas` over all roles."""
+    leading_role: Role | None
+    """The first role that has replicas."""
+    policy: RunPolicy
+    """The job's run policy, over the administrator's defaults."""
+    failure_policy: FailurePolicy
+    """The failure policy, empty if there is none."""
+    defaults: RunPolicyDefaults | None
+    """The administrator's defaults that a new job gets, until they are saved in its status."""
+    shares_service: bool
+    """Whether one service gives all pods their DNS names, in place of a service for each."""
+    found_shared: bool | None
+    """Whether the job's existing pods and services use a shared service, if it has any."""
+    size_problem: str | None
+    """Why the job does not run at the size that its spec states, or has nothing to run."""
 
     @property
-    def done(self) -> bool:
-        """Whether every replica has succeeded. A role of no replicas never has."""
-        return 0 < self.wanted == len(self.succeeded)
+    def restarts_as_gang(self) -> bool:
+        return self.failure_policy.restart_scope == "Gang"
+
+    @property
+    def judges_incidents(self) -> bool:
+        """Whether the operator sees every exit, and treats those close together as one failure."""
+        return self.restarts_as_gang or bool(self.failure_policy.rules)
+
+    @cached_property
+    def elasticity(self) -> Elasticity | None:
+        return self.kind.elasticity(self)
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """The error in the spec that keeps every pod from being built, if there is one."""
+        return self.kind.obstacle(self) if self.roles else "the job has no roles"
+
+    @cached_property
+    def obstacles(self) -> list[str]:
+        """All errors in the spec that keep some pod from being built, the job's own first."""
+        found = (self.obstacle, *(role.obstacle for role in self.roles.values()))
+        return [each for each in found if each]
+
+    @cached_property
+    def template_hashes(self) -> Mapping[str, str]:
+        """A short hash of each role's template, which tells the pods of an older template."""
+        texts = {name: json.dumps(r.template, sort_keys=True) for name, r in self.roles.items()}
+        return {name: hashlib.sha256(t.encode()).hexdigest()[:10] for name, t in texts.items()}
+
+    @property
+    def host_suffix(self) -> str:
+        """What follows a pod's name in its DNS name."""
+        return f".{self.name}" if self.shares_service else ""
+
+    def pod_name(self, role: str, index: int) -> str:
+        """Return the name of a replica's pod."""
+        return pod_name(self.name, role, index)
+
+    def replica_named(self, name: str) -> Replica | None:
+        """Return the replica whose pod has this name. Its index may be beyond the role's size."""
+        prefix, _, digits = name.rpartition("-")
+        role = self._roles_by_prefix.get(prefix)
+        if role is None or not digits.isdecimal() or str(index := int(digits)) != digits:
+            return None
+        return Replica(role, index, name)
+
+    @cached_property
+    def _roles_by_prefix(self) -> Mapping[str, Role]:
+        return {self.pod_name(name, 0)[:-2]: role for name, role in self.roles.items()}
+
+    def host(self, role: str, index: int) -> str:
+        """Return the DNS name of a replica, within its namespace."""
+        return self.pod_name(role, index) + self.host_suffix
+
+    def service_name(self, replica: Replica) -> str:
+        """Return the name of the service that gives a replica its DNS name."""
+        return self.name if self.shares_service else replica.name
+
+    def services_of(self, replicas: Iterable[Replica]) -> list[Replica]:
+        """Return one of the replicas for each of their services, under that service's name."""
+        by_service = {self.service_name(each): each for each in replicas}
+        return [Replica(role, index, name) for name, (role, index, _) in by_service.items()]
+
+    def replica(self, role: Role, index: int) -> Replica:
+        return Replica(role, index, self.pod_name(role.name, index))
+
+    def replicas(self) -> Iterator[Replica]:
+        """Yield every replica that can be built, in rank order."""
+        for role in () if self.obstacle else self.roles.values():
+            for index in range(role.buildable):
+                yield self.replica(role, index)
+
+    def labels(self, role: Role) -> dict[str, str]:
+        """Return the labels that select a role's pods."""
+        return {
+            JOB_NAME: self.name,
+            OPERATOR_NAME: self.kind.controller_name,
+            REPLICA_TYPE: role.label,
+        }
 
 
 class Kind(Generic[J]):
-    """A kind of job: its roles, its environment and who ends it.
+    """A kind of job: its roles, its environment variables and when it has succeeded.
 
     Set the attributes and override what differs. Every method must be pure, and must cope with
     any job that the API server has stored.
@@ -76,8 +170,8 @@ class Kind(Generic[J]):
     env_in_sidecars = True
     """Whether every container of the template gets `env`, or only the main one."""
     waits_for_leader: str | None = None
-    """An init container that does nothing but wait for the leader. It may give up at no cost to
-    the job for as long as the leader is not running."""
+    """The name of an init container that only waits for the leader. While the leader is not
+    running, that container's failures do not count towards `backoffLimit`."""
 
     @property
     def name(self) -> str:
@@ -95,7 +189,7 @@ class Kind(Generic[J]):
         return any(isinstance(marker, Scale) for marker in self.model.crd_markers())
 
     def replica_specs(self, job: J) -> Mapping[str, ReplicaSpec]:
-        """Return the job's roles as it states them."""
+        """Return the job's replica map as its spec has it, without defaults."""
         return job.replica_specs
 
     def run_policy(self, job: J) -> RunPolicy:
@@ -106,49 +200,47 @@ class Kind(Generic[J]):
         """Tell whether the job is this operator's to run, or `managedBy` hands it to another."""
         return self.run_policy(job).managed_by in (None, MANAGED_BY_OPERATOR)
 
-    def env(self, job: "ResolvedJob[J]", replica: "Replica") -> Environment:
+    def env(self, job: ResolvedJob[J], replica: Replica) -> Environment:
         """Return the variables to add to the template's containers and init containers."""
         return {}
 
-    def init_containers(
-        self, job: "ResolvedJob[J]", replica: "Replica"
-    ) -> Sequence[dict[str, Any]]:
+    def init_containers(self, job: ResolvedJob[J], replica: Replica) -> Sequence[dict[str, Any]]:
         """Return the init containers that follow the user's own."""
         return ()
 
-    def is_leader(self, job: "ResolvedJob[J]", replica: "Replica") -> bool:
+    def is_leader(self, job: ResolvedJob[J], replica: Replica) -> bool:
         """Tell whether the pod is labelled `job-role: master`, whose logs clients read."""
         return replica.role is job.leading_role and replica.index == 0
 
-    def is_running(self, job: "ResolvedJob[J]", tally: Mapping[str, Tally]) -> bool:
+    def is_running(self, job: ResolvedJob[J], tally: Mapping[str, Tally]) -> bool:
         """Tell whether the job is Running: by default, once its leading role has an active pod."""
         return job.leading_role is not None and tally[job.leading_role.name].active > 0
 
-    def has_succeeded(self, job: "ResolvedJob[J]", tally: Mapping[str, Tally]) -> bool:
+    def has_succeeded(self, job: ResolvedJob[J], tally: Mapping[str, Tally]) -> bool:
         """Tell whether the job has succeeded: by default, once its whole leading role has."""
         return job.leading_role is not None and tally[job.leading_role.name].done
 
-    def tolerates(self, job: "ResolvedJob[J]", role: "Role", failed: int) -> bool:
+    def tolerates(self, job: ResolvedJob[J], role: Role, failed: int) -> bool:
         """Tell whether the job goes on without `failed` replicas that may not be restarted."""
         return False
 
-    def elasticity(self, job: "ResolvedJob[J]") -> Elasticity | None:
+    def elasticity(self, job: ResolvedJob[J]) -> Elasticity | None:
         """Return the job's bounds, if its processes cope with a change of size."""
         return None
 
-    def obstacle(self, job: "ResolvedJob[J]") -> str | None:
-        """Say why no pod of this job can be built, if that is so."""
+    def obstacle(self, job: ResolvedJob[J]) -> str | None:
+        """Return the error in the spec that keeps every pod from being built, if there is one."""
         return None
 
-    def warnings(self, job: "ResolvedJob[J]") -> Iterable[Event]:
-        """Yield what the user should hear, once, about a spec that can be run."""
+    def warnings(self, job: ResolvedJob[J]) -> Iterable[Event]:
+        """Yield Warnings about a spec that can be run. Each is emitted once."""
         return ()
 
-    def message(self, job: "ResolvedJob[J]", condition: str, failed: str = "") -> str:
-        """Word a Running, Succeeded, Restarting or Failed condition.
+    def message(self, job: ResolvedJob[J], condition: str, failed: str = "") -> str:
+        """Return the message of a Running, Succeeded, Restarting or Failed condition.
 
-        For the last two, `failed` is like `2 Worker`. Dashboards match these words, so they keep
-        their oddities.
+        For the last two, `failed` comes from `describe_failed`. Dashboards match Training
+        Operator's messages, so these follow them word for word.
         """
         if failed:
             return (
@@ -160,10 +252,14 @@ class Kind(Generic[J]):
         state = "is running" if condition == "Running" else "successfully completed"
         return f"{self.name} {job.namespace}/{job.name} {state}."
 
-    def parting_events(self, job: "ResolvedJob[J]") -> Iterable[Event]:
-        """Yield what is recorded, beside the engine's own event, when the job finishes."""
+    def describe_failed(self, condition: str, role: str, count: int) -> str:
+        """Return how `message` names the replicas that failed, such as `2 Worker`."""
+        return f"{count} {role}"
+
+    def parting_events(self, job: ResolvedJob[J]) -> Iterable[Event]:
+        """Yield the events to emit, beside the engine's own, when the job finishes."""
         return ()
 
-    def present(self, job: "ResolvedJob[J]", status: JobStatus) -> JobStatus:
+    def present(self, job: ResolvedJob[J], status: JobStatus) -> JobStatus:
         """Return the status to save, for a kind whose status has fields of its own."""
         return status

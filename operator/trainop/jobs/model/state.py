@@ -1,62 +1,336 @@
-"""A role's record in the job's status, as sets that a plan can edit.
+"""What the engine remembers about a job and its replicas, and every change that it can make.
 
-A failure is counted once, whenever the operator dies, because of the order of three saves: the
-index enters `replacing` together with the count, before its pod is deleted; it leaves once the pod
-is gone, before the next is created; and it enters `started` only after that one has run.
+The planner reads these fields freely, but changes them only through the methods here.
+`status.py` loads the state from the job's status and saves it there.
 """
 
-from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import Enum, StrEnum, auto
 
-from trainop.jobs.model.index_ranges import format_indexes, parse_indexes
-from trainop_api import RoleRecord
+from trainop.jobs.model import conditions
+from trainop.jobs.model.index_ranges import IndexRanges
+from trainop_api import (
+    Failure,
+    Incident,
+    JobCondition,
+    NodeFailures,
+    ReplicaStatus,
+    RestartDelay,
+    RunPolicyDefaults,
+    Waiting,
+)
 
-_SETS = ("started", "succeeded", "abandoned", "replacing", "recovering")
+MAX_FAILED_NODES = 16
+
+
+class ReplicaPhase(Enum):
+    """Where a replica is in its life. A new attempt makes every replica `PENDING` again."""
+
+    PENDING = auto()
+    """It has no pod, or one that has not run yet. Losing that pod costs nothing."""
+    STARTED = auto()
+    """Its pod has run, so losing the pod is a failure."""
+    REPLACING = auto()
+    """Its pod is to be deleted, and nothing that the pod does counts any more."""
+    SUCCEEDED = auto()
+    ABANDONED = auto()
+    """It failed, and its kind lets the job go on without it."""
 
 
 @dataclass(slots=True)
-class Ledger:
-    """The fields are those of `RoleRecord`."""
+class ReplicaStates:
+    """The phases of one role's replicas. An index that is in none of the four sets is pending.
 
-    replicas: int | None = None
-    started: set[int] = field(default_factory=set)
-    succeeded: set[int] = field(default_factory=set)
-    abandoned: set[int] = field(default_factory=set)
-    replacing: set[int] = field(default_factory=set)
-    recovering: set[int] = field(default_factory=set)
+    Each failure is counted exactly once, wherever the operator is killed, because of what is saved
+    when. A replica becomes `REPLACING` in the same status write that counts its failure, before its
+    pod is deleted. It is saved as `PENDING` once that pod is gone, before the next is created. Only
+    when the next has run is it `STARTED`, and able to fail again.
+    """
+
+    size: int | None = None
+    """The role's `replicas` at the last reconcile."""
+    started: IndexRanges = field(default_factory=IndexRanges)
+    replacing: IndexRanges = field(default_factory=IndexRanges)
+    succeeded: IndexRanges = field(default_factory=IndexRanges)
+    abandoned: IndexRanges = field(default_factory=IndexRanges)
+    recovering: IndexRanges = field(default_factory=IndexRanges)
+    """Not a phase: the replicas that failed in the latest incident, until all of them run again."""
     container_restarts: dict[int, int] = field(default_factory=dict)
+    """The container restarts that were counted so far, for each pod that has had any."""
 
-    @classmethod
-    def read(cls, record: RoleRecord) -> Self:
-        restarts = {
-            index: int(count)
-            for count, indexes in (record.container_restarts or {}).items()
-            if count.isdecimal()
-            for index in parse_indexes(indexes)
-        }
-        sets = [parse_indexes(getattr(record, name)) for name in _SETS]
-        return cls(record.replicas, *sets, container_restarts=restarts)  # type: ignore[arg-type, misc]
+    def phase(self, index: int) -> ReplicaPhase:
+        if self.succeeded and index in self.succeeded:
+            return ReplicaPhase.SUCCEEDED
+        if self.abandoned and index in self.abandoned:
+            return ReplicaPhase.ABANDONED
+        if self.replacing and index in self.replacing:
+            return ReplicaPhase.REPLACING
+        return ReplicaPhase.STARTED if index in self.started else ReplicaPhase.PENDING
 
-    def record(self) -> RoleRecord:
-        by_count = defaultdict(list)
-        for index, count in self.container_restarts.items():
-            by_count[str(count)].append(index)
-        restarts = {count: format_indexes(indexes) for count, indexes in by_count.items()}
-        sets = {name: format_indexes(getattr(self, name)) or None for name in _SETS}
-        return RoleRecord.model_validate(
-            {"replicas": self.replicas, "container_restarts": restarts or None, **sets}
-        )
+    @property
+    def finished(self) -> IndexRanges:
+        """The replicas that will not run again in this attempt."""
+        return self.succeeded.union(self.abandoned)
 
-    def condemn(self, index: int) -> None:
-        """Note that the pod at `index` is to be removed, so that nothing it does counts again."""
-        self.replacing.add(index)
-        self.started.discard(index)
-        self.container_restarts.pop(index, None)
+    # The life of a replica. Each transition does nothing from a phase that it does not list.
+
+    def mark_started(self, index: int) -> None:
+        """The replica's pod is running, or has already failed."""
+        if self.phase(index) is ReplicaPhase.PENDING:
+            self.started.add(index)
+
+    def mark_succeeded(self, index: int) -> None:
+        if self.phase(index) in (ReplicaPhase.PENDING, ReplicaPhase.STARTED):
+            self.started.discard(index)
+            self.succeeded.add(index)
+
+    def mark_abandoned(self, index: int) -> None:
+        if self.phase(index) is ReplicaPhase.STARTED:
+            self.started.discard(index)
+            self.abandoned.add(index)
+
+    def mark_for_replacement(self, index: int, *, failed: bool = False) -> None:
+        """The replica's pod must go. If it `failed`, the job is Restarting until the next runs."""
+        if self.phase(index) in (ReplicaPhase.PENDING, ReplicaPhase.STARTED):
+            self.started.discard(index)
+            self.replacing.add(index)
+            self.container_restarts.pop(index, None)
+        if failed:
+            self.recovering.add(index)
+
+    def mark_pod_gone(self, index: int) -> None:
+        """The pod that was being replaced, or that never ran, no longer exists."""
+        if self.phase(index) in (ReplicaPhase.REPLACING, ReplicaPhase.PENDING):
+            self.replacing.discard(index)
+            self.container_restarts.pop(index, None)
 
     def forget_from(self, size: int) -> None:
-        """Forget the replicas that a scale-down removes, but not pods still to be deleted."""
-        for indexes in (self.started, self.succeeded, self.abandoned, self.recovering):
-            indexes.intersection_update(range(size))
-        for index in [each for each in self.container_restarts if each >= size]:
-            del self.container_restarts[index]
+        """Forget the replicas that a scale-down to `size` removes."""
+        self.started, self.replacing = self.started.below(size), self.replacing.below(size)
+        self.succeeded, self.abandoned = self.succeeded.below(size), self.abandoned.below(size)
+        self.recovering = self.recovering.below(size)
+        self.container_restarts = {i: n for i, n in self.container_restarts.items() if i < size}
+
+    def record_container_restarts(self, index: int, count: int) -> int:
+        """Record a pod's restart count, and return how many of those restarts are new."""
+        new = count - self.container_restarts.get(index, 0)
+        self.container_restarts[index] = count
+        return new
+
+    def copy(self) -> "ReplicaStates":
+        sets = (self.started, self.replacing, self.succeeded, self.abandoned, self.recovering)
+        started, replacing, succeeded, abandoned, recovering = (each.copy() for each in sets)
+        restarts = self.container_restarts.copy()
+        return ReplicaStates(
+            self.size, started, replacing, succeeded, abandoned, recovering, restarts
+        )
+
+
+@dataclass(slots=True)
+class AttemptState:
+    """One set of pods, until a gang restart or a suspension. `Attempt` explains the fields."""
+
+    number: int = 0
+    draining: bool = False
+    starting_since: datetime | None = None
+    paused_since: datetime | None = None
+    came_up: bool = False
+    steady_since: datetime | None = None
+    first_logged_by: str | None = None
+    incident: Incident | None = None
+    roles: dict[str, ReplicaStates] = field(default_factory=dict)
+
+    def finish_draining(self) -> None:
+        """The pods of the previous attempt are all gone."""
+        self.draining = False
+
+    def renumber(self, number: int) -> None:
+        """Take the number that the job's pods are labelled with."""
+        self.number = number
+
+    def resize(self, sizes: Mapping[str, int]) -> None:
+        """Record the size of each role, and forget the roles that were removed."""
+        self.roles = {name: self.roles.get(name) or ReplicaStates() for name in sizes}
+        for name, size in sizes.items():
+            self.roles[name].size = size
+
+    def run_startup_clock(self, now: datetime) -> datetime:
+        """Start or resume the start-up clock. Return when it began, moved on by its pauses."""
+        paused_for = now - (self.paused_since or now)
+        self.starting_since = self.starting_since + paused_for if self.starting_since else now
+        self.paused_since = None
+        return self.starting_since
+
+    def pause_startup_clock(self, now: datetime) -> None:
+        if self.starting_since and not self.paused_since:
+            self.paused_since = now
+
+    def mark_came_up(self) -> None:
+        """Enough pods run at the same time, which stops the start-up clock for good."""
+        self.came_up, self.starting_since, self.paused_since = True, None, None
+
+    def record_first_log(self, logged_by: str | None) -> None:
+        """Start the stall clock with a container's first line, or stop it with `None`."""
+        self.first_logged_by = logged_by
+
+    def open_incident(self, incident: Incident) -> None:
+        self.incident = incident
+
+    def close_incident(self) -> None:
+        self.incident = None
+
+    def end_recovery(self) -> None:
+        """Forget which replicas failed in the latest incident."""
+        for replicas in self.roles.values():
+            replicas.recovering = IndexRanges()
+
+
+class JobPhase(StrEnum):
+    """Where a job is in its life. The values are the types of its conditions."""
+
+    CREATED = "Created"
+    RUNNING = "Running"
+    RESTARTING = "Restarting"
+    SUSPENDED = "Suspended"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+
+
+_PHASES = {phase.value: phase for phase in JobPhase}
+_ENDINGS = (JobPhase.SUCCEEDED, JobPhase.FAILED)
+
+
+@dataclass(slots=True)
+class JobState:
+    """All that the engine saves about one job. `JobStatus` explains the fields."""
+
+    kind: str
+    """The kind's name, with which the reasons of conditions begin."""
+    conditions: tuple[JobCondition, ...] = ()
+    observed_generation: int | None = None
+    """The generation that was last reconciled. Another operator leaves this unset."""
+    start_time: datetime | None = None
+    completion_time: datetime | None = None
+    defaults: RunPolicyDefaults | None = None
+    has_attempt: bool = False
+    """False until the job is first allowed to run. Until then `attempt` is a placeholder."""
+    attempt: AttemptState = field(default_factory=AttemptState)
+    restarts: int = 0
+    counted_restarts: int = 0
+    restart_delay: RestartDelay | None = None
+    last_failure: Failure | None = None
+    node_failures: tuple[NodeFailures, ...] = ()
+    waiting: Waiting | None = None
+    replica_statuses: Mapping[str, ReplicaStatus] | None = None
+    ready_replicas: int | None = None
+    wanted_replicas: int | None = None
+
+    @property
+    def phase(self) -> JobPhase:
+        """The last condition that is True. An ending overrides the rest, and so does suspension."""
+        phase = JobPhase.CREATED
+        for each in self.conditions:
+            if each.status == "True" and (held := _PHASES.get(each.type)):
+                if held in _ENDINGS:
+                    return held
+                phase = phase if phase is JobPhase.SUSPENDED else held
+        return phase
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in _ENDINGS
+
+    @property
+    def finished_at(self) -> datetime | None:
+        """When a finished job ended. Training Operator does not always set `completionTime`."""
+        times = (each.last_transition_time for each in self.conditions if each.type == self.phase)
+        return self.completion_time or next(times, None)
+
+    def replicas(self, role: str) -> ReplicaStates:
+        """Return the states of a role's replicas in the present attempt."""
+        if role not in self.attempt.roles:
+            self.attempt.roles[role] = ReplicaStates()
+        return self.attempt.roles[role]
+
+    def copy(self) -> "JobState":
+        roles = {name: replicas.copy() for name, replicas in self.attempt.roles.items()}
+        return replace(self, attempt=replace(self.attempt, roles=roles))
+
+    # The life of a job
+
+    def mark_created(self, name: str, now: datetime) -> None:
+        self.conditions = conditions.created_first(self.conditions, self.kind, name, now)
+
+    def mark_running(self, message: str, now: datetime) -> None:
+        self._enter(JobPhase.RUNNING, message, now)
+        if self.attempt.came_up and self.attempt.steady_since is None:
+            self.attempt.steady_since = now
+
+    def mark_restarting(self, message: str, now: datetime) -> None:
+        self._enter(JobPhase.RESTARTING, message, now)
+
+    def suspend(self, message: str, now: datetime) -> None:
+        self._enter(JobPhase.SUSPENDED, message, now)
+        self.restart_delay = None
+
+    def resume(self, message: str, now: datetime) -> None:
+        """Leave `SUSPENDED`. `activeDeadlineSeconds` starts again."""
+        self.conditions = conditions.resumed(self.conditions, self.kind, message, now)
+        self.start_time = None
+
+    def finish(self, ending: JobPhase, message: str, now: datetime) -> None:
+        """Enter `SUCCEEDED` or `FAILED`, which a job never leaves."""
+        self._enter(ending, message, now)
+        self.completion_time, self.restart_delay = now, None
+        self.attempt.close_incident()
+
+    def _enter(self, phase: JobPhase, message: str, now: datetime) -> None:
+        self.conditions = conditions.entered(self.conditions, self.kind, phase.value, message, now)
+
+    # Attempts and restarts
+
+    def begin_first_attempt(self, defaults: RunPolicyDefaults | None, *, draining: bool) -> None:
+        """Open attempt 0. The job keeps the administrator's `defaults` from now on."""
+        self.has_attempt, self.attempt = True, AttemptState(draining=draining)
+        self.defaults = defaults
+
+    def begin_attempt(self, number: int) -> None:
+        """End the present attempt. All its pods must go before the next gets any."""
+        self.has_attempt, self.attempt = True, AttemptState(number, draining=True)
+
+    def start_deadline_clock(self, now: datetime) -> None:
+        self.start_time = self.start_time or now
+
+    def count_restarts(self, restarts: int, *, counted: int) -> None:
+        """Add restarts, of which `counted` count towards `backoffLimit`."""
+        self.restarts += restarts
+        self.counted_restarts += counted
+
+    def delay_restart(self, delay: RestartDelay) -> None:
+        self.restart_delay, self.attempt.steady_since = delay, None
+
+    def record_failure(self, failure: Failure) -> None:
+        self.last_failure = failure
+
+    def record_node_failure(self, node: str) -> None:
+        """Count one more incident that began on `node`, which becomes the newest entry."""
+        failures = 1 + sum(each.failures for each in self.node_failures if each.node == node)
+        others = [each for each in self.node_failures if each.node != node]
+        entries = (*others, NodeFailures(node=node, failures=failures))
+        self.node_failures = entries[-MAX_FAILED_NODES:]
+
+    def forget_node_failures(self) -> None:
+        self.node_failures = ()
+
+    # What is only reported
+
+    def report_waiting(self, waiting: Waiting | None) -> None:
+        self.waiting = waiting
+
+    def report_replicas(self, statuses: Mapping[str, ReplicaStatus]) -> None:
+        self.replica_statuses = statuses
+
+    def report_ready(self, ready: int, *, wanted: int) -> None:
+        self.ready_replicas, self.wanted_replicas = ready, wanted

@@ -1,6 +1,6 @@
-"""Decides everything about a job, from what was observed and the time. No I/O, no clock.
+"""Decides everything about a job, from its state, what was observed and the time. It does no I/O.
 
-`steps.py` gives the order. Each other file is one policy, which edits a shared `Draft`.
+Start at `steps.py`, which gives the order. Most other files hold one policy each.
 """
 
 from trainop.jobs.planner.steps import plan_job

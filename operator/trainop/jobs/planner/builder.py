@@ -1,122 +1,122 @@
-"""The working copy from which the policies build a plan."""
+"""Collects what the policies decide. `ordering.py` then turns it into a plan."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
 
 from kubeloop import Event
+from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.labels import ATTEMPT
 from trainop.jobs.model.objects import Pod, Service
-from trainop.jobs.model.resolve import ResolvedJob
-from trainop.jobs.model.state import Ledger
-from trainop.jobs.planner import conditions
+from trainop.jobs.model.roles import Replica
+from trainop.jobs.model.state import AttemptState, JobPhase, JobState
 from trainop.jobs.planner.inputs import Observed
-from trainop.jobs.planner.plan import Plan
-from trainop_api import Attempt, JobStatus
+from trainop.jobs.planner.plan import CreateReplicas
 
-_FURTHEST = 10 * 365 * 86400
-_MOST_ATTEMPTS = 2**30  # leaves room in an int32
+_LONGEST_TIMER_SECONDS = 10 * 365 * 86400
+_MAX_ATTEMPT = 2**30  # leaves room in an int32
 
 
-class Draft:
-    """A plan in the making. Nothing that it was given is changed."""
+class PlanBuilder:
+    """The working data of one plan. The policies change its copy of the state, and add to it."""
 
-    def __init__(self, job: ResolvedJob, seen: Observed, now: datetime) -> None:
-        self.job = job
-        self.seen = seen
-        self.now = now
-        self.stamp = now.replace(microsecond=0)
-        """`now` as the API's times hold it."""
-        self.plan = Plan(job.stored.status)
-        records = self.attempt.roles or {}
-        self.ledgers = defaultdict(Ledger, {role: Ledger.read(records[role]) for role in records})
+    def __init__(
+        self, job: ResolvedJob, state: JobState, observed: Observed, now: datetime
+    ) -> None:
+        self.job, self.state, self.observed, self.now = job, state.copy(), observed, now
+        self.timestamp = now.replace(microsecond=0)
+        """`now` in whole seconds, as the API stores times."""
+        self.events: list[Event] = []
+        """Emitted once the status is saved."""
+        self.warnings: list[Event] = []
+        """Emitted once by each process, with no change of status."""
+        self.presumed_gone: list[Replica] = []
+        self.pods_to_stop: list[Pod] = []
+        self.pods_to_delete: list[Pod] = []
+        self.pods_to_force_delete: list[Pod] = []
+        self.services_to_delete: list[Service] = []
+        self.delete_job = False
+        self.recreate_companions = False
+        self.batch: CreateReplicas | None = None
+        self.needs_creates = False
+        """Whether a pod or service is due to be created, in this reconcile or after a back-off."""
+        self.nodes_to_read: set[str] = set()
+        self.next_run: datetime | None = None
 
     @property
-    def status(self) -> JobStatus:
-        return self.plan.status
-
-    @property
-    def attempt(self) -> Attempt:
-        return self.status.attempt or Attempt()
+    def attempt(self) -> AttemptState:
+        return self.state.attempt
 
     @cached_property
     def pod_attempts(self) -> dict[str, int]:
         """The attempt that each pod is labelled with, by the pod's name."""
         if self.job.policy.failure_policy is None:
             return {}
-        labels = ((p.metadata.name, p.metadata.labels.get(ATTEMPT)) for p in self.seen.pods)
+        labels = ((p.metadata.name, p.metadata.labels.get(ATTEMPT)) for p in self.observed.pods)
         return {
             name: int(label)
             for name, label in labels
-            if label and label.isdecimal() and int(label) < _MOST_ATTEMPTS
+            if label and label.isdecimal() and int(label) < _MAX_ATTEMPT
         }
 
     @property
     def latest_attempt(self) -> int:
-        """The highest attempt in the status or on a pod. A restored backup may lack the status."""
-        return max([self.attempt.number or 0, *self.pod_attempts.values()])
+        """The highest attempt in the state or on a pod. A restored backup may lack the status."""
+        return max([self.attempt.number, *self.pod_attempts.values()])
 
-    def update(self, **fields: Any) -> None:
-        """Change fields of the status."""
-        self.plan.status = self.status.model_copy(update=fields)
+    def begin_next_attempt(self) -> None:
+        """Replace every pod, and forget what the present ones did."""
+        self.state.begin_attempt(self.latest_attempt + 1)
 
-    def update_attempt(self, **fields: Any) -> None:
-        """Change fields of the present attempt."""
-        self.update(attempt=self.attempt.model_copy(update=fields))
+    def finish(self, ending: JobPhase, message: str, cause: str = "") -> None:
+        """End the job as Succeeded or Failed, and emit the events for that."""
+        self.state.finish(ending, message, self.timestamp)
+        self.emit_phase(ending, message, cause)
+        self.events += self.job.kind.parting_events(self.job)
 
-    def next_attempt(self) -> None:
-        """End the attempt: every pod that exists is to go, and what they did is forgotten."""
-        self.update(attempt=Attempt(number=self.latest_attempt + 1, draining=True))
-        self.ledgers.clear()
+    def mark_restarting(self, message: str, cause: str = "") -> None:
+        self.state.mark_restarting(message, self.timestamp)
+        self.emit_phase(JobPhase.RESTARTING, message, cause)
 
-    def enter(self, state: str, message: str) -> None:
-        """Make `state` the job's last condition."""
-        kind = self.job.kind.name
-        self.update(
-            conditions=conditions.entered(self.status.conditions, kind, state, message, self.stamp)
-        )
-
-    def announce(self, state: str, message: str, cause: str = "") -> None:
-        """Enter `state` and record an event that also gives the cause."""
-        self.enter(state, message)
+    def emit_phase(self, phase: JobPhase, message: str, cause: str = "") -> None:
+        """Emit the event for entering a phase. Unlike the condition, it also gives the cause."""
         text = f"{message.removesuffix('.')}. {cause}" if cause else message
-        self.emit(f"{self.job.kind.name}{state}", text, warning=state in ("Restarting", "Failed"))
-
-    def finish(self, state: str, message: str, cause: str = "") -> None:
-        """End the job as Succeeded or Failed. There is no other way to either."""
-        self.announce(state, message, cause)
-        self.plan.events += self.job.kind.parting_events(self.job)
-        self.update(completion_time=self.stamp, restart_delay=None)
-        self.update_attempt(incident=None)
+        warning = phase in (JobPhase.RESTARTING, JobPhase.FAILED)
+        self.emit(f"{self.job.kind.name}{phase}", text, warning=warning)
 
     def emit(self, reason: str, message: str, *, warning: bool = False) -> None:
-        self.plan.events.append(Event(reason, message, warning=warning))
+        self.events.append(Event(reason, message, warning=warning))
 
-    def due(self, start: datetime, seconds: float = 0) -> bool:
-        """Tell whether `seconds` have passed since `start`. If not, wake up when they have."""
+    def is_due(self, start: datetime, seconds: float = 0) -> bool:
+        """Tell whether `seconds` have passed since `start`. If not, run again when they have."""
         left = seconds - (self.now - start).total_seconds()
         if left > 0:
-            moment = self.now + timedelta(seconds=min(left, _FURTHEST))
-            self.plan.wake_at = min(moment, self.plan.wake_at or moment)
+            self.run_again_in(left)
         return left <= 0
 
-    def delete(self, pods: Iterable[Pod]) -> None:
-        """Delete those of `pods` that are not terminating already."""
-        self.plan.delete_pods += [pod for pod in pods if not pod.terminating]
+    def run_again_in(self, seconds: float) -> None:
+        moment = self.now + timedelta(seconds=min(seconds, _LONGEST_TIMER_SECONDS))
+        self.next_run = min(moment, self.next_run or moment)
 
-    def stop(self, pods: Sequence[Pod]) -> None:
-        """Stop pods where they stand, which keeps their logs. Delete those that have no node."""
-        self.delete(pod for pod in pods if not pod.spec.node_name)
-        self.plan.stop_pods += [pod for pod in pods if pod.spec.node_name]
+    def delete_pods(self, pods: Iterable[Pod]) -> None:
+        """Delete those of `pods` that are not terminating already."""
+        self.pods_to_delete += [pod for pod in pods if not pod.terminating]
+
+    def stop_pods(self, pods: Sequence[Pod]) -> None:
+        """Stop pods so that their logs are kept. Delete those that were never scheduled."""
+        self.delete_pods(pod for pod in pods if not pod.spec.node_name)
+        self.pods_to_stop += [pod for pod in pods if pod.spec.node_name]
 
     def delete_services(self, services: Iterable[Service]) -> None:
         """Delete those of `services` that are not terminating already."""
-        self.plan.delete_services += [each for each in services if not each.terminating]
+        self.services_to_delete += [each for each in services if not each.terminating]
 
     def knows_nodes(self, nodes: Iterable[str]) -> bool:
-        """Tell whether all of `nodes` were observed. If not, ask for the rest."""
-        unknown = {node for node in nodes if node and node not in self.seen.nodes}
-        self.plan.ask_nodes |= unknown
+        """Tell whether all of `nodes` were observed. If not, ask for the rest to be read."""
+        unknown = {node for node in nodes if node and node not in self.observed.nodes}
+        self.nodes_to_read |= unknown
         return not unknown
+
+    def is_node_down(self, node: str | None) -> bool:
+        """Tell whether a node that was read is gone or not Ready."""
+        return not self.observed.nodes.get(node or "", True)

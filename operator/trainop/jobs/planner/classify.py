@@ -1,114 +1,125 @@
-"""Sorts a job's replicas by what has become of them, and brings its ledgers up to date."""
+"""Compares each replica's phase with its pod, and records the pods that started or succeeded.
+
+It visits only the replicas that have a pod or had one, so its cost does not grow with `replicas`.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from trainop.jobs.model.kind import Tally
-from trainop.jobs.model.labels import REPLICA_INDEX
+from trainop.jobs.model.index_ranges import IndexRanges
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.model.resolve import Replica, Role
-from trainop.jobs.planner.builder import Draft
-from trainop.jobs.planner.exits import Outcome, outcome
+from trainop.jobs.model.roles import Replica, Role, Tally
+from trainop.jobs.model.state import ReplicaPhase, ReplicaStates
+from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.exits import Outcome, pod_outcome
 from trainop_api import Failure
 
 
 @dataclass
-class Survey:
-    """The wanted replicas, but for those that succeeded or were written off in an earlier pass."""
+class ClassifiedReplicas:
+    """The job's replicas in rank order, except those that finished in an earlier reconcile."""
 
     live: list[tuple[Replica, Pod]] = field(default_factory=list)
     failed: list[tuple[Replica, Outcome]] = field(default_factory=list)
-    """Failed, and not yet judged."""
-    missing: list[Replica] = field(default_factory=list)
+    """Failures that have not been acted on yet."""
+    missing: dict[str, IndexRanges] = field(default_factory=dict)
+    """For each role that has any, the indexes that need a pod."""
     leaving: list[Pod] = field(default_factory=list)
-    """Pods that hold a wanted name until they are gone."""
+    """Pods that must be gone before their replica can get a new one."""
     just_succeeded: list[Replica] = field(default_factory=list)
     restarted: list[tuple[Replica, Pod]] = field(default_factory=list)
     """Of all the above, the pods in which the kubelet has restarted a container."""
     active: Counter[str] = field(default_factory=Counter)
-    is_running: bool = False
-    has_succeeded: bool = False
+    job_is_running: bool = False
+    job_has_succeeded: bool = False
 
 
-def survey(draft: Draft) -> Survey:
-    """Look at every replica once. Only indexes below `replicas` bear on the job's outcome."""
-    job, found = draft.job, Survey()
-    if draft.attempt.draining:
-        found.leaving += draft.seen.pods
-        return found
-    late = _of_earlier_attempts(draft)
-    pods = {pod.metadata.name: pod for pod in draft.seen.pods}
-    for role in job.roles.values():
-        for index in range(role.replicas):
-            replica = job.replica(role, index)
-            if replica.name in late:
-                draft.ledgers[role.name].condemn(index)
-            _sort(draft, found, replica, pods.pop(replica.name, None))
-    for role in job.roles.values():
-        _condemn_surplus(draft, role, pods)
-    tally = {
-        name: Tally(role.replicas, found.active[name], ledger.succeeded, len(ledger.abandoned))
-        for name, role in job.roles.items()
-        for ledger in [draft.ledgers[name]]
-    }
-    found.is_running = job.kind.is_running(job, tally)
-    found.has_succeeded = job.kind.has_succeeded(job, tally)
-    return found
+def classify_replicas(builder: PlanBuilder) -> ClassifiedReplicas:
+    """Classify the replicas, and ask the kind what their counts mean for the job."""
+    job, result = builder.job, ClassifiedReplicas()
+    if builder.attempt.draining:
+        result.leaving += builder.observed.pods
+        return result
+
+    by_role: dict[str, dict[int, tuple[Replica, Pod]]] = {name: {} for name in job.roles}
+    for pod in builder.observed.pods:
+        if replica := job.replica_named(pod.metadata.name):
+            by_role[replica.role.name][replica.index] = replica, pod
+    tally = {}
+    for name, role in job.roles.items():
+        states = builder.state.replicas(name)
+        _classify_role(builder, result, role, by_role[name])
+        succeeded = frozenset(states.succeeded)
+        tally[name] = Tally(role.replicas, result.active[name], succeeded, len(states.abandoned))
+    result.job_is_running = job.kind.is_running(job, tally)
+    result.job_has_succeeded = job.kind.has_succeeded(job, tally)
+    return result
 
 
-def _of_earlier_attempts(draft: Draft) -> set[str]:
-    """A request that timed out can still create its pod, after the others have been drained."""
-    number = draft.attempt.number or 0
-    return {name for name, attempt in draft.pod_attempts.items() if attempt < number}
+def _classify_role(
+    builder: PlanBuilder,
+    result: ClassifiedReplicas,
+    role: Role,
+    pods: Mapping[int, tuple[Replica, Pod]],
+) -> None:
+    states, attempts = builder.state.replicas(role.name), builder.pod_attempts
+    states.forget_from(role.replicas)
+    for index in sorted({*pods, *states.started, *states.replacing, *states.container_restarts}):
+        replica, pod = pods.get(index) or (builder.job.replica(role, index), None)
+        # A create that timed out can still take effect after its attempt has been drained.
+        is_stale = replica.name in attempts and attempts[replica.name] < builder.attempt.number
+        if is_stale or index >= role.replicas:
+            states.mark_for_replacement(index)
+        if index < role.replicas:
+            _classify_replica(builder, result, states, replica, pod)
+    missing = IndexRanges(range(role.replicas)).difference(states.started, states.finished)
+    if missing and (missing := missing.difference(IndexRanges(pods))):
+        result.missing[role.name] = missing
 
 
-def _sort(draft: Draft, found: Survey, replica: Replica, pod: Pod | None) -> None:
+def _classify_replica(
+    builder: PlanBuilder,
+    result: ClassifiedReplicas,
+    states: ReplicaStates,
+    replica: Replica,
+    pod: Pod | None,
+) -> None:
     role, index, name = replica
-    ledger = draft.ledgers[role.name]
-    if index in ledger.succeeded or index in ledger.abandoned:
+    phase = states.phase(index)
+    if phase is ReplicaPhase.SUCCEEDED or phase is ReplicaPhase.ABANDONED:
         return
-    may_matter = index in ledger.started or (pod and (not pod.terminating or pod.has_run))
-    if index in ledger.replacing or not may_matter:
-        if pod:
-            found.leaving.append(pod)
-        else:
-            ledger.replacing.discard(index)
-            ledger.container_restarts.pop(index, None)
-            found.missing.append(replica)
+    if pod is None and phase is not ReplicaPhase.STARTED:
+        states.mark_pod_gone(index)
+        return
+    deleted_unused = phase is ReplicaPhase.PENDING and pod and pod.terminating and not pod.has_run
+    if pod and (phase is ReplicaPhase.REPLACING or deleted_unused):
+        result.leaving.append(pod)
         return
 
-    last_seen = pod if pod and not pod.terminating else draft.seen.departed.get(name, pod)
-    end = outcome(draft, role, last_seen) if last_seen else None
-    if end is None and pod is None:
-        draft.plan.presumed_lost.append(replica)
+    last_seen = pod if pod and not pod.terminating else builder.observed.departed.get(name, pod)
+    outcome = pod_outcome(builder, role, last_seen) if last_seen else None
     if pod and pod.restart_count:
-        found.restarted.append((replica, pod))
-    if end is None and pod:
-        found.live.append((replica, pod))
+        result.restarted.append((replica, pod))
+    if outcome is None and pod:
+        result.live.append((replica, pod))
         if pod.status.phase == "Running":
-            ledger.started.add(index)
-            found.active[role.name] += 1
-    elif end is None or end.failure:
-        ledger.started.add(index)
-        found.failed.append((replica, end or _lost(draft, replica, last_seen)))
+            result.active[role.name] += 1
+            if phase is ReplicaPhase.PENDING:
+                states.mark_started(index)
+    elif outcome is None:
+        builder.presumed_gone.append(replica)
+        result.failed.append((replica, _deleted(builder, replica, last_seen)))
+    elif outcome.failure:
+        states.mark_started(index)
+        result.failed.append((replica, outcome))
     else:
-        ledger.started.discard(index)
-        ledger.succeeded.add(index)
-        found.just_succeeded.append(replica)
+        states.mark_succeeded(index)
+        result.just_succeeded.append(replica)
 
 
-def _lost(draft: Draft, replica: Replica, last_seen: Pod | None) -> Outcome:
+def _deleted(builder: PlanBuilder, replica: Replica, last_seen: Pod | None) -> Outcome:
+    """Return the outcome of a pod that had started, and vanished with no sign of how it ended."""
     node = last_seen.spec.node_name if last_seen else None
-    failure = Failure(pod=replica.name, node=node or None, reason="Deleted", time=draft.stamp)
+    failure = Failure(pod=replica.name, node=node or None, reason="Deleted", time=builder.timestamp)
     return Outcome(failure, disrupted=True)
-
-
-def _condemn_surplus(draft: Draft, role: Role, others: Mapping[str, Pod]) -> None:
-    ledger = draft.ledgers[role.name]
-    ledger.forget_from(role.replicas)
-    ledger.replacing.intersection_update(range(role.replicas))
-    for pod in others.values():
-        index = pod.metadata.labels.get(REPLICA_INDEX, "")
-        if index.isdecimal() and pod.metadata.name == draft.job.pod_name(role.name, int(index)):
-            ledger.condemn(int(index))

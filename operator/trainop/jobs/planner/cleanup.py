@@ -1,73 +1,75 @@
-"""What becomes of a finished job and its pods."""
+"""What happens to a finished job and its pods."""
 
 from trainop.jobs.model.objects import Pod
+from trainop.jobs.model.state import JobPhase
 from trainop.jobs.planner import leftovers
-from trainop.jobs.planner.builder import Draft
+from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.counts import count_active
-from trainop.jobs.planner.exits import earliness, outcome
+from trainop.jobs.planner.exits import pod_outcome
 from trainop.jobs.planner.plan import STOPPED_DEADLINE
-from trainop_api import Failure, JobCondition
+from trainop.jobs.planner.root_cause import failure_order
+from trainop_api import Failure
 
 
-def clean_up(draft: Draft, ending: JobCondition) -> None:
-    """Apply the job's own `cleanPodPolicy` and TTL."""
-    policy, seen = draft.job.policy, draft.seen
+def clean_up(builder: PlanBuilder) -> None:
+    """Apply the job's `cleanPodPolicy` and `ttlSecondsAfterFinished`."""
+    policy, observed = builder.job.policy, builder.observed
     if policy.clean_pod_policy in ("All", "Running"):
         everything = policy.clean_pod_policy == "All"
-        kept = {pod.metadata.name for pod in seen.pods if pod.finished and not everything}
-        draft.delete(pod for pod in seen.pods if pod.metadata.name not in kept)
-        draft.delete_services(each for each in seen.services if each.metadata.name not in kept)
-    ended = (
-        draft.status.completion_time
-        or ending.last_transition_time
-        or draft.job.stored.metadata.creation_timestamp
-    )
+        kept = {pod.metadata.name for pod in observed.pods if pod.finished and not everything}
+        builder.delete_pods(pod for pod in observed.pods if pod.metadata.name not in kept)
+        builder.delete_services(s for s in observed.services if s.metadata.name not in kept)
     ttl = policy.ttl_seconds_after_finished
-    draft.plan.delete_job = ttl is not None and ended is not None and draft.due(ended, ttl)
+    if ttl is not None and (ended := builder.state.finished_at or builder.job.created_at):
+        builder.delete_job = builder.is_due(ended, ttl)
 
 
-def wind_down(draft: Draft, ending: JobCondition) -> None:
-    """Stop what a job that finished under this operator would otherwise go on computing."""
-    live = [pod for pod in draft.seen.pods if not pod.finished and not pod.terminating]
-    if ending.type == "Failed":
-        count_active(draft, [pod for pod in live if pod.status.phase == "Running"])
-        _revise_first_failure(draft)
-    live = [pod for pod in live if not _stopped(pod)]
-    policy = draft.job.policy.clean_pod_policy
+def stop_remaining_pods(builder: PlanBuilder) -> None:
+    """Stop the pods that would go on using GPUs after the job has finished.
+
+    This applies only with `cleanPodPolicy` unset. `None` leaves the pods running, and `clean_up`
+    deletes them under the other two.
+    """
+    failed, policy = builder.state.phase is JobPhase.FAILED, builder.job.policy.clean_pod_policy
+    live = [pod for pod in builder.observed.pods if not pod.finished and not pod.terminating]
+    if failed:
+        count_active(builder, [pod for pod in live if pod.status.phase == "Running"])
+        _correct_last_failure(builder)
+    live = [pod for pod in live if pod.spec.active_deadline_seconds != STOPPED_DEADLINE]
     if not live or policy in ("All", "Running"):
         return
-    if ending.type == "Failed":
-        draft.stop(live if policy is None else ())
-    elif policy is None and (why := leftovers.limit_reached(draft, live)):
-        leftovers.warn_of_stopping(draft, live, why)
-        draft.stop(live)
+    if failed:
+        builder.stop_pods(live if policy is None else ())
+    elif policy is None and (why := leftovers.limit_reached(builder, live)):
+        leftovers.warn_of_stopping(builder, live, why)
+        builder.stop_pods(live)
     else:
-        leftovers.warn_if_lingering(draft)
-        if policy is None and draft.job.elasticity:
-            # A worker that started now would wait for ever for a group that has dispersed.
-            draft.delete(pod for pod in live if pod.status.phase == "Pending")
+        leftovers.warn_if_still_running(builder)
+        if policy is None and builder.job.elasticity:
+            # A worker that started now would wait for ever, since its peers have all exited.
+            builder.delete_pods(pod for pod in live if pod.status.phase == "Pending")
 
 
-def _stopped(pod: Pod) -> bool:
-    return pod.spec.active_deadline_seconds == STOPPED_DEADLINE
+def _correct_last_failure(builder: PlanBuilder) -> None:
+    """Replace `lastFailure` with an earlier failure that was reported only after the job failed.
 
-
-def _revise_first_failure(draft: Draft) -> None:
-    """Kubelets report at their own pace, so the rank that failed first may be heard of last."""
-    job, last = draft.job, draft.status.last_failure
-    if job.judges_incidents or last is None or last.exit_code is None:
+    Kubelets report at their own pace, so the rank that failed first may be the last that we see.
+    """
+    job, state, first = builder.job, builder.state, builder.state.last_failure
+    if job.judges_incidents or first is None or first.exit_code is None:
         return
-    pods = {pod.metadata.name: pod for pod in draft.seen.pods if pod.status.phase == "Failed"}
+    pods = {pod.metadata.name: pod for pod in builder.observed.pods if pod.status.phase == "Failed"}
     for role in job.roles.values():
-        for index in sorted(draft.ledgers[role.name].started):
+        for index in state.replicas(role.name).started:
             pod = pods.get(job.pod_name(role.name, index))
-            failure = end.failure if pod and (end := outcome(draft, role, pod)) else None
-            if pod and failure and _came_first(draft, pod, failure, last):
-                last = failure
-    draft.update(last_failure=last)
+            outcome = pod_outcome(builder, role, pod) if pod else None
+            failure = outcome.failure if outcome else None
+            if pod and failure and _came_first(builder, pod, failure, first):
+                first = failure
+    state.record_failure(first)
 
 
-def _came_first(draft: Draft, pod: Pod, failure: Failure, last: Failure) -> bool:
-    if pod.status.reason == "DeadlineExceeded" and failure.time == last.time:
-        return False  # stopping it may be what killed it
-    return earliness(failure, draft.now) < earliness(last, draft.now)
+def _came_first(builder: PlanBuilder, pod: Pod, failure: Failure, other: Failure) -> bool:
+    if pod.status.reason == "DeadlineExceeded" and failure.time == other.time:
+        return False  # We stopped this pod, which may be what killed it.
+    return failure_order(failure, builder.now) < failure_order(other, builder.now)

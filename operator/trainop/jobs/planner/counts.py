@@ -1,56 +1,60 @@
 """The replica counts in a job's status."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
+from trainop.jobs.model.index_ranges import IndexRanges
 from trainop.jobs.model.labels import REPLICA_TYPE
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.planner.builder import Draft
-from trainop.jobs.planner.classify import Survey
+from trainop.jobs.model.state import JobPhase
+from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.classify import ClassifiedReplicas
 from trainop_api import ReplicaStatus
 
 
-def count_replicas(draft: Draft, found: Survey) -> None:
-    """Count a job that was live when the pass began. Success takes running pods along with it."""
-    job = draft.job
-    failed = {(replica.role.name, replica.index) for replica, _ in found.failed}
-    for name, ledger in draft.ledgers.items():
-        failed |= {(name, i) for i in ledger.abandoned | (ledger.replacing & ledger.recovering)}
-    failed_by_role = Counter(role for role, _ in failed)
-    folded = draft.status.holds("Succeeded")
+def count_replicas(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
+    """Report all counts of a job that was unfinished when this reconcile began.
+
+    Once the job has succeeded, pods that still run count as succeeded.
+    """
+    job, state, draining = builder.job, builder.state, builder.attempt.draining
+    just_failed = defaultdict(list)
+    for replica, _ in replicas.failed:
+        just_failed[replica.role.name].append(replica.index)
 
     statuses = {}
     for name, role in job.roles.items():
-        active = 0 if draft.attempt.draining else found.active[name]
+        states = state.replicas(name)
+        active, succeeded = 0 if draining else replicas.active[name], len(states.succeeded)
+        if state.phase is JobPhase.SUCCEEDED:
+            active, succeeded = 0, succeeded + active
+        awaiting_deletion = states.replacing.intersection(states.recovering)
+        failed = IndexRanges(just_failed[name]).union(states.abandoned, awaiting_deletion)
         selector = ",".join(f"{key}={value}" for key, value in job.labels(role).items())
         statuses[name] = ReplicaStatus(
-            active=None if folded else active or None,
-            succeeded=len(draft.ledgers[name].succeeded) + (active if folded else 0) or None,
-            failed=failed_by_role[name] or None,
+            active=active or None,
+            succeeded=succeeded or None,
+            failed=len(failed) or None,
             selector=selector if job.kind.has_scale else None,
         )
-    draft.update(replica_statuses=statuses)
+    state.report_replicas(statuses)
     ready = sum(
         pod.status.phase == "Running" and not pod.condition("Ready", "False")
-        for _, pod in (() if draft.status.ending or draft.attempt.draining else found.live)
+        for _, pod in (() if state.finished or draining else replicas.live)
     )
-    count_ready(draft, ready)
+    state.report_ready(ready, wanted=job.size)
 
 
-def count_ready(draft: Draft, ready: int) -> None:
-    size = draft.job.size
-    draft.update(ready=f"{ready}/{size}", ready_replicas=ready, wanted_replicas=size)
-
-
-def count_active(draft: Draft, pods: Iterable[Pod]) -> None:
+def count_active(builder: PlanBuilder, pods: Iterable[Pod]) -> None:
     """Set each role's `active` to its share of `pods`, and leave the other counts as they are."""
     by_label = Counter(pod.metadata.labels.get(REPLICA_TYPE) for pod in pods)
-    before: Mapping[str, ReplicaStatus] = draft.status.replica_statuses or {}
-    roles = {*before, *(role for role in draft.job.roles if by_label[role.lower()])}
+    before = builder.state.replica_statuses or {}
+    roles = {*before, *(role for role in builder.job.roles if by_label[role.lower()])}
     statuses = {
         role: before.get(role, ReplicaStatus()).model_copy(
             update={"active": by_label[role.lower()] or None}
         )
         for role in sorted(roles)
     }
-    draft.update(replica_statuses=statuses or draft.status.replica_statuses)
+    if statuses:
+        builder.state.report_replicas(statuses)

@@ -1,61 +1,66 @@
-"""Frees a job from nodes that are down, or that it keeps off at too high a price."""
+"""Keeps a job from being blocked by a node that is down, or by the nodes that it avoids."""
 
 import math
 from datetime import datetime
 
 from trainop.jobs.model.labels import AVOIDS_NODES
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.planner.builder import Draft
-from trainop.jobs.planner.classify import Survey
+from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.classify import ClassifiedReplicas
 from trainop.jobs.render.events import some_of
 
 RECHECK_SECONDS = 15
-FORGIVE_AFTER_SECONDS = 180
+STOP_AVOIDING_AFTER_SECONDS = 180
 
 
-def free_stuck_names(draft: Draft) -> None:
-    """Force out pods that have long been terminating on a node that is gone or not Ready."""
-    after = draft.job.failure_policy.force_delete_after_seconds
+def force_delete_stuck_pods(builder: PlanBuilder) -> None:
+    """Force-delete pods that have long been terminating on a node that is gone or not Ready.
+
+    No kubelet will confirm their deletion, and their replacements need their names.
+    """
+    after = builder.job.failure_policy.force_delete_after_seconds
     if not after:
         return
     overdue = [
         pod
-        for pod in draft.seen.pods
+        for pod in builder.observed.pods
         if pod.metadata.deletion_timestamp
         and pod.metadata.deletion_grace_period_seconds  # with none, only a finalizer holds it
-        and draft.due(pod.metadata.deletion_timestamp, after)
+        and builder.is_due(pod.metadata.deletion_timestamp, after)
     ]
-    if overdue and draft.knows_nodes(pod.spec.node_name for pod in overdue):
-        down = [pod for pod in overdue if not draft.seen.nodes.get(pod.spec.node_name, True)]
-        draft.plan.force_delete_pods += down
-        draft.due(draft.now, RECHECK_SECONDS)  # nodes are not watched
+    if overdue and builder.knows_nodes(pod.spec.node_name for pod in overdue):
+        down = [pod for pod in overdue if builder.is_node_down(pod.spec.node_name)]
+        builder.pods_to_force_delete += down
+        builder.run_again_in(RECHECK_SECONDS)  # nodes are not watched
 
 
-def relax_avoidance(draft: Draft, found: Survey) -> None:
-    """Replace the pods that cannot be placed while they keep off nodes, and forgive those nodes.
+def relax_avoidance(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
+    """Stop avoiding nodes if that leaves pods unschedulable, and replace those pods.
 
     A gang scheduler calls every pod of an incomplete gang unschedulable, and a cluster autoscaler
     needs time to add a node. So the wait begins once all pods exist and the last has been tried.
     """
     stuck = [
         replica
-        for replica, pod in found.live
+        for replica, pod in replicas.live
         if AVOIDS_NODES in pod.metadata.annotations and not pod.spec.node_name and pod.unschedulable
     ]
-    if not stuck or found.missing or found.leaving or found.failed:
+    if not stuck or replicas.missing or replicas.leaving or replicas.failed:
         return
-    since = max(_waits_since(draft, pod) for _, pod in found.live if not pod.spec.node_name)
-    timeout = draft.job.failure_policy.startup_timeout_seconds
-    if not draft.due(since, min(FORGIVE_AFTER_SECONDS, (timeout or math.inf) / 2)):
+    since = max(
+        _unscheduled_since(builder, pod) for _, pod in replicas.live if not pod.spec.node_name
+    )
+    timeout = builder.job.failure_policy.startup_timeout_seconds
+    if not builder.is_due(since, min(STOP_AVOIDING_AFTER_SECONDS, (timeout or math.inf) / 2)):
         return
     for replica in stuck:
-        draft.ledgers[replica.role.name].condemn(replica.index)
-    draft.update(node_failures=None)
+        builder.state.replicas(replica.role.name).mark_for_replacement(replica.index)
+    builder.state.forget_node_failures()
     pods = some_of([replica.name for replica in stuck])
-    message = f"{pods} cannot be scheduled, so the job no longer keeps off the nodes it failed on"
-    draft.emit("NodeAvoidanceDropped", message, warning=True)
+    message = f"{pods} cannot be scheduled, so the job no longer avoids the nodes it failed on"
+    builder.emit("NodeAvoidanceDropped", message, warning=True)
 
 
-def _waits_since(draft: Draft, pod: Pod) -> datetime:
+def _unscheduled_since(builder: PlanBuilder, pod: Pod) -> datetime:
     tried = pod.condition("PodScheduled", "False")
-    return (tried and tried.last_transition_time) or pod.metadata.creation_timestamp or draft.now
+    return (tried and tried.last_transition_time) or pod.metadata.creation_timestamp or builder.now

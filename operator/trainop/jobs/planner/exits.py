@@ -6,8 +6,8 @@ from datetime import datetime
 
 from trainop.jobs.model.labels import SIDECAR_GRACE
 from trainop.jobs.model.objects import ContainerStatus, Exit, Pod
-from trainop.jobs.model.resolve import Role
-from trainop.jobs.planner.builder import Draft
+from trainop.jobs.model.roles import Role
+from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.clocks import MAX_CLOCK_SKEW, surely_before
 from trainop.jobs.planner.container_policy import kubelet_restarts
 from trainop.jobs.planner.inputs import SeenExits
@@ -16,15 +16,15 @@ from trainop_api import Failure
 
 SIDECAR_GRACE_SECONDS = 60
 MESSAGE_BYTES = 1024
-_SUDDEN_DEATHS = (135, 137, 139)  # SIGBUS, SIGKILL and SIGSEGV, none of which losing a peer causes
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """The end of a pod. It succeeded if there is no `failure`."""
+    """How a pod ended. It succeeded if there is no `failure`."""
 
     failure: Failure | None = None
     disrupted: bool = False
+    """The cluster ended the pod, by an eviction or a deletion, and not the program itself."""
     exit_codes: Mapping[str, int] = field(default_factory=dict)
     """The non-zero codes of the template's containers."""
     conditions: frozenset[tuple[str, str]] = frozenset()
@@ -32,27 +32,27 @@ class Outcome:
     """The kubelet ended the pod for exceeding a limit of its own, whatever it then exited with."""
 
 
-def outcome(draft: Draft, role: Role, pod: Pod) -> Outcome | None:
+def pod_outcome(builder: PlanBuilder, role: Role, pod: Pod) -> Outcome | None:
     """Return how the pod ended, or `None` while it may still do work."""
     exits = _exits(each for each in pod.status.container_statuses if each.name in role.containers)
-    ended = pod.finished or (bool(exits) and _is_over(draft, role, pod, exits))
+    ended = pod.finished or (bool(exits) and _is_over(builder, role, pod, exits))
     if not ended and not pod.terminating:
         return None
 
     failed = _failed_containers(pod, exits)
-    whole = exits.keys() == role.containers or pod.status.phase == "Succeeded"
-    succeeded = ended and whole and not failed and not _ended_by_kubelet(pod)
-    interrupted = _was_interrupted(draft, role, pod, exits | failed)
+    all_exited = exits.keys() == role.containers or pod.status.phase == "Succeeded"
+    succeeded = ended and all_exited and not failed and not _ended_by_kubelet(pod)
+    interrupted = _was_interrupted(builder, role, pod, exits | failed)
     if succeeded and not interrupted:
         return Outcome()
 
     over_limit = _exceeded_own_limit(pod)
-    marked = pod.condition("DisruptionTarget") is not None
-    disrupted = not over_limit and (marked or interrupted or not ended or not failed)
-    failure = _disruption(draft, pod) if disrupted or over_limit else None
+    is_target = pod.condition("DisruptionTarget") is not None
+    disrupted = not over_limit and (is_target or interrupted or not ended or not failed)
+    failure = _disruption(builder, pod) if disrupted or over_limit else None
     if failed:
-        container = role.container if role.container in failed else _earliest(draft, failed)
-        own = container_failure(pod, container, failed[container], draft.stamp)
+        container = role.container if role.container in failed else _earliest(builder, failed)
+        own = container_failure(pod, container, failed[container], builder.timestamp)
         failure = _with_exit(failure, own) if failure else own
     declared = role.containers | role.init_containers
     return Outcome(
@@ -72,25 +72,12 @@ def container_failure(pod: Pod, container: str, exit: Exit, now: datetime) -> Fa
         container=container,
         exit_code=exit.exit_code,
         reason=exit.reason or "Error",
-        message=tail(exit.message),
+        message=_tail(exit.message),
         time=exit.finished_at or now,
     )
 
 
-def earliness(failure: Failure, now: datetime) -> tuple[datetime, bool]:
-    """Sort failures by this to have a cause before the peers that it took down.
-
-    Kubelets report whole seconds, so a rank that was killed or lost often ties with those.
-    """
-    return failure.time or now, not is_sudden(failure)
-
-
-def is_sudden(failure: Failure) -> bool:
-    """Tell whether a pod was lost or killed, which losing a peer never causes."""
-    return failure.exit_code in (None, *_SUDDEN_DEATHS)
-
-
-def tail(text: str) -> str | None:
+def _tail(text: str) -> str | None:
     """Return the end of `text`, where a traceback has its exception."""
     return text.encode(errors="replace")[-MESSAGE_BYTES:].decode(errors="ignore") or None
 
@@ -104,7 +91,10 @@ def _exits(containers: Iterable[ContainerStatus]) -> dict[str, Exit]:
 
 
 def _ended_by_kubelet(pod: Pod) -> bool:
-    """The kubelet says so only once the containers have exited, so no time can tell."""
+    """Tell whether the kubelet ended the pod: for an eviction, a node shutdown or a deadline.
+
+    It records that after the containers have exited, so comparing timestamps would miss it.
+    """
     target = pod.condition("DisruptionTarget")
     by_kubelet = target is not None and target.reason == "TerminationByKubelet"
     return pod.finished and (by_kubelet or bool(pod.status.reason))
@@ -113,14 +103,14 @@ def _ended_by_kubelet(pod: Pod) -> bool:
 def _exceeded_own_limit(pod: Pod) -> bool:
     """Tell whether the kubelet ended the pod for its storage limit or its own deadline.
 
-    An eviction for the node's sake sets `DisruptionTarget`, and these do not.
+    An eviction for node pressure sets `DisruptionTarget`, and these two do not.
     """
     if pod.condition("DisruptionTarget") or pod.spec.active_deadline_seconds == STOPPED_DEADLINE:
         return False
     return pod.finished and pod.status.reason in ("Evicted", "DeadlineExceeded")
 
 
-def _was_interrupted(draft: Draft, role: Role, pod: Pod, exits: Mapping[str, Exit]) -> bool:
+def _was_interrupted(builder: PlanBuilder, role: Role, pod: Pod, exits: Mapping[str, Exit]) -> bool:
     """Tell whether a deletion or an eviction may have caused the exits.
 
     A program may well exit 0 on SIGTERM, so in doubt the answer is yes.
@@ -130,17 +120,18 @@ def _was_interrupted(draft: Draft, role: Role, pod: Pod, exits: Mapping[str, Exi
         signals.append(target.last_transition_time)
     if not signals:
         return False
-    seen = _seen_exits(draft, pod)
+    seen = _seen_exits(builder, pod)
     if exits and seen and exits.items() <= _exits(seen.containers).items():
         return False
-    # The API server gives a grace period only to a pod that has not finished.
+    # The API server gives a grace period only to a pod that has not finished. So this one was
+    # still running when it was deleted, unless an injected sidecar kept it alive.
     if pod.metadata.deletion_grace_period_seconds and not _has_injected(role, pod):
         return True
     return not all(surely_before(_last_exit_time(exits), signal) for signal in signals)
 
 
-def _seen_exits(draft: Draft, pod: Pod) -> SeenExits | None:
-    seen = draft.seen.exits.get(pod.metadata.name)
+def _seen_exits(builder: PlanBuilder, pod: Pod) -> SeenExits | None:
+    seen = builder.observed.exits.get(pod.metadata.name)
     return seen if seen and seen.uid == pod.metadata.uid else None
 
 
@@ -152,48 +143,53 @@ def _last_exit_time(exits: Mapping[str, Exit]) -> datetime | None:
     return max(filter(None, (each.finished_at for each in exits.values())), default=None)
 
 
-def _is_over(draft: Draft, role: Role, pod: Pod, exits: Mapping[str, Exit]) -> bool:
-    """Tell whether the declared containers have settled the fate of a pod that still runs."""
+def _is_over(builder: PlanBuilder, role: Role, pod: Pod, exits: Mapping[str, Exit]) -> bool:
+    """Tell whether a pod whose phase is still Running should be treated as ended.
+
+    An injected sidecar can keep a pod Running for ever after the template's containers have exited,
+    so it gets only a grace period. Under a gang scope or rules, one failed container is enough.
+    """
     declared = {each.get("name", ""): each for each in role.pod_spec.get("containers") or ()}
     final = [
         exit
         for name, exit in exits.items()
         if not kubelet_restarts(declared.get(name, {}), pod.spec.restart_policy, exit.exit_code)
     ]
-    if draft.job.judges_incidents and any(each.exit_code for each in final):
+    if builder.job.judges_incidents and any(each.exit_code for each in final):
         return True
     if len(final) < len(role.containers) or (last := _last_exit_time(exits)) is None:
         return False
-    if seen := _seen_exits(draft, pod):  # Measure on our own clock, not against the node's.
+    if seen := _seen_exits(builder, pod):  # Measure on our own clock, not against the node's.
         last = last + MAX_CLOCK_SKEW if surely_before(last, seen.at) else seen.at
-    grace = draft.job.stored.metadata.annotations.get(SIDECAR_GRACE, "")
+    grace = builder.job.annotations.get(SIDECAR_GRACE, "")
     seconds = float(grace) if grace.isdecimal() else SIDECAR_GRACE_SECONDS
-    return pod.terminating or draft.due(last, seconds)
+    return pod.terminating or builder.is_due(last, seconds)
 
 
 def _failed_containers(pod: Pod, exits: Mapping[str, Exit]) -> dict[str, Exit]:
     if pod.status.phase == "Succeeded":
         return {}
-    # Once a declared container has run, another's exit is only a sidecar being shut down.
+    # If a declared container has exited, any other exit is only a sidecar being shut down.
     if exits:
         return {name: exit for name, exit in exits.items() if exit.exit_code}
-    # So is that of an init container which is not the last to have started.
+    # Otherwise blame the last container that crashed. Those before it are native sidecars.
     crashes = [each for each in _exits(pod.all_containers).items() if each[1].exit_code]
     return dict(crashes[-1:])
 
 
-def _earliest(draft: Draft, exits: Mapping[str, Exit]) -> str:
-    return min(exits, key=lambda name: exits[name].finished_at or draft.now)
+def _earliest(builder: PlanBuilder, exits: Mapping[str, Exit]) -> str:
+    return min(exits, key=lambda name: exits[name].finished_at or builder.now)
 
 
 def _with_exit(disruption: Failure, own: Failure) -> Failure:
+    """Add a container's exit to the disruption that caused it."""
     time = min(filter(None, (disruption.time, own.time)))
     return disruption.model_copy(
         update={"container": own.container, "exit_code": own.exit_code, "time": time}
     )
 
 
-def _disruption(draft: Draft, pod: Pod) -> Failure:
+def _disruption(builder: PlanBuilder, pod: Pod) -> Failure:
     if target := pod.condition("DisruptionTarget"):
         reason, message, time = target.reason, target.message, target.last_transition_time
     elif pod.terminating and not pod.status.reason:
@@ -204,6 +200,6 @@ def _disruption(draft: Draft, pod: Pod) -> Failure:
         pod=pod.metadata.name,
         node=pod.spec.node_name or None,
         reason=reason or "Disrupted",
-        message=tail(message),
-        time=time or draft.stamp,
+        message=_tail(message),
+        time=time or builder.timestamp,
     )

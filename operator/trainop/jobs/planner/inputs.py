@@ -9,43 +9,44 @@ from trainop_api import Waiting
 
 
 @dataclass(frozen=True, slots=True)
-class Gate:
-    """What a gang scheduler has to say about the job."""
+class GangStatus:
+    """Where the job stands with its gang scheduler."""
 
-    hold: bool = False
+    hold_pods: bool = False
     """No pod may be created yet."""
-    unplaced: bool = False
-    """The job is queued, so its start-up clock stands still."""
+    queued: bool = False
+    """The job waits to be scheduled, so its start-up clock is paused."""
     waiting: Waiting | None = None
-    """What to tell the user. The planner fills in `since`."""
+    """What to show in the status. The planner fills in `since`."""
     restart: str | None = None
     """Why the job can be scheduled only if all its pods and its PodGroup are created again."""
 
 
 @dataclass(frozen=True, slots=True)
-class Refusal:
-    """The API server's answer to the last attempt at creating the job's children."""
+class CreateFailure:
+    """The last try at creating the job's pods and services failed."""
 
     waiting: Waiting | None
-    """What to tell the user, unless the error may well pass."""
+    """What to show in the status. It is `None` while the error looks transient."""
     retry_at: datetime
 
 
 @dataclass(frozen=True, slots=True)
-class Output:
-    """What the job's logs show."""
+class LogActivity:
+    """What the job's logs show, for `stallTimeoutSeconds`."""
 
     logged_by: str | None = None
-    """A `pod/container` that has written a line that counts."""
+    """A `pod/container` that has logged progress."""
     silent: bool = False
-    """Every log was read whole, and none has such a line within the stall timeout."""
+    """Every log could be read, and none shows progress within the timeout."""
 
 
 @dataclass(frozen=True, slots=True)
 class SeenExits:
     """The exits that a pod's status showed before the pod was deleted or marked for disruption.
 
-    The order of watch events proves that these were the program's own, with no clock involved.
+    The order of watch events proves that the disruption did not cause them. Timestamps could not,
+    since they come from different machines' clocks.
     """
 
     uid: str
@@ -56,20 +57,20 @@ class SeenExits:
 
 @dataclass(frozen=True, slots=True)
 class Observed:
-    """One job's share of the cluster. It holds only objects that the job controls."""
+    """What is known of one job in the cluster. It holds only objects that the job controls."""
 
     pods: Sequence[Pod] = ()
     services: Sequence[Service] = ()
     departed: Mapping[str, Pod] = field(default_factory=dict)
-    """The last state of pods that are gone, by name, as far as this process saw it."""
+    """By name, the last state that this process saw of pods that have ended or been deleted."""
     exits: Mapping[str, SeenExits] = field(default_factory=dict)
     """By the pod's name."""
     nodes: Mapping[str, bool] = field(default_factory=dict)
-    """Whether each node that the planner asked about is there and Ready."""
-    gate: Gate = Gate()
-    refusal: Refusal | None = None
+    """Whether each node that the planner asked about exists and is Ready."""
+    gang: GangStatus = GangStatus()
+    create_failure: CreateFailure | None = None
     error: str | None = None
     """Why the job's last few reconciles failed, if they did."""
-    output: Output = Output()
+    logs: LogActivity = LogActivity()
     was_suspended: bool = False
-    """The job was suspended and resumed again between two passes."""
+    """The job was suspended and resumed again between two reconciles."""

@@ -1,47 +1,123 @@
-"""What the planner decides, and `apply.py` carries out."""
+"""What the planner returns: the actions of one reconcile, in the order in which to take them."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
 from datetime import datetime
 
 from kubeloop import Event
 from trainop.jobs.model.objects import Pod, Service
-from trainop.jobs.model.resolve import Replica
+from trainop.jobs.model.roles import Replica
+from trainop.jobs.model.state import JobState
 from trainop_api import JobStatus
 
 STOPPED_DEADLINE = 1
-"""The `activeDeadlineSeconds` that has the kubelet stop a pod and keep its logs."""
+"""The `activeDeadlineSeconds` that makes the kubelet stop a pod and keep its logs."""
 
 
-@dataclass
-class Plan:
-    """What one pass does to one job."""
+@dataclass(frozen=True, slots=True)
+class VerifyPodsGone:
+    """Ask the API server for pods that the cache lacks. If one exists, drop the rest of the plan.
+
+    A pod also leaves the cache when someone removes its labels, and that is no failure.
+    """
+
+    replicas: Sequence[Replica]
+
+
+@dataclass(frozen=True, slots=True)
+class SaveStatus:
+    """Write the status, and then emit the events. If the write fails, drop the rest of the plan."""
 
     status: JobStatus
-    events: list[Event] = field(default_factory=list)
-    """Recorded only once the status is saved."""
-    notices: list[Event] = field(default_factory=list)
-    """Events that go with no change of status. A process records each of them once for a job."""
+    events: Sequence[Event] = ()
     progress_only: bool = False
-    """The status differs in nothing that is worth more than a write a second."""
-    save_first: bool = False
-    """The status explains the actions below, so none may be taken until it is saved."""
+    """Only the counts of pods have changed, so the write may be throttled."""
+    deferrable: bool = False
+    """It follows the creation of pods and records no decision, so a busy operator may delay it."""
 
-    create_services: list[Replica] = field(default_factory=list)
-    create_pods: list[Replica] = field(default_factory=list)
-    incomplete: bool = False
-    """Some pod or service is due to be created, in this pass or a later one."""
-    more_to_create: bool = False
-    """The next batch need not wait for anything but this one."""
-    delete_pods: list[Pod] = field(default_factory=list)
-    force_delete_pods: list[Pod] = field(default_factory=list)
-    stop_pods: list[Pod] = field(default_factory=list)
-    delete_services: list[Service] = field(default_factory=list)
-    delete_job: bool = False
-    reset_companions: bool = False
-    """Delete the PodGroup and the like. The next reconcile creates them again."""
-    wake_at: datetime | None = None
 
-    ask_nodes: set[str] = field(default_factory=set)
-    """Plan again with these nodes observed, in place of applying this plan."""
-    presumed_lost: list[Replica] = field(default_factory=list)
-    """Pods that the plan takes to be gone. A cache miss does not prove that."""
+@dataclass(frozen=True, slots=True)
+class WarnOnce:
+    """Emit Warnings that go with no change of status, unless this process already has."""
+
+    events: Sequence[Event]
+
+
+@dataclass(frozen=True, slots=True)
+class SyncCompanions:
+    """Create or update the job's PodGroup and the like, or delete them if they are not wanted."""
+
+    wanted: bool
+
+
+@dataclass(frozen=True, slots=True)
+class StopPods:
+    """Have the kubelet stop pods without deleting them, which keeps their logs."""
+
+    pods: Sequence[Pod]
+
+
+@dataclass(frozen=True, slots=True)
+class DeletePods:
+    pods: Sequence[Pod]
+    force: bool = False
+    """Do not wait for the kubelet, since its node is down."""
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteServices:
+    services: Sequence[Service]
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteJob:
+    """Delete the job itself, whose TTL has passed."""
+
+
+@dataclass(frozen=True, slots=True)
+class CreateReplicas:
+    """Create one batch: the services, and then the pods."""
+
+    services: Sequence[Replica]
+    pods: Sequence[Replica]
+    attempt: int
+    avoid_nodes: Sequence[str]
+    has_more: bool
+    """Another batch is due as soon as this one exists."""
+
+
+@dataclass(frozen=True, slots=True)
+class ForgetCreateFailure:
+    """Reset the back-off after a failed create, since nothing is left to create."""
+
+
+Action = (
+    VerifyPodsGone
+    | SaveStatus
+    | WarnOnce
+    | SyncCompanions
+    | StopPods
+    | DeletePods
+    | DeleteServices
+    | DeleteJob
+    | CreateReplicas
+    | ForgetCreateFailure
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What one reconcile does to one job."""
+
+    state: JobState
+    """The job's new state, which `SaveStatus` holds in its stored form."""
+    actions: Sequence[Action]
+    next_run: datetime | None = None
+    """When a timeout or a delay runs out, so that the job must be planned again."""
+
+
+@dataclass(frozen=True, slots=True)
+class NodesNeeded:
+    """There is no plan yet. Read these nodes, which are not watched, and ask again."""
+
+    nodes: Set[str]

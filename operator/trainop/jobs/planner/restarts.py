@@ -1,11 +1,12 @@
-"""Carries out a verdict: spends the restart budget, delays the replacements, or fails the job."""
+"""Restarts pods: counts the restart against `backoffLimit`, and delays the replacements."""
 
 from collections.abc import Sequence
 from datetime import timedelta
 
-from trainop.jobs.planner.builder import Draft
-from trainop.jobs.planner.classify import Survey
-from trainop.jobs.render.node_avoidance import blamed
+from kubeloop import backoff
+from trainop.jobs.model.state import JobPhase
+from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.classify import ClassifiedReplicas
 from trainop_api import Casualty, Failure, RestartDelay
 
 LONGEST_DELAY_SECONDS = 300
@@ -13,77 +14,76 @@ STEADY_SECONDS = 600
 PEERS_GIVE_UP_WITHIN = timedelta(hours=1)  # PyTorch's longest default timeout is half of this
 
 
-def fail_for_backoff(draft: Draft, cause: str) -> None:
-    message = f"Job {draft.job.name} has failed because it has reached the specified backoff limit"
-    draft.finish("Failed", message, cause)
-
-
-def spend(draft: Draft, restarts: int, counted: int, cause: str) -> bool:
-    """Add to the job's restarts, and tell whether its limit allows that. If not, it has failed."""
-    total = (draft.status.counted_restarts or 0) + counted
-    limit = draft.job.policy.backoff_limit
-    if counted and limit is not None and total > limit:
-        fail_for_backoff(draft, cause)
+def charge_backoff_limit(builder: PlanBuilder, restarts: int, counted: int, cause: str) -> bool:
+    """Count restarts if `backoffLimit` allows them. If not, fail the job and return false."""
+    limit = builder.job.policy.backoff_limit
+    if counted and limit is not None and builder.state.counted_restarts + counted > limit:
+        fail_for_backoff_limit(builder, cause)
         return False
-    draft.update(restarts=(draft.status.restarts or 0) + restarts, counted_restarts=total)
+    builder.state.count_restarts(restarts, counted=counted)
     return True
 
 
-def blame_node(draft: Draft, cause: Failure) -> None:
-    """Note the node on which a counted incident began."""
-    if cause.node and draft.job.failure_policy.avoid_node_after_failures:
-        draft.update(node_failures=blamed(draft.status.node_failures or (), cause.node))
+def fail_for_backoff_limit(builder: PlanBuilder, cause: str) -> None:
+    why = "it has reached the specified backoff limit"
+    builder.finish(JobPhase.FAILED, f"Job {builder.job.name} has failed because {why}", cause)
 
 
-def restart_all(draft: Draft) -> None:
+def blame_node(builder: PlanBuilder, cause: Failure) -> None:
+    """Record the node on which a counted failure began, for `avoidNodeAfterFailures`."""
+    if cause.node and builder.job.failure_policy.avoid_node_after_failures:
+        builder.state.record_node_failure(cause.node)
+
+
+def restart_all(builder: PlanBuilder) -> None:
     """Replace every pod, as a new attempt."""
-    _delay(draft)
-    draft.next_attempt()
+    _delay(builder)
+    builder.begin_next_attempt()
 
 
-def restart_for_scheduler(draft: Draft, found: Survey) -> None:
-    """Replace every pod, at no cost, when a gang scheduler will not go on with those that exist."""
-    why = draft.seen.gate.restart
-    if why is None or draft.attempt.draining or draft.attempt.incident or not found.live:
-        return
-    spend(draft, 1, 0, why)
-    draft.announce("Restarting", f"job {draft.job.name} is restarting because {why}.")
-    restart_all(draft)
-    draft.plan.reset_companions = True
-
-
-def restart_some(draft: Draft, victims: Sequence[Casualty]) -> None:
-    """Replace those pods alone. Peers that one failure takes down share its delay."""
-    if not follows_incident(draft, victims):
-        _delay(draft)
-        for ledger in draft.ledgers.values():
-            ledger.recovering.clear()
+def restart_some(builder: PlanBuilder, victims: Sequence[Casualty]) -> None:
+    """Replace only these pods. Peers that one failure takes down share its delay."""
+    if not follows_incident(builder, victims):
+        _delay(builder)
+        builder.attempt.end_recovery()
     for victim in victims:
-        draft.ledgers[victim.role].condemn(victim.index)
-        draft.ledgers[victim.role].recovering.add(victim.index)
+        builder.state.replicas(victim.role).mark_for_replacement(victim.index, failed=True)
 
 
-def follows_incident(draft: Draft, victims: Sequence[Casualty]) -> bool:
-    """Tell whether these failed while others, and none of themselves, were being replaced."""
-    delay = draft.status.restart_delay
-    if delay is None or draft.now > delay.until + PEERS_GIVE_UP_WITHIN:
+def restart_for_scheduler(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
+    """Replace every pod, uncounted, when a gang scheduler will not go on with those that exist."""
+    why = builder.observed.gang.restart
+    if why is None or builder.attempt.draining or builder.attempt.incident or not replicas.live:
+        return
+    builder.state.count_restarts(1, counted=0)
+    builder.mark_restarting(f"job {builder.job.name} is restarting because {why}.")
+    restart_all(builder)
+    builder.recreate_companions = True
+
+
+def follows_incident(builder: PlanBuilder, victims: Sequence[Casualty]) -> bool:
+    """Tell whether these replicas failed while the job was still recovering from others' failure.
+
+    They are then taken for peers of that failure. A replica that fails twice begins a new one.
+    """
+    state, delay = builder.state, builder.state.restart_delay
+    if delay is None or builder.now > delay.until + PEERS_GIVE_UP_WITHIN:
         return False
-    recovering = any(ledger.recovering for ledger in draft.ledgers.values())
-    return recovering and not any(v.index in draft.ledgers[v.role].recovering for v in victims)
+    recovering = any(role.recovering for role in state.attempt.roles.values())
+    return recovering and not any(v.index in state.replicas(v.role).recovering for v in victims)
 
 
-def is_delayed(draft: Draft) -> bool:
-    """Tell whether replacements must still wait."""
-    delay = draft.status.restart_delay
-    return delay is not None and not draft.due(delay.until)
+def is_delayed(builder: PlanBuilder) -> bool:
+    """Tell whether replacement pods must still wait."""
+    delay = builder.state.restart_delay
+    return delay is not None and not builder.is_due(delay.until)
 
 
-def _delay(draft: Draft) -> None:
-    steady = draft.attempt.steady_since
-    rested = steady is not None and (draft.now - steady).total_seconds() >= STEADY_SECONDS
-    last = draft.status.restart_delay
-    streak = 0 if rested or last is None else last.streak
-    seconds = min(2 ** min(streak - 1, 16), LONGEST_DELAY_SECONDS) if streak > 0 else 0
-    until = draft.now + timedelta(seconds=seconds)
-    draft.update(restart_delay=RestartDelay(streak=streak + 1, until=until))
-    draft.update_attempt(steady_since=None)
+def _delay(builder: PlanBuilder) -> None:
+    """Delay the replacements: not at all the first time, then by 1 s, doubled for each restart."""
+    steady, last = builder.attempt.steady_since, builder.state.restart_delay
+    was_steady = steady is not None and (builder.now - steady).total_seconds() >= STEADY_SECONDS
+    streak = 0 if was_steady or last is None else last.streak
+    seconds = backoff(streak - 1, first=1, longest=LONGEST_DELAY_SECONDS) if streak > 0 else 0
+    until = builder.now + timedelta(seconds=seconds)
+    builder.state.delay_restart(RestartDelay(streak=streak + 1, until=until))

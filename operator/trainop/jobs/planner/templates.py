@@ -2,47 +2,50 @@
 
 from trainop.jobs.model.labels import TEMPLATE_HASH
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.model.resolve import Replica
-from trainop.jobs.planner.builder import Draft
-from trainop.jobs.planner.classify import Survey
+from trainop.jobs.model.roles import Replica
+from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.classify import ClassifiedReplicas
 from trainop.jobs.render.events import some_of
 
 CREATING_SECONDS = 120
-"""A pod's status does not tell a volume that cannot be mounted from a slow start, so time does."""
+"""A pod in ContainerCreating for this long is stuck. Its status cannot tell a slow start from a
+volume that fails to mount."""
 
 
-def replace_outdated(draft: Draft, found: Survey) -> None:
-    """Replace, at no cost, each stuck pod that never ran and was made from an older template."""
+def replace_outdated(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
+    """Replace each stuck pod that never ran and came from an older template. It is no restart."""
     outdated = [
         replica
-        for replica, pod in found.live
+        for replica, pod in replicas.live
         if pod.status.phase == "Pending"
-        and replica.index not in draft.ledgers[replica.role.name].started
-        and _is_outdated(draft, replica, pod)
-        and _is_stuck(draft, pod)
+        and replica.index not in builder.state.replicas(replica.role.name).started
+        and _is_outdated(builder, replica, pod)
+        and _is_stuck(builder, pod)
     ]
     for replica in outdated:
-        draft.ledgers[replica.role.name].condemn(replica.index)
+        builder.state.replicas(replica.role.name).mark_for_replacement(replica.index)
     if outdated:
         pods = some_of([replica.name for replica in outdated])
-        draft.emit("TemplateChanged", f"Replacing {pods}, which could not start as it was")
+        builder.emit("TemplateChanged", f"Replacing {pods}, which could not start as it was")
 
 
-def _is_outdated(draft: Draft, replica: Replica, pod: Pod) -> bool:
-    """Compare hashes. A pod that another operator or release made has none, so any edit counts."""
-    stored = draft.job.stored
-    if stored.metadata.generation == 1:
+def _is_outdated(builder: PlanBuilder, replica: Replica, pod: Pod) -> bool:
+    """Tell whether the role's template has changed since the pod was created.
+
+    A pod from another operator or an older release has no hash, so any edit of the job counts.
+    """
+    if builder.job.generation == 1:
         return False
     if made_from := pod.metadata.annotations.get(TEMPLATE_HASH):
-        return made_from != draft.job.template_hashes[replica.role.name]
-    return stored.status.observed_generation not in (None, stored.metadata.generation)
+        return made_from != builder.job.template_hashes[replica.role.name]
+    return builder.state.observed_generation not in (None, builder.job.generation)
 
 
-def _is_stuck(draft: Draft, pod: Pod) -> bool:
+def _is_stuck(builder: PlanBuilder, pod: Pod) -> bool:
     containers = pod.all_containers
     if pod.unschedulable or any(each.held_up for each in containers):
         return True
     if not pod.spec.node_name or any(each.state.running for each in containers):
         return False
     created = pod.metadata.creation_timestamp
-    return created is not None and draft.due(created, CREATING_SECONDS)
+    return created is not None and builder.is_due(created, CREATING_SECONDS)

@@ -1,4 +1,4 @@
-"""Says what holds a job back, in `status.waiting`."""
+"""Explains what a job is waiting for, in `status.waiting`."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from trainop.jobs.model.labels import JOB_NAME, REPLICA_INDEX, REPLICA_TYPE
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.planner.builder import Draft
-from trainop.jobs.planner.classify import Survey
+from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.classify import ClassifiedReplicas
 from trainop.jobs.planner.restarts import is_delayed
 from trainop.jobs.render.events import some_of
 from trainop_api import Waiting, WaitingReason
@@ -25,77 +25,79 @@ _CONTAINER_REASONS = {
     "CrashLoopBackOff": WaitingReason.CRASH_LOOP_BACK_OFF,
 }
 _SELECTED_BY = {JOB_NAME, REPLICA_TYPE, REPLICA_INDEX}
-_PRESSING = {reason.value: position for position, reason in enumerate(WaitingReason)}
+_PRIORITY = {reason.value: position for position, reason in enumerate(WaitingReason)}
 
 
 class WaitCause(NamedTuple):
-    """One thing that holds the job back, and the Warning event to record when it begins."""
+    """One thing that the job waits for, with the reason and message of a Warning to emit."""
 
     reason: str
     message: str
     event: tuple[str, str] | None = None
 
 
-def explain_wait(draft: Draft, found: Survey) -> None:
-    """Show the most pressing of all that holds a live job back."""
-    hindrances = [*_of_job(draft, found), *_of_pods(found), *terminating(draft, found.leaving)]
-    show(draft, hindrances)
+def explain_wait(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
+    """Report the most important thing that an unfinished job is waiting for."""
+    causes = [*_of_job(builder, replicas), *_of_pods(replicas), *terminating(replicas.leaving)]
+    report(builder, causes)
 
 
-def terminating(draft: Draft, pods: Sequence[Pod]) -> list[WaitCause]:
-    """Return the wait for `pods` to be gone, if it has begun."""
+def terminating(pods: Sequence[Pod]) -> list[WaitCause]:
+    """Return the wait for those of `pods` that are terminating, if any are."""
     names = sorted(pod.metadata.name for pod in pods if pod.terminating)
     message = f"{some_of(names)}: still terminating"
     return [WaitCause(WaitingReason.POD_TERMINATING, message)] if names else []
 
 
-def reconcile_error(draft: Draft) -> list[WaitCause]:
+def reconcile_error(builder: PlanBuilder) -> list[WaitCause]:
     """Return the error with which the job's reconciles keep failing, if they do."""
-    error = draft.seen.error
+    error = builder.observed.error
     return [WaitCause(WaitingReason.RECONCILE_FAILING, error)] if error else []
 
 
-def show(draft: Draft, hindrances: Sequence[WaitCause]) -> None:
-    """Put the most pressing hindrance in the status."""
-    if not hindrances:
-        draft.update(waiting=None)
+def report(builder: PlanBuilder, causes: Sequence[WaitCause]) -> None:
+    """Put the most important cause in the status, and emit its Warning if the cause is new."""
+    if not causes:
+        builder.state.report_waiting(None)
         return
-    reason, message, event = min(hindrances, key=lambda each: _PRESSING.get(each.reason, 0))
-    before = draft.status.waiting
+    reason, message, event = min(causes, key=lambda each: _PRIORITY.get(each.reason, 0))
+    before = builder.state.waiting
     since = before.since if before and before.reason == reason else None
     if event and since is None:
-        draft.emit(*event, warning=True)
+        builder.emit(*event, warning=True)
     message = message[:MESSAGE_LENGTH]
-    draft.update(waiting=Waiting(reason=str(reason), message=message, since=since or draft.stamp))
+    since = since or builder.timestamp
+    builder.state.report_waiting(Waiting(reason=str(reason), message=message, since=since))
 
 
-def _of_job(draft: Draft, found: Survey) -> Iterator[WaitCause]:
-    job, seen = draft.job, draft.seen
+def _of_job(builder: PlanBuilder, replicas: ClassifiedReplicas) -> Iterator[WaitCause]:
+    job, observed = builder.job, builder.observed
     for obstacle in job.obstacles:
         yield WaitCause(WaitingReason.INVALID_SPEC, obstacle)
     if job.size_problem:
         yield WaitCause(
             WaitingReason.INVALID_SPEC, job.size_problem, ("InvalidSize", job.size_problem)
         )
-    yield from reconcile_error(draft)
-    for waiting in (seen.refusal and seen.refusal.waiting, seen.gate.waiting):
+    yield from reconcile_error(builder)
+    failure = observed.create_failure if builder.needs_creates else None
+    for waiting in (failure and failure.waiting, observed.gang.waiting):
         if waiting:
             yield WaitCause(waiting.reason, waiting.message)
-    delay = draft.status.restart_delay
-    if delay and is_delayed(draft):
+    delay = builder.state.restart_delay
+    if delay and is_delayed(builder):
         message = f"restart {delay.streak} in a row: new pods at {delay.until:%Y-%m-%dT%H:%M:%SZ}"
         yield WaitCause(WaitingReason.BACK_OFF, message)
 
 
-def _of_pods(found: Survey) -> Iterator[WaitCause]:
+def _of_pods(replicas: ClassifiedReplicas) -> Iterator[WaitCause]:
     names: dict[str, list[str]] = defaultdict(list)
     first: dict[str, WaitCause] = {}
-    for replica, pod in found.live:
-        if hindrance := _of_pod(replica.name, pod):
-            names[hindrance.reason].append(replica.name)
-            first.setdefault(hindrance.reason, hindrance)
-    for reason, hindrance in first.items():
-        yield hindrance._replace(message=f"{some_of(names[reason])}: {hindrance.message}")
+    for replica, pod in replicas.live:
+        if cause := _of_pod(replica.name, pod):
+            names[cause.reason].append(replica.name)
+            first.setdefault(cause.reason, cause)
+    for reason, cause in first.items():
+        yield cause._replace(message=f"{some_of(names[reason])}: {cause.message}")
 
 
 def _of_pod(name: str, pod: Pod) -> WaitCause | None:
@@ -112,11 +114,11 @@ def _of_pod(name: str, pod: Pod) -> WaitCause | None:
         return None
     if gates := ", ".join(gate.name for gate in pod.spec.scheduling_gates):
         return WaitCause(WaitingReason.SCHEDULING_GATED, f"held by the scheduling gates {gates}")
-    unplaced = pod.condition("PodScheduled", "False")
-    if unplaced and unplaced.reason != "SchedulingGated":
+    unscheduled = pod.condition("PodScheduled", "False")
+    if unscheduled and unscheduled.reason != "SchedulingGated":
         reason = WaitingReason.UNSCHEDULABLE if pod.unschedulable else WaitingReason.OTHER
-        event = f"Error pod {name} condition message: {unplaced.message}"
+        event = f"Error pod {name} condition message: {unscheduled.message}"
         return WaitCause(
-            reason, unplaced.message or unplaced.reason, (unplaced.reason or reason, event)
+            reason, unscheduled.message or unscheduled.reason, (unscheduled.reason or reason, event)
         )
     return None

@@ -1,19 +1,20 @@
-"""Objects that go along with a job but are not its replicas, such as a PodGroup."""
+"""The interface for objects that go along with a job but are not its replicas, like a PodGroup."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from kubeloop import Controller, Event
-from trainop.jobs.model.kind import Kind
-from trainop.jobs.model.resolve import Replica, ResolvedJob
-from trainop.jobs.planner.inputs import Gate
+from trainop.jobs.model.kind import Kind, ResolvedJob
+from trainop.jobs.model.objects import Pod
+from trainop.jobs.model.roles import Replica
+from trainop.jobs.planner.inputs import GangStatus
 
 
 class Companion:
-    """Looks after one such object for every job of one kind. Override what applies."""
+    """Manages one such object for every job of one kind. Override what applies."""
 
-    def gate(self, job: ResolvedJob) -> Gate | None:
-        """Say, from the cache, whether the job's pods must wait. Asked before each plan."""
+    def gang_status(self, job: ResolvedJob, pods: Sequence[Pod]) -> GangStatus | None:
+        """Tell, from the cache, whether the job's pods must wait. It is called before each plan."""
         return None
 
     def decorate(self, job: ResolvedJob, replica: Replica, pod: dict[str, Any]) -> None:
@@ -24,14 +25,14 @@ class Companion:
         """
 
     def warnings(self, job: ResolvedJob) -> Iterable[Event]:
-        """Yield what the user should hear, once, about the spec."""
+        """Yield Warnings about the spec. Each is emitted once."""
         return ()
 
-    async def sync(self, job: ResolvedJob, *, wanted: bool) -> None:
+    async def sync(self, job: ResolvedJob, pods: Sequence[Pod], *, wanted: bool) -> None:
         """Create, update or delete the object, with no request if it is as it should be.
 
         `wanted` is false once the job is suspended or finished. An exception has the job retried
-        with back-off, but keeps nothing else in the pass from happening.
+        with back-off, but the rest of this reconcile still runs.
         """
 
 

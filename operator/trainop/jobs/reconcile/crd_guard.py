@@ -1,4 +1,4 @@
-"""Holds all jobs of a kind while its CRD would prune their status.
+"""Pauses all jobs of a kind while its CRD would prune their status.
 
 Training Operator's CRDs lack the fields in which we count restarts and record attempts. A job run
 on one, as after a GitOps revert, would forget each failure at once and so restart for ever.
@@ -8,7 +8,8 @@ import asyncio
 import contextlib
 import logging
 
-from kubeloop import Controller
+from kubeloop import Client, Controller, Event
+from trainop.jobs.reconcile.context import ReconcileContext
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop_api import Job
 
@@ -20,8 +21,9 @@ RECHECK_SECONDS = 3
 class CrdGuard:
     """Checks the CRD at the start and whenever it may have changed. Each status write does too."""
 
-    def __init__(self, jobs: Controller[Job], schemas: StatusSchemas) -> None:
-        self._jobs, self._schemas, self._model = jobs, schemas, jobs.cache.model
+    def __init__(self, client: Client, jobs: Controller[Job], schemas: StatusSchemas) -> None:
+        self._client, self._jobs, self._schemas = client, jobs, schemas
+        self._model = jobs.cache.model
         resource = self._model.resource_type
         self.crd = f"{resource.plural}.{resource.group}"
         self.advice = (
@@ -33,37 +35,48 @@ class CrdGuard:
         self._write_was_pruned = False
         self._check_wanted, self._checked = asyncio.Event(), asyncio.Event()
         if schemas.has_read(self._model):
-            self._conclude()
+            self._finish_check()
         else:
             self._check_wanted.set()
         # The API server ends a kind's watches when its CRD changes.
         jobs.cache.on_reconnect(self._crd_may_have_changed)
 
-    async def holds_jobs(self) -> bool:
-        """Tell whether jobs must be left as they are, once any check under way has ended."""
-        await self._checked.wait()
-        return self.outdated
+    async def read_unpruned(self, context: ReconcileContext) -> Job | None:
+        """Return the job with its whole status, or `None` if the wrong CRD is installed."""
+        job, runtime = context.cached, context.runtime
+        if not job.status.ending:
+            await self._checked.wait()
+            if self.outdated:
+                runtime.pruned_version = job.metadata.resource_version
+                context.warn_once([Event("CrdOutdated", self.advice, warning=True)])
+                return None
+        if runtime.pruned_version != job.metadata.resource_version:
+            return job
+        # The right CRD is back. etcd may still hold the fields that the wrong one hid from the
+        # cache, and no watch event will bring them, since the object itself has not changed.
+        return await self._client.get(self._model, job.key.name, job.key.namespace)
 
-    def note_pruned_write(self) -> None:
+    def record_pruned_write(self) -> None:
+        """Pause the jobs, because the reply to a status write lacked fields that were sent."""
         self._write_was_pruned = True
         self._set_outdated(True)
 
     async def run(self) -> None:
-        """Check when asked to. While jobs are held, poll too, as the OpenAPI schema can lag."""
+        """Check the CRD whenever asked. While it is wrong, also poll, as its schema can lag."""
         while True:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(RECHECK_SECONDS if self.outdated else None):
                     await self._check_wanted.wait()
             self._check_wanted.clear()
             await self._schemas.read(self._model)
-            self._conclude()
+            self._finish_check()
 
     def _crd_may_have_changed(self) -> None:
         self._write_was_pruned = False
         self._checked.clear()
         self._check_wanted.set()
 
-    def _conclude(self) -> None:
+    def _finish_check(self) -> None:
         self._set_outdated(self._write_was_pruned or self._schemas.prunes_status(self._model))
         self._checked.set()
 

@@ -1,21 +1,55 @@
-"""Decides when and how an error of the reconcile itself is shown on the job."""
+"""Shows on a job that its reconciles keep failing, since its owner cannot read our log."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
-from kubeloop import ApiError, Event, KubeError
+from kubeloop import ApiError, Conflict, Event, KubeError, NotLeader
+from trainop.jobs.reconcile.adoption import LabelsRemoved
+from trainop.jobs.reconcile.context import ReconcileContext
+from trainop_api import Job, Waiting, WaitingReason
 
 SHOWN_AFTER = timedelta(seconds=10)
-"""Errors that last less long than this, such as a short outage, are only logged."""
+"""An error is only logged until it has lasted this long, since it may be a short outage."""
 
 _MESSAGE_LENGTH = 512
 # etcd and its gRPC client each have a limit. The API server passes their words on with a 500.
 _TOO_LARGE = ("request is too large", "larger than max")
 
 
-class LabelsRemoved(ApiError):
-    """A webhook removes what marks a pod or service as the job's, so no watch shows it."""
+@asynccontextmanager
+async def reporting_errors(context: ReconcileContext, stored: Job) -> AsyncIterator[None]:
+    """Report an error of the block on the job if it lasts, and raise it again for a retry."""
+    runtime = context.runtime
+    try:
+        yield
+    except (Conflict, NotLeader):
+        raise
+    except Exception as error:
+        await _report(context, stored, error)
+        raise
+    if runtime.error:
+        context.run_again_in(0)  # to take the error out of the status
+    runtime.failing_since = runtime.error = None
 
-    code, reason = 403, "LabelsRemoved"
+
+async def _report(context: ReconcileContext, stored: Job, error: Exception) -> None:
+    runtime, now = context.runtime, context.now()
+    runtime.failing_since = runtime.failing_since or now
+    if (event := error_event(error, now - runtime.failing_since)) is None:
+        return
+    if runtime.error is None:
+        context.emit(event)
+    runtime.error = event.message
+    # The next plan would put this in the status, but planning may be what fails. So write it now,
+    # unless the status already has a more specific explanation of an API error.
+    shown, reason = stored.status.waiting, WaitingReason.RECONCILE_FAILING.value
+    explained = shown and (shown.reason == reason or isinstance(error, KubeError))
+    if not (explained or stored.status.ending):
+        waiting = Waiting(reason=reason, message=event.message, since=now)
+        with suppress(KubeError):
+            status = stored.status.model_copy(update={"waiting": waiting})
+            await context.jobs.set_status(stored, status)
 
 
 def error_event(error: Exception, failing_for: timedelta) -> Event | None:

@@ -1,77 +1,90 @@
-"""Gathers what the planner needs to know about a job, and wakes the job when that changes."""
+"""Watches a job's pods and services, and gathers what the planner needs to know."""
 
 import logging
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
-from kubeloop import Controller, Event, Forbidden, Key, Manager, NotFound, Owned, for_each
-from trainop.jobs.model.kind import Kind
+from kubeloop import Controller, Event, Forbidden, Key, Manager, NotFound, Owned, Requeue, for_each
+from trainop.jobs.model.kind import Kind, ResolvedJob
 from trainop.jobs.model.labels import ANY_JOB, JOB_NAME
 from trainop.jobs.model.objects import Node, Pod, Service
-from trainop.jobs.model.resolve import ResolvedJob
-from trainop.jobs.planner.inputs import Gate, Observed, Output
+from trainop.jobs.planner.inputs import GangStatus, LogActivity, Observed
 from trainop.jobs.reconcile.companion import Companion
+from trainop.jobs.reconcile.context import ReconcileContext
 from trainop.jobs.reconcile.runtime_state import JobRuntimeState
 from trainop.jobs.reconcile.stall_probe import StallProbe
 from trainop_api import Job
 
 log = logging.getLogger(__name__)
 
-SECONDS_PER_POD = 0.0002
-"""A pass costs time in proportion to the job's size, so a larger job gathers changes for longer."""
+C = TypeVar("C", Pod, Service)
+
+DEBOUNCE_SECONDS_PER_POD = 0.0002
+
+
+def _debounce(job: Job, old: Pod | Service | None, new: Pod | Service | None) -> Requeue:
+    """Say how soon to reconcile a job after one of its pods or services has changed.
+
+    A reconcile takes time in proportion to the job's size, so a larger job waits longer, to gather
+    more changes. A job with no status yet has had its next reconcile scheduled by its first, so the
+    events from its own new pods get low priority.
+    """
+    if not job.status.conditions:
+        return Requeue(after=1, urgent=old is not None)
+    return Requeue(after=min((job.status.wanted_replicas or 0) * DEBOUNCE_SECONDS_PER_POD, 1))
 
 
 class Observer:
-    """Reads for the jobs of one kind."""
+    """Does all the reading for the jobs of one kind. Its listeners run on standbys too."""
 
-    def __init__(self, manager: Manager, jobs: Controller[Any], kind: Kind) -> None:
-        self._manager, self._jobs, self._kind = manager, jobs, kind
-        self._memories: dict[str, JobRuntimeState] = {}
-        self.pods: Owned[Pod] = self._owns(Pod)
-        self.services: Owned[Service] = self._owns(Service)
+    def __init__(
+        self,
+        manager: Manager,
+        jobs: Controller[Any],
+        kind: Kind,
+        companions: Sequence[Companion] = (),
+    ) -> None:
+        self._manager, self._jobs, self._kind, self._companions = manager, jobs, kind, companions
+        self._runtime_states: dict[str, JobRuntimeState] = {}
+        self.pods, self.services = self._owns(Pod), self._owns(Service)
         manager.needs(Pod, "get", subresource="log")
         manager.needs(Node, "get")
         jobs.cache.on_change(self._job_changed)
-        self.pods.cache.on_change(self._child_changed)
-        self.services.cache.on_change(self._child_changed)
+        self.pods.cache.on_change(self._pod_changed)
 
-    def memory(self, job: Job) -> JobRuntimeState:
+    def runtime_state(self, job: Job) -> JobRuntimeState:
         uid = job.metadata.uid
-        if (memory := self._memories.get(uid)) is None:
-            memory = JobRuntimeState.recalled(job.status, self._manager.now())
+        if (runtime := self._runtime_states.get(uid)) is None:
+            runtime = JobRuntimeState()
+            runtime.creates.restore(job.status, self._manager.now())
             if self._jobs.cache.get(job.key) is not None:  # else nothing would remove it
-                self._memories[uid] = memory
-        return memory
+                self._runtime_states[uid] = runtime
+        return runtime
 
-    def warn_once(self, job: Job, event: Event) -> bool:
-        """Record an event unless this process already has, and tell whether it was new."""
-        warned = self.memory(job).warned
-        if is_new := event not in warned:
-            warned.add(event)
-            self._jobs.record(job, event)
-        return is_new
+    def children(self, job: Job) -> tuple[Sequence[Pod], Sequence[Service]]:
+        """Return the job's pods and services from the cache."""
+        return self.pods.of(job), self.services.of(job)
 
-    async def observe(
-        self, job: ResolvedJob, memory: JobRuntimeState, companions: Sequence[Companion]
-    ) -> Observed:
-        """Return the job's children from the cache. Only a stall timeout makes this a request."""
-        output = await self._listen(job, memory)
-        live = self._is_live(job.stored)
-        gates = (companion.gate(job) for companion in companions if live)
+    async def observe(self, context: ReconcileContext, job: ResolvedJob) -> Observed:
+        """Return the planner's input. It makes no request, except to read logs for a stall."""
+        logs = await self._read_logs(context, job)
+        runtime, (pods, services) = context.runtime, self.children(job.stored)
+        companions = self._companions if self._should_run(job.stored) else ()
+        gang_statuses = (companion.gang_status(job, pods) for companion in companions)
         return Observed(
-            pods=self.pods.of(job.stored),
-            services=self.services.of(job.stored),
-            departed=dict(memory.departed),
-            exits=dict(memory.exits),
-            gate=next(filter(None, gates), Gate()),
-            refusal=memory.refusal,
-            error=memory.error,
-            output=output,
-            was_suspended=memory.was_suspended,
+            pods=pods,
+            services=services,
+            departed=dict(runtime.pods.departed),
+            exits=dict(runtime.pods.exits),
+            gang=next(filter(None, gang_statuses), GangStatus()),
+            create_failure=runtime.creates.failure,
+            error=runtime.error,
+            logs=logs,
+            was_suspended=runtime.was_suspended,
         )
 
-    async def read_nodes(self, job: Job, nodes: Iterable[str]) -> dict[str, bool]:
-        """Tell which nodes are there and Ready. Without the right to ask, all are."""
+    async def read_nodes(self, context: ReconcileContext, nodes: Iterable[str]) -> dict[str, bool]:
+        """Tell which nodes exist and are Ready. Without permission to get nodes, assume all are."""
         ready = dict.fromkeys(nodes, True)
 
         async def read(name: str) -> None:
@@ -83,68 +96,65 @@ class Observer:
         for _, error in await for_each(list(ready), read, give_up=True):
             if not isinstance(error, Forbidden):
                 raise error
-            message = "The operator may not get nodes, so it cannot tell that one is down"
-            if self.warn_once(job, Event("NodesUnreadable", message, warning=True)):
+            message = (
+                "The operator has no permission to get nodes, so it cannot tell if one is down"
+            )
+            if context.warn_once([Event("NodesUnreadable", message, warning=True)]):
                 log.warning(message)
         return ready
 
-    async def _listen(self, job: ResolvedJob, memory: JobRuntimeState) -> Output:
-        status, now = job.stored.status, self._manager.now()
-        if not job.failure_policy.stall_timeout_seconds or status.ending or job.policy.suspend:
-            memory.listener = None
-            return Output()
-        memory.listener = memory.listener or StallProbe(self._manager.client, now)
-        return await memory.listener.listen(job, self.pods.of(job.stored), now)
+    async def _read_logs(self, context: ReconcileContext, job: ResolvedJob) -> LogActivity:
+        runtime, now = context.runtime, context.now()
+        if not (job.failure_policy.stall_timeout_seconds and self._should_run(job.stored)):
+            runtime.stall_probe = None
+            return LogActivity()
+        probe = runtime.stall_probe = runtime.stall_probe or StallProbe(self._manager.client, now)
+        activity = await probe.check(job, self.pods.of(job.stored), now)
+        context.run_again_at(probe.next_read)
+        return activity
 
-    def _owns(self, model: type[Any]) -> Owned[Any]:
+    def _owns(self, model: type[C]) -> Owned[C]:
         verbs = ("create", "delete", "get", "patch")
-        return self._jobs.owns(model, labels=ANY_JOB, when=lambda *_: False, verbs=verbs)
+        children = self._jobs.owns(model, labels=ANY_JOB, requeue=_debounce, verbs=verbs)
+        children.cache.on_change(self._retry_creates_after_deletion)
+        return children
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if new is None:
-            self._memories.pop(old.metadata.uid if old else "", None)
+            self._runtime_states.pop(old.metadata.uid if old else "", None)
             return
-        memory = self.memory(new)
-        memory.note_job(new, suspend=self._kind.run_policy(new).suspend)
-        if not self._is_live(new):
-            memory.forget_pods()
+        runtime = self.runtime_state(new)
+        runtime.record_suspension(new, suspend=self._kind.run_policy(new).suspend)
+        if not self._should_run(new):
+            runtime.pods.clear()
         if old and old.metadata.generation != new.metadata.generation:
-            memory.retry_now(self._manager.now())
+            runtime.creates.retry_now(self._manager.now())
 
-    def _child_changed(self, old: Pod | Service | None, new: Pod | Service | None) -> None:
-        if old and not new and (job := self._named_by(old)):  # a name or quota may have come free
-            if not (memory := self.memory(job)).deletes_what_it_creates:
-                memory.retry_now(self._manager.now())
-            self._wake(job)
-        for child in (old, new):
-            if child and (job := self._jobs.owner_of(child)):
-                if not isinstance(old, Service) and not isinstance(new, Service):
-                    self._pod_changed(job, old, new)
-                self._wake(job, is_new=old is None)
-                return
-
-    def _pod_changed(self, job: Job, old: Pod | None, new: Pod | None) -> None:
-        """Keep what the planner may need. This runs on standbys too, which never reconcile."""
-        if not self._is_live(job):
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        """Record how a pod ended, since it may be deleted before the job is reconciled."""
+        job = (old and self._jobs.owner_of(old)) or (new and self._jobs.owner_of(new))
+        if not job or not self._should_run(job):
             return
-        memory = self.memory(job)
-        memory.note_pod(old, new)
+        history = self.runtime_state(job).pods
+        history.record_change(old, new)
         for pod in (old, new):
             if pod and pod.status.container_statuses:
-                memory.note_exits(pod, self._manager.now())
+                history.record_exits(pod, self._manager.now())
 
-    def _is_live(self, job: Job) -> bool:
-        return not (job.status.ending or self._kind.run_policy(job).suspend)
+    def _retry_creates_after_deletion(self, old: C | None, new: C | None) -> None:
+        """Wake the job that a deleted child is labelled with, as its name or quota is now free.
 
-    def _named_by(self, child: Pod | Service) -> Job | None:
-        name = child.metadata.labels.get(JOB_NAME, "")
-        return self._jobs.cache.get(Key(child.metadata.namespace, name))
-
-    def _wake(self, job: Job, *, is_new: bool = False) -> None:
-        if not (self.pods.cache.synced and self.services.cache.synced):
+        The child may belong to an earlier job of the same name, so `owns` would not do this.
+        """
+        if new is not None or old is None:
             return
-        if job.status.conditions:
-            pause = min((job.status.wanted_replicas or 0) * SECONDS_PER_POD, 1)
-            self._jobs.enqueue(job.key, after=pause)
-        else:  # Its first pass arranges the next one itself, and the children it made are no news.
-            self._jobs.enqueue(job.key, after=1, urgent=not is_new)
+        key = Key(old.metadata.namespace, old.metadata.labels.get(JOB_NAME, ""))
+        if (job := self._jobs.cache.get(key)) is None:
+            return
+        if not (creates := self.runtime_state(job).creates).own_deletions:
+            creates.retry_now(self._manager.now())
+        if not job.controls(old):
+            self._jobs.enqueue(key, after=_debounce(job, old, new).after)
+
+    def _should_run(self, job: Job) -> bool:
+        return not (job.status.ending or self._kind.run_policy(job).suspend)

@@ -1,9 +1,9 @@
 """Reads a job's logs for `stallTimeoutSeconds`.
 
 Progress is a line that was not there at the last read. Silence is timed on the operator's clock,
-since a log's timestamps come from its node's, which may be far off. A healthy job has only one
-log read each time. The others are read once that has been quiet for a quarter of the timeout, and
-any doubt about any of them means that the job is not hung.
+since a log's timestamps come from its node's, which may be far off. For a healthy job, only one log
+is read each time. The others are read once that one has been quiet for a quarter of the timeout. If
+any log cannot be read in full, the job does not count as stalled.
 """
 
 import asyncio
@@ -14,10 +14,10 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from kubeloop import ApiError, Client, Unreachable, for_each
+from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.labels import JOB_ROLE, REPLICA_TYPE
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.model.resolve import ResolvedJob
-from trainop.jobs.planner.inputs import Output
+from trainop.jobs.planner.inputs import LogActivity
 
 READ_BYTES = 256 * 1024
 READ_SECONDS = 5
@@ -27,7 +27,7 @@ _LONGEST_TIMEOUT = 2**30
 _LONGEST_INTERVAL = timedelta(minutes=1)
 
 
-class Log(NamedTuple):
+class ContainerLog(NamedTuple):
     """The log of one run of a container."""
 
     pod: str
@@ -46,14 +46,14 @@ class Cursor(NamedTuple):
     last_line: bytes
     """With its timestamp, which tells it from an earlier line of the same text."""
     quiet_since: datetime
-    """No line that counts was written between this time and the last read."""
+    """No progress was logged between this time and the last read."""
 
 
-def logs_of(job: ResolvedJob, pods: Sequence[Pod]) -> list[Log]:
+def logs_of(job: ResolvedJob, pods: Sequence[Pod]) -> list[ContainerLog]:
     """Return the logs of the declared containers that have run, the leader's first."""
     declared = {role.label: role.containers for role in job.roles.values()}
     return [
-        Log(
+        ContainerLog(
             pod.metadata.name,
             each.name,
             each.state.running is not None,
@@ -67,7 +67,7 @@ def logs_of(job: ResolvedJob, pods: Sequence[Pod]) -> list[Log]:
 
 
 def shows_progress(output: bytes, text: str | None) -> bool:
-    """Tell whether `output` has a line that counts."""
+    """Tell whether `output` holds `text`, or with no `text`, any complete line."""
     return text.encode() in output if text else b"\n" in output or b"\r" in output
 
 
@@ -90,79 +90,82 @@ def timestamp_of(line: bytes) -> datetime | None:
 
 @dataclass(slots=True)
 class StallProbe:
-    """Paces the reads for one job, and remembers what they found."""
+    """Reads one job's logs at intervals, and remembers how far each was read."""
 
     client: Client
     next_read: datetime
-    talker: str | None = None
+    active_log: str | None = None
     """The log that showed progress last, which is read first."""
     turn: int = 0
-    logs: Sequence[Log] = ()
-    cursors: dict[Log, Cursor] = field(default_factory=dict)
+    """How often the first line was looked for, which decides whose logs are tried next."""
+    logs: Sequence[ContainerLog] = ()
+    cursors: dict[ContainerLog, Cursor] = field(default_factory=dict)
 
-    async def listen(self, job: ResolvedJob, pods: Sequence[Pod], now: datetime) -> Output:
+    async def check(self, job: ResolvedJob, pods: Sequence[Pod], now: datetime) -> LogActivity:
         """Read the logs if it is time to. `next_read` says when to call again."""
         if now < self.next_read:
-            return Output()
+            return LogActivity()
         seconds = min(job.failure_policy.stall_timeout_seconds or 0, _LONGEST_TIMEOUT)
         timeout, quarter = timedelta(seconds=seconds), timedelta(seconds=max(seconds / 4, 1))
         self.next_read = now + min(quarter, _LONGEST_INTERVAL)
         attempt = job.stored.status.attempt
         if attempt is None or attempt.draining or not (logs := logs_of(job, pods)):
-            return Output()
+            return LogActivity()
         if attempt.first_logged_by is None or logs != self.logs:
             self.logs = logs  # A container has started or ended, so the clock starts again.
             self.cursors.clear()
         if attempt.first_logged_by is None:
-            return Output(logged_by=await self._first_line(job, logs))
+            return LogActivity(logged_by=await self._find_first_line(job, logs))
 
         running = [log for log in logs if log.running]
-        self.talker = self.talker or attempt.first_logged_by
-        running.sort(key=lambda log: str(log) != self.talker)
+        self.active_log = self.active_log or attempt.first_logged_by
+        running.sort(key=lambda log: str(log) != self.active_log)
         if not running or await self._quiet_for(job, running[0], now) < quarter:
-            return Output()
+            return LogActivity()
         self.next_read = now + quarter
         quiet = [now - self.cursors[running[0]].quiet_since]
 
-        async def look(log: Log) -> None:
+        async def read(log: ContainerLog) -> None:
             quiet.append(await self._quiet_for(job, log, now))
 
-        await for_each(running[1:], look)
-        return Output(silent=min(quiet) >= timeout)
+        await for_each(running[1:], read)
+        return LogActivity(silent=min(quiet) >= timeout)
 
-    async def _first_line(self, job: ResolvedJob, logs: Sequence[Log]) -> str | None:
-        """Look at the leader and, by turns, a few of the others."""
+    async def _find_first_line(self, job: ResolvedJob, logs: Sequence[ContainerLog]) -> str | None:
+        """Return a log that shows progress. Try the leader's, and then a few others in rotation."""
         leader, *others = logs
         start = self.turn * FIRST_LINE_READS % max(len(others), 1)
         self.turn += 1
-        self.talker = None
+        self.active_log = None
 
-        async def look(log: Log) -> None:
+        async def read(log: ContainerLog) -> None:
             output = await self._read(job, log, tail_lines=FIRST_LINE_TAIL)
             if output and shows_progress(output, job.failure_policy.stall_log_text):
-                self.talker = self.talker or str(log)
+                self.active_log = self.active_log or str(log)
 
-        await look(leader)
-        if self.talker is None:
-            await for_each((others[start:] + others[:start])[:FIRST_LINE_READS], look)
-        return self.talker
+        await read(leader)
+        if self.active_log is None:
+            await for_each((others[start:] + others[:start])[:FIRST_LINE_READS], read)
+        return self.active_log
 
-    async def _quiet_for(self, job: ResolvedJob, log: Log, now: datetime) -> timedelta:
+    async def _quiet_for(self, job: ResolvedJob, log: ContainerLog, now: datetime) -> timedelta:
         """Read the end of a log, and return how long it is known to have shown no progress."""
         last_line = await self._read(job, log, tail_lines=1, timestamps=True)
         if last_line is None:
             return timedelta()
         cursor = self.cursors.get(log)
-        if cursor and await self._nothing_counts(job, log, cursor.last_line, last_line):
+        if cursor and await self._no_progress(job, log, cursor.last_line, last_line):
             quiet_since = cursor.quiet_since
         else:
             quiet_since = now
-            self.talker = str(log) if cursor else self.talker
+            self.active_log = str(log) if cursor else self.active_log
         self.cursors[log] = Cursor(last_line, quiet_since)
         return now - quiet_since
 
-    async def _nothing_counts(self, job: ResolvedJob, log: Log, old: bytes, new: bytes) -> bool:
-        """Tell whether the log surely has no line that counts between two of its last lines."""
+    async def _no_progress(
+        self, job: ResolvedJob, log: ContainerLog, old: bytes, new: bytes
+    ) -> bool:
+        """Tell whether the log surely shows no progress between its `old` and `new` last lines."""
         text = job.failure_policy.stall_log_text
         if new == old:
             return True
@@ -171,7 +174,7 @@ class StallProbe:
         output = await self._read(job, log, since_time=timestamp_of(old), timestamps=True)
         return output is not None and surely_lacks(text, output, after=old, up_to=new)
 
-    async def _read(self, job: ResolvedJob, log: Log, **options: Any) -> bytes | None:
+    async def _read(self, job: ResolvedJob, log: ContainerLog, **options: Any) -> bytes | None:
         """Return at most `READ_BYTES` of a log, or `None` if it is unreadable."""
         options = {"container": log.container, "limit_bytes": READ_BYTES, **options}
         try:

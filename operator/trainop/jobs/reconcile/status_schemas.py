@@ -1,6 +1,6 @@
 """Reads which status fields the cluster's CRDs keep.
 
-It reads the OpenAPI documents, which every account may, so it needs no permission on CRDs.
+It uses the OpenAPI documents, which every account may read, so it needs no permission on CRDs.
 """
 
 import asyncio
@@ -59,7 +59,7 @@ def dropped_fields(document: bytes) -> dict[str, Set[str]]:
 
 
 class StatusSchemas:
-    """Shared by all kinds, since those of one API group are in one large document."""
+    """Caches the schemas for all kinds, since those of one API group are in one large document."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -76,7 +76,7 @@ class StatusSchemas:
         return bool(self._dropped.get(resource.api_version, {}).get(resource.kind))
 
     async def read(self, *models: type[Job]) -> None:
-        """Read the schemas again if they have changed. On an error, what is known stands."""
+        """Read the schemas again if they have changed. On an error, keep what was read before."""
         resources = {model.resource_type.api_version: model.resource_type for model in models}
         try:
             async with asyncio.timeout(_READ_SECONDS), self._lock:

@@ -1,9 +1,10 @@
-"""Warns about `trainop/` annotations that would otherwise be ignored in silence."""
+"""Warns about `trainop/` annotations that would otherwise be silently ignored."""
 
 import difflib
 from collections.abc import Iterator, Mapping
 
 from kubeloop import Event
+from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.labels import (
     AUTOSCALE,
     AVOIDS_NODES,
@@ -14,7 +15,6 @@ from trainop.jobs.model.labels import (
     TEMPLATE_HASH,
     WAIT_FOR_MASTER,
 )
-from trainop.jobs.model.resolve import ResolvedJob
 
 _SWITCHES = (
     AUTOSCALE,
@@ -31,7 +31,7 @@ _ON_PODS = (AVOIDS_NODES, TEMPLATE_HASH)
 
 def annotation_warnings(job: ResolvedJob) -> Iterator[Event]:
     """Yield a Warning for each annotation that is misspelt, misplaced or has a bad value."""
-    problems = list(_problems(job.stored.metadata.annotations, _ON_JOB))
+    problems = list(_problems(job.annotations, _ON_JOB))
     for role in job.roles.values():
         problems += _problems(role.annotations, _ON_TEMPLATE)
     for problem in dict.fromkeys(problems):

@@ -6,6 +6,7 @@ Templates are shared with the cache, so only the levels that change are copied.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.labels import (
     ATTEMPT,
     AVOIDS_NODES,
@@ -15,10 +16,10 @@ from trainop.jobs.model.labels import (
     SHARED_SERVICE,
     TEMPLATE_HASH,
 )
-from trainop.jobs.model.resolve import Replica, ResolvedJob, Role
+from trainop.jobs.model.roles import Replica, Role
 from trainop.jobs.model.settings import Settings
-from trainop.jobs.render.node_avoidance import keep_off
-from trainop.jobs.render.variables import merged
+from trainop.jobs.render.node_avoidance import affinity_avoiding
+from trainop.jobs.render.variables import merge_env
 
 
 def build_pod(
@@ -29,7 +30,7 @@ def build_pod(
     attempt: int = 0,
     avoid: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Return the replica's pod, without its owner reference, kept off the nodes in `avoid`."""
+    """Return the replica's pod, without its owner reference. It avoids the nodes in `avoid`."""
     role = replica.role
     labels = replica_labels(job, replica)
     variables = dict(job.kind.env(job, replica))
@@ -62,7 +63,7 @@ def build_pod(
     metadata = {"name": replica.name, "namespace": job.namespace, "labels": declared | labels}
     annotations = dict(role.annotations)
     annotations.pop(AVOIDS_NODES, None)
-    if affinity := keep_off(spec, avoid):
+    if affinity := affinity_avoiding(spec, avoid):
         spec["affinity"] = affinity
         annotations[AVOIDS_NODES] = ",".join(avoid)
     metadata["annotations"] = annotations | {TEMPLATE_HASH: job.template_hashes[role.name]}
@@ -125,7 +126,7 @@ def _container(
     container = dict(declared)
     is_main = declared.get("name", "") == role.container
     if env and (is_main or job.kind.env_in_sidecars):
-        container["env"] = merged(declared.get("env") or (), env, override=True)
+        container["env"] = merge_env(declared.get("env") or (), env, override=True)
     if is_main and (ports := _ports(job, declared)):
         container["ports"] = ports
     if is_main and settings.failure_logs and not declared.get("terminationMessagePolicy"):
@@ -136,10 +137,10 @@ def _container(
 def _init_container(
     job: ResolvedJob, declared: Mapping[str, Any], env: Sequence[Mapping[str, Any]]
 ) -> Mapping[str, Any]:
-    """Add our variables. Training Operator added none, so the container's own keep their values."""
+    """Add our variables. The container's own values win, since Training Operator set none here."""
     if declared.get("restartPolicy") == "Always" and not job.kind.env_in_sidecars:
         return declared
-    return {**declared, "env": merged(declared.get("env") or (), env, override=False)}
+    return {**declared, "env": merge_env(declared.get("env") or (), env, override=False)}
 
 
 def _ports(job: ResolvedJob, main: Mapping[str, Any]) -> list[Mapping[str, Any]]:

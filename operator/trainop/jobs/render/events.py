@@ -1,24 +1,38 @@
-"""Words the events about a job's spec and about its many pods."""
+"""Builds the events about a job's spec and its pods. One event sums up many pods."""
 
 from collections.abc import Iterator, Sequence
 
 from kubeloop import Event
-from trainop.jobs.model.resolve import ResolvedJob
+from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.render.annotations import annotation_warnings
 from trainop.jobs.render.variables import CONVENIENCES
-from trainop_api import violations
+from trainop_api import Failure, violations
 
 NAMED_PODS = 3
 
 
-def some_of(names: Sequence[str], shown: int = 1) -> str:
-    """List the first few of `names` and count the rest, like `j-worker-2 and 5 more`."""
-    listed = ", ".join(names[:shown])
-    return f"{listed} and {len(names) - shown} more" if len(names) > shown else listed
+def some_of(names: Sequence[str], shown: int = 1, total: int | None = None) -> str:
+    """List the first few names and count the rest, like `j-worker-2 and 5 more`.
+
+    Give `total` if `names` holds only the first few.
+    """
+    listed, others = ", ".join(names[:shown]), (total or len(names)) - shown
+    return f"{listed} and {others} more" if others > 0 else listed
+
+
+def describe_failure(failure: Failure) -> str:
+    """Put a failure in a sentence, without the container's message, which may be log text."""
+    where = f" on node {failure.node}" if failure.node else ""
+    if failure.exit_code is None:
+        return f"Pod {failure.pod}{where} was lost ({failure.reason})."
+    return (
+        f"Container {failure.container} of pod {failure.pod}{where} exited with code "
+        f"{failure.exit_code} ({failure.reason})."
+    )
 
 
 def child_events(verb: str, kind: str, names: Sequence[str]) -> list[Event]:
-    """Report children that were created or deleted. Only the first pods get an event each."""
+    """Return events for created or deleted children. Only the first pods get one each."""
     alone = NAMED_PODS - 1 if kind == "Pod" else 0
     subjects = filter(None, [*names[:alone], some_of(names[alone:], shown=NAMED_PODS)])
     if verb == "ForceDelete":
@@ -28,7 +42,7 @@ def child_events(verb: str, kind: str, names: Sequence[str]) -> list[Event]:
 
 
 def exit_events(job: ResolvedJob, exits: Sequence[tuple[str | None, int | None]]) -> list[Event]:
-    """Report the first few of the pods' exit codes."""
+    """Return events for the first few of the pods' exit codes."""
     lines = [
         f"Pod: {job.namespace}.{pod} exited with code {code}"
         for pod, code in exits
@@ -40,7 +54,7 @@ def exit_events(job: ResolvedJob, exits: Sequence[tuple[str | None, int | None]]
 
 
 def spec_warnings(job: ResolvedJob) -> Iterator[Event]:
-    """Yield what is wrong or surprising in the spec."""
+    """Yield a Warning for each thing that is wrong or surprising in the spec."""
     if broken := violations(job.stored):
         yield Event("InvalidSpec", "; ".join(map(str, broken)), warning=True)
     yield from annotation_warnings(job)

@@ -1,31 +1,25 @@
-"""Keeps a job's new pods off the nodes on which its incidents keep beginning."""
+"""Builds the node affinity for `avoidNodeAfterFailures`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trainop_api import FailurePolicy, JobStatus, NodeFailures
-
-NODES_KEPT = 16
+from trainop_api import FailurePolicy, NodeFailures
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _HOSTNAME = "kubernetes.io/hostname"
 
 
-def blamed(record: Sequence[NodeFailures], node: str) -> tuple[NodeFailures, ...]:
-    """Return the record with one more incident on `node`, which becomes its newest entry."""
-    failures = 1 + sum(each.failures for each in record if each.node == node)
-    others = [each for each in record if each.node != node]
-    return (*others, NodeFailures(node=node, failures=failures))[-NODES_KEPT:]
-
-
-def nodes_to_avoid(policy: FailurePolicy, status: JobStatus) -> list[str]:
+def nodes_to_avoid(policy: FailurePolicy, failures: Sequence[NodeFailures]) -> list[str]:
     """Return the nodes that have reached the policy's threshold."""
     limit = policy.avoid_node_after_failures
-    return [each.node for each in status.node_failures or () if limit and each.failures >= limit]
+    return [each.node for each in failures if limit and each.failures >= limit]
 
 
-def keep_off(spec: Mapping[str, Any], nodes: Sequence[str]) -> dict[str, Any] | None:
-    """Return the pod's affinity with `nodes` excluded, or `None` if it is to stay as it is."""
+def affinity_avoiding(spec: Mapping[str, Any], nodes: Sequence[str]) -> dict[str, Any] | None:
+    """Return the pod's affinity with `nodes` excluded, or `None` to leave it unchanged.
+
+    A pod that is pinned to one node is left unchanged, since it could not run anywhere else.
+    """
     if not nodes:
         return None
     affinity = spec.get("affinity") or {}
@@ -34,7 +28,8 @@ def keep_off(spec: Mapping[str, Any], nodes: Sequence[str]) -> dict[str, Any] | 
     pinned = spec.get("nodeName") or _HOSTNAME in (spec.get("nodeSelector") or {})
     if pinned or all(_names_one_node(term) for term in terms):
         return None
-    # A field requirement takes one value, and terms are alternatives: each needs all of these.
+    # A field requirement takes only one value, so each node needs its own. The scheduler accepts
+    # a node that matches any one term, so every term must exclude them all.
     excluded = [{"key": "metadata.name", "operator": "NotIn", "values": [node]} for node in nodes]
     terms = [
         {**term, "matchFields": [*(term.get("matchFields") or ()), *excluded]}

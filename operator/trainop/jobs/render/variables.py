@@ -12,12 +12,14 @@ CONVENIENCES = frozenset({"PYTHONUNBUFFERED"})
 _REFERENCE = re.compile(r"\$\(([^()]+)\)")
 
 
-def merged(own: Sequence[Variable], ours: Sequence[Variable], *, override: bool) -> list[Variable]:
-    """Return a container's `env`. With `override`, ours win a clash, but for the conveniences.
+def merge_env(
+    own: Sequence[Variable], ours: Sequence[Variable], *, override: bool
+) -> list[Variable]:
+    """Return a container's `env`. With `override`, our values win, except for `CONVENIENCES`.
 
-    The kubelet lets the last of a name win, and expands `$(NAME)` only from earlier entries. So
-    ours come last, where they can refer to the container's, but one that the container refers to
-    moves in front of that reference.
+    The kubelet takes the last entry of a name, and expands `$(NAME)` only from earlier entries. So
+    our variables come last, where they can refer to the container's. If the container refers to one
+    of ours, that one is moved in front of the reference.
     """
     if not own:
         return list(ours)

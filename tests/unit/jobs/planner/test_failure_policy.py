@@ -7,9 +7,9 @@ import pytest
 from tests.support import jobs
 from tests.support.jobs import pytorch_job, role
 from tests.support.world import START, World
-from trainop.jobs.planner.inputs import Gate, Output
+from trainop.jobs.planner.inputs import GangStatus, LogActivity
 from trainop.jobs.reconcile.stall_probe import shows_progress, surely_lacks
-from trainop.jobs.render.node_avoidance import blamed, keep_off
+from trainop.jobs.render.node_avoidance import affinity_avoiding
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 ON_DISRUPTION = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
@@ -33,7 +33,7 @@ def test_one_incident_is_one_restart_and_attempts_never_overlap():
     services = dict(world.services)
     assert {pod["spec"]["restartPolicy"] for pod in world.pods.values()} == {"Never"}
     world.exit("j-worker-1", 1)
-    assert world.settle().wake_at == START + timedelta(seconds=2)
+    assert world.settle().next_run == START + timedelta(seconds=2)
     world.now += timedelta(seconds=1)
     world.exit("j-master-0", 1)
     world.settle()
@@ -229,13 +229,13 @@ def test_the_start_up_clock_pauses_and_does_not_begin_again(pause):
     if pause == "gates":
         spec["schedulingGates"] = [{"name": "kueue"}]
     else:
-        world.seen["gate"] = Gate(unplaced=True)
+        world.seen["gang"] = GangStatus(queued=True)
     world.settle()
     world.wait(3600)
     spec.pop("schedulingGates", None)
     world.seen.clear()
 
-    assert world.settle().wake_at == world.now + timedelta(seconds=20)
+    assert world.settle().next_run == world.now + timedelta(seconds=20)
     assert world.counts == (0, 0)
 
 
@@ -250,13 +250,13 @@ def test_a_timeout_of_zero_is_off():
 
 def test_only_a_job_that_has_logged_can_stall():
     world = World(pytorch_job(failurePolicy={"stallTimeoutSeconds": 5})).launch()
-    world.seen["output"] = Output(silent=True)
+    world.seen["logs"] = LogActivity(silent=True)
     world.settle()
     assert world.counts == (0, 0)
-    world.seen["output"] = Output(logged_by="j-master-0/pytorch")
+    world.seen["logs"] = LogActivity(logged_by="j-master-0/pytorch")
     world.settle()
 
-    world.seen["output"] = Output(silent=True)
+    world.seen["logs"] = LogActivity(silent=True)
     world.settle()
 
     assert (world.counts, attempts(world)) == ((1, 1), {"1"})
@@ -353,7 +353,7 @@ def term(key, *values):
 
 
 def test_every_term_gets_every_node_to_avoid():
-    affinity = keep_off(required(term("zone", "a"), term("zone", "b")), ["n1", "n2"])
+    affinity = affinity_avoiding(required(term("zone", "a"), term("zone", "b")), ["n1", "n2"])
 
     for each in affinity["nodeAffinity"][REQUIRED]["nodeSelectorTerms"]:
         assert [field["values"] for field in each["matchFields"]] == [["n1"], ["n2"]]
@@ -369,16 +369,7 @@ def test_every_term_gets_every_node_to_avoid():
     ],
 )
 def test_a_pinned_pod_avoids_nothing(spec):
-    assert keep_off(spec, ["n1"]) is None
-
-
-def test_the_newest_sixteen_nodes_are_kept():
-    record = ()
-    for node in ["n0", *(f"n{i}" for i in range(16)), "n0", "n16"]:
-        record = blamed(record, node)
-
-    assert [each.node for each in record] == [*(f"n{i}" for i in range(2, 16)), "n0", "n16"]
-    assert record[-2].failures == 3
+    assert affinity_avoiding(spec, ["n1"]) is None
 
 
 def test_only_the_node_on_which_an_incident_began_is_blamed():
@@ -445,11 +436,11 @@ def test_a_replacement_that_never_came_hides_no_failure_of_the_next_day():
 
 def test_a_new_stall_text_has_to_be_logged_before_its_absence_is_a_stall():
     world = World(pytorch_job(failurePolicy={"stallTimeoutSeconds": 5})).launch()
-    world.seen["output"] = Output(logged_by="j-master-0/pytorch")
+    world.seen["logs"] = LogActivity(logged_by="j-master-0/pytorch")
     world.settle()
 
     world.edit(failurePolicy={"stallTimeoutSeconds": 5, "stallLogText": "epoch "})
-    world.seen["output"] = Output(silent=True)
+    world.seen["logs"] = LogActivity(silent=True)
     world.settle()
 
     assert world.counts == (0, 0)
@@ -474,7 +465,7 @@ def test_the_start_up_clock_does_not_run_while_the_job_is_suspended():
 
     world.edit(suspend=False)
 
-    assert world.settle().wake_at == world.now + timedelta(seconds=60)
+    assert world.settle().next_run == world.now + timedelta(seconds=60)
 
 
 def test_a_saved_verdict_is_not_revised_by_what_is_heard_later():

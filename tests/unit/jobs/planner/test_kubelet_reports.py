@@ -8,7 +8,7 @@ from tests.support import jobs
 from tests.support.jobs import container, pytorch_job, role, running, stamp
 from tests.support.world import START, World
 from trainop.jobs.model.objects import Pod
-from trainop.jobs.reconcile.runtime_state import JobRuntimeState
+from trainop.jobs.reconcile.runtime_state import PodHistory
 
 
 def later(seconds):
@@ -86,18 +86,18 @@ def test_the_restart_that_a_kubelet_makes_up_for_an_evicted_pod_is_not_counted()
 
 
 def test_a_deleted_pod_that_exits_0_is_no_success_though_its_last_state_dates_the_deletion_later():
-    world, memory = launched(failurePolicy={"restartScope": "Gang"}), JobRuntimeState()
-    world.seen["departed"] = memory.departed
+    world, history = launched(failurePolicy={"restartScope": "Gang"}), PodHistory()
+    world.seen["departed"] = history.departed
     body = world.pods["j-master-0"]
     before = Pod.model_validate(body)
     world.delete("j-master-0")
-    memory.note_pod(before, terminating := Pod.model_validate(body))
+    history.record_change(before, terminating := Pod.model_validate(body))
     world.settle()
 
     world.exit("j-master-0", 0)
     body["metadata"] |= {"deletionTimestamp": stamp(later(101)), "deletionGracePeriodSeconds": 0}
-    memory.note_pod(terminating, last := Pod.model_validate(body))
-    memory.note_pod(last, None)
+    history.record_change(terminating, last := Pod.model_validate(body))
+    history.record_change(last, None)
     world.reap()
     world.wait(2)
 

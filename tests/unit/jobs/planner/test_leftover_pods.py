@@ -30,7 +30,7 @@ def warnings(world):
 def test_the_deadline_still_stops_them():
     world = succeeded(activeDeadlineSeconds=20)
     plan = world.wait(19)
-    assert (stopped(world), (plan.wake_at - world.now).total_seconds()) == ([], 1)
+    assert (stopped(world), (plan.next_run - world.now).total_seconds()) == ([], 1)
 
     world.wait(1)
 
@@ -85,4 +85,4 @@ def test_a_job_whose_pods_have_all_ended_needs_no_timer():
     for name in WORKERS:
         world.exit(name, 0)
 
-    assert (world.settle().wake_at, warnings(world)) == (None, [])
+    assert (world.settle().next_run, warnings(world)) == (None, [])

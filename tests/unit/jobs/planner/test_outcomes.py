@@ -7,7 +7,8 @@ import pytest
 from tests.support import jobs
 from tests.support.jobs import container, pytorch_job, role, running
 from tests.support.world import START, World
-from trainop.jobs.planner.inputs import Gate
+from trainop.jobs.planner.inputs import GangStatus
+from trainop.jobs.planner.plan import SyncCompanions
 
 ELASTIC = {"elasticPolicy": {"minReplicas": 1, "maxReplicas": 4}}
 EVICTED = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
@@ -267,7 +268,7 @@ def test_restarts_wait_ever_longer_until_the_job_has_run_for_ten_minutes():
     def crash():
         world.exit("j-worker-0", 1)
         plan = world.settle()
-        delay = (plan.wake_at - world.now).total_seconds() if plan.wake_at else 0
+        delay = (plan.next_run - world.now).total_seconds() if plan.next_run else 0
         assert ("j-worker-0" in world.pods) == (delay == 0)
         assert world.status.get("waiting", {}).get("reason") == ("BackOff" if delay else None)
         world.wait(delay)
@@ -344,12 +345,12 @@ def test_a_gang_that_its_scheduler_has_given_up_on_starts_again_once_and_at_no_c
     for pod in world.pods.values():
         pod["spec"]["nodeName"] = "node"
     before = world.uids()
-    world.seen["gate"] = Gate(hold=True, unplaced=True, restart="its PodGroup is stuck")
-    assert world.plan().reset_companions
+    world.seen["gang"] = GangStatus(hold_pods=True, queued=True, restart="its PodGroup is stuck")
+    assert SyncCompanions(wanted=False) in world.plan().actions
 
-    assert not world.settle().reset_companions
+    assert SyncCompanions(wanted=True) in world.settle().actions
     world.reap()
-    world.seen["gate"] = Gate()
+    world.seen["gang"] = GangStatus()
     world.settle()
 
     assert (message(world), world.counts) == (

@@ -1,19 +1,15 @@
 """Deadlines, clean-up, suspension, scaling and an administrator's defaults."""
 
-import json
 from datetime import timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.support import jobs
 from tests.support.jobs import pytorch_job, role
-from tests.support.world import START, World
+from tests.support.world import START, World, created_pods
 from trainop.jobs import Settings
-from trainop.jobs.model.index_ranges import format_indexes, parse_indexes
-from trainop.jobs.model.state import Ledger
-from trainop.jobs.planner.inputs import Gate
+from trainop.jobs.planner.inputs import GangStatus
+from trainop.jobs.planner.plan import SaveStatus
 from trainop_api import RunPolicyDefaults, Waiting
 
 GANG = {"restartScope": "Gang"}
@@ -33,9 +29,9 @@ def active(world):
 
 def test_the_deadline_has_a_timer_that_follows_edits_and_resumes():
     world = World(pytorch_job(activeDeadlineSeconds=100)).launch()
-    assert world.plan().wake_at == START + timedelta(seconds=100)
+    assert world.plan().next_run == START + timedelta(seconds=100)
     world.edit(activeDeadlineSeconds=50, suspend=True)
-    assert world.wait(1000).wake_at is None
+    assert world.wait(1000).next_run is None
     assert world.status["startTime"] == jobs.stamp(START)
 
     world.edit(suspend=False)
@@ -88,7 +84,7 @@ def test_the_ttl_applies_to_a_finished_job_that_is_suspended():
     world = failed(ttlSecondsAfterFinished=10)
     world.edit(suspend=True)
 
-    assert world.wait(9).wake_at == START + timedelta(seconds=10)
+    assert world.wait(9).next_run == START + timedelta(seconds=10)
     assert (world.job_deleted, len(world.pods)) == (False, 3)
     world.wait(1)
 
@@ -248,8 +244,8 @@ def test_negative_limits_in_a_stored_job_cost_it_nothing():
 
 def test_batches_grow_and_the_leader_is_in_the_first():
     world, batches = World(pytorch_job(workers=799)), []
-    while (plan := world.plan()).create_pods:
-        batches.append([replica.name for replica in plan.create_pods])
+    while created_pods(plan := world.plan()):
+        batches.append([replica.name for replica in created_pods(plan)])
         for _, write in world.writes(plan):
             write()
 
@@ -258,8 +254,8 @@ def test_batches_grow_and_the_leader_is_in_the_first():
 
 
 def test_a_queued_job_has_no_pods_and_its_deadline_has_not_begun():
-    gate = Gate(hold=True, waiting=Waiting(reason="Queued", message="in line"))
-    world = World(pytorch_job(activeDeadlineSeconds=5), gate=gate)
+    gate = GangStatus(hold_pods=True, waiting=Waiting(reason="Queued", message="in line"))
+    world = World(pytorch_job(activeDeadlineSeconds=5), gang=gate)
     world.settle()
     status = world.status
 
@@ -276,7 +272,7 @@ def defaulted(manifest, **defaults):
 def test_defaults_fill_single_fields_and_are_saved_before_the_first_pod():
     own = pytorch_job(backoffLimit=1, failurePolicy={"stallTimeoutSeconds": 5})
     world = defaulted(own, backoffLimit=9, cleanPodPolicy="All", failurePolicy=GANG)
-    assert world.plan().save_first
+    assert isinstance(world.plan().actions[0], SaveStatus)
     world.settle()
 
     world.settings = Settings(RunPolicyDefaults(ttl_seconds_after_finished=0))
@@ -315,21 +311,6 @@ def test_a_job_that_already_has_pods_gets_no_defaults():
     world.settle()
 
     assert "defaults" not in world.status
-
-
-@given(st.sets(st.integers(0, 9999)))
-def test_index_sets_survive_being_written(indexes):
-    assert parse_indexes(format_indexes(indexes)) == indexes
-
-
-def test_the_record_of_ten_thousand_replicas_stays_small():
-    odd, even = set(range(1, 10_000, 2)), set(range(0, 10_000, 2))
-    restarts = {index: index % 7 + 1 for index in odd}
-    worst = Ledger(10_000, started=odd, succeeded=even, container_restarts=restarts)
-
-    assert Ledger.read(worst.record()) == worst
-    assert len(json.dumps(worst.record().to_wire())) < 100_000
-    assert Ledger(10_000, started=odd | even).record().started == "0-9999"
 
 
 def test_the_pods_of_a_role_that_is_removed_run_on_and_decide_nothing():

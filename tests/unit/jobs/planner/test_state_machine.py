@@ -200,7 +200,7 @@ class Planner(RuleBasedStateMachine):
                     self.apply(what, write)
                 done += [what for what, _ in writes if what[0] not in ("save", "create")]
             again = world.plan()
-            assert (world.writes(again), again.events) == ([], [])
+            assert world.writes(again) == []  # An event would bring a save with it.
         assert len(done) == len(set(done)), "no write is made twice"
 
         if not self.ending_now():

@@ -59,6 +59,6 @@ def test_a_suspension_is_owed_only_until_some_instance_has_carried_it_out(then, 
     memory = JobRuntimeState()
 
     for job in (stored(2, 1, suspend=True), then):
-        memory.note_job(job, suspend=job.run_policy.suspend)
+        memory.record_suspension(job, suspend=job.run_policy.suspend)
 
     assert memory.was_suspended is owed

@@ -1,0 +1,94 @@
+"""A job's roles and their replicas, as plain data."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """One entry of the job's replica map, such as Worker, with its defaults applied."""
+
+    name: str
+    label: str
+    """The name in lower case, as it appears in labels and pod names."""
+    replicas: int
+    restart_policy: str
+    template: Mapping[str, Any]
+    container: str
+    """The main container's name."""
+    containers: frozenset[str]
+    """The containers that the template declares. Any other in a pod was injected."""
+    init_containers: frozenset[str]
+    port: int | None
+    buildable: int
+    """How many replicas can get a pod, from index 0. An invalid spec has fewer than `replicas`."""
+    obstacle: str | None
+    """The error in the spec that keeps the other replicas from getting one."""
+
+    @property
+    def pod_spec(self) -> Mapping[str, Any]:
+        """The `spec` of the template."""
+        return self.template.get("spec") or {}
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        """The annotations of the template."""
+        return (self.template.get("metadata") or {}).get("annotations") or {}
+
+    @property
+    def main_container(self) -> Mapping[str, Any]:
+        """The main container as the template declares it. It is empty if there is none."""
+        containers = self.pod_spec.get("containers") or ()
+        return next((each for each in containers if each.get("name", "") == self.container), {})
+
+    @property
+    def variables(self) -> set[str]:
+        """The names of the environment variables that the template's containers set."""
+        containers = self.pod_spec.get("containers") or ()
+        return {each.get("name") for one in containers for each in one.get("env") or ()}
+
+
+class Replica(NamedTuple):
+    """One pod, and the service of the same name unless the job has a shared service."""
+
+    role: Role
+    index: int  # type: ignore[assignment]  # hides tuple.index, which nothing needs
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Elasticity:
+    """How far one role may be resized while the job runs."""
+
+    role: str
+    least: int
+    most: int
+    quorum: int
+    """How many of the job's pods, of any role, are enough for it to have started."""
+    metrics: Sequence[Mapping[str, Any]] | None = None
+    """What a HorizontalPodAutoscaler should scale on. `None` asks for no autoscaler."""
+    autoscale: bool = False
+    """Whether `--autoscale` resizes the job even without the annotation `trainop/autoscale`."""
+    others: int = 0
+    """Pods of other roles that count towards `most`, and so leave less room for this one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    """The replica counts of one role, from which a kind decides the job's phase."""
+
+    wanted: int
+    active: int
+    succeeded: Set[int]
+    abandoned: int = 0
+    """Replicas whose failure the kind tolerated, and that will not run again."""
+
+    @property
+    def done(self) -> bool:
+        """Whether every replica has succeeded. It is false for a role of no replicas."""
+        return 0 < self.wanted == len(self.succeeded)
+
+
+def pod_name(job: str, role: str, index: int) -> str:
+    return f"{job}-{role.lower()}-{index}"

@@ -1,0 +1,65 @@
+"""Puts a plan's actions in the order that makes it safe to kill the operator between any two."""
+
+from collections.abc import Iterator
+
+from trainop.jobs.model.state import JobPhase, JobState
+from trainop.jobs.model.status import differs, differs_only_in_progress, to_status
+from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.plan import (
+    Action,
+    DeleteJob,
+    DeletePods,
+    DeleteServices,
+    ForgetCreateFailure,
+    SaveStatus,
+    StopPods,
+    SyncCompanions,
+    VerifyPodsGone,
+    WarnOnce,
+)
+
+
+def order_actions(builder: PlanBuilder, before: JobState) -> Iterator[Action]:
+    """Yield the actions. A status that records a decision is saved before anything acts on it.
+
+    Two kinds of status record no decision, and are saved last so that pods need not wait for the
+    write: one in which only counts have changed, and a new job's first.
+    """
+    if builder.presumed_gone:
+        yield VerifyPodsGone(builder.presumed_gone)
+    status = to_status(builder.job, builder.state)
+    if not (builder.events or differs(builder.job, status)):
+        yield from changes(builder)
+        return
+    progress_only = not builder.events and differs_only_in_progress(builder.job, status)
+    creates_pods = bool(builder.batch and builder.batch.pods)
+    is_new = not (before.has_attempt or builder.observed.pods or builder.state.defaults)
+    if progress_only or (is_new and creates_pods):
+        yield from changes(builder)
+        if not builder.delete_job:
+            yield SaveStatus(status, builder.events, progress_only, deferrable=creates_pods)
+    else:
+        yield SaveStatus(status, builder.events)
+        yield from changes(builder)
+
+
+def changes(builder: PlanBuilder) -> Iterator[Action]:
+    """Yield every action but those on the status. Deletions go first, since they free quota."""
+    if builder.warnings:
+        yield WarnOnce(builder.warnings)
+    idle = builder.state.finished or builder.state.phase is JobPhase.SUSPENDED
+    yield SyncCompanions(wanted=not (idle or builder.recreate_companions))
+    if builder.pods_to_stop:
+        yield StopPods(builder.pods_to_stop)
+    if builder.pods_to_delete:
+        yield DeletePods(builder.pods_to_delete)
+    if builder.services_to_delete:
+        yield DeleteServices(builder.services_to_delete)
+    if builder.pods_to_force_delete:
+        yield DeletePods(builder.pods_to_force_delete, force=True)
+    if builder.delete_job:
+        yield DeleteJob()
+    if builder.batch:
+        yield builder.batch
+    elif builder.observed.create_failure and not builder.needs_creates:
+        yield ForgetCreateFailure()
