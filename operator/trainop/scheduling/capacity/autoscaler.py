@@ -66,16 +66,17 @@ class Autoscaler:
                 await self._changed.wait()
         await asyncio.sleep(_DEBOUNCE_SECONDS)
         self._changed.clear()
-        await self._apply(await self.decide(self._snapshot()))
+        await self._apply(await self.decide(await self._snapshot()))
 
-    def _snapshot(self) -> Snapshot:
-        jobs = [
-            resolve_job(kind, job)
-            for kind, controller in self._controllers.items()
-            for job in controller.cache.all()
+    async def _snapshot(self) -> Snapshot:
+        """Copy the caches at one moment. Resolving thousands of jobs is then left to a thread."""
+        stored = [
+            (kind, job) for kind, each in self._controllers.items() for job in each.cache.all()
         ]
+        pods, nodes = self._pods.all(), self._nodes.all()
         targets = {hpa.target for hpa in self._hpas.all()}
-        return Snapshot(jobs, self._pods.all(), self._nodes.all(), targets, self._manager.now())
+        jobs = await asyncio.to_thread(lambda: [resolve_job(kind, job) for kind, job in stored])
+        return Snapshot(jobs, pods, nodes, targets, self._manager.now())
 
     async def decide(self, snapshot: Snapshot) -> list[tuple[ResolvedJob, Resize]]:
         """Return the resizes that are due. The work is done in a thread, to keep the loop free."""
