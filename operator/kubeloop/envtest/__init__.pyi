@@ -1,4 +1,5 @@
 from .binaries import Binaries as Binaries
+from .binaries import StepUpdate as StepUpdate
 from .binaries import find_binaries as find_binaries
 from .control_plane import ControlPlane as ControlPlane
 from .errors import EnvtestError as EnvtestError

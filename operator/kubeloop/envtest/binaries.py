@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import filelock
 import platformdirs
@@ -24,6 +24,20 @@ _PACKAGES = (
 _REQUIRED = ("etcd", "kube-apiserver", "kubectl")
 
 Progress = Callable[[str], None]
+
+
+class StepUpdate(str):
+    """A `progress` message that tells how far a long step has come. A log needs only the first."""
+
+    step: str
+    """What all the updates of that step have in common."""
+
+    def __new__(cls, step: str, detail: str) -> Self:
+        message = super().__new__(cls, f"{step}: {detail}")
+        message.step = step
+        return message
+
+
 """A callback for short progress messages. It may be called from any thread."""
 
 
@@ -148,10 +162,8 @@ class _Downloads:
     def on_download_progress(self, operation: int, received: int, _size: int | None) -> None:
         self._received[operation] = received
         done = sum(self._received.copy().values())
-        self._progress(
-            f"Downloading Kubernetes {KUBERNETES_VERSION}, once: "
-            f"{done / 1e6:.0f} of {self._total / 1e6:.0f} MB"
-        )
+        step = f"Downloading Kubernetes {KUBERNETES_VERSION}, once"
+        self._progress(StepUpdate(step, f"{done / 1e6:.0f} of {self._total / 1e6:.0f} MB"))
 
     def __getattr__(self, _other_report: str) -> Callable[..., int]:
         return lambda *_: 0

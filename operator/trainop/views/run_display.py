@@ -11,6 +11,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from kubeloop import Resource
+from kubeloop.envtest import StepUpdate
 from trainop.views import screen
 from trainop.views.changes import job_changes, rank_changes
 from trainop.views.console import PlainConsole, log_line, status_line
@@ -30,14 +31,15 @@ class RunDisplay:
         self._console = console
         self._live = Live(console=console, auto_refresh=False, transient=True)
         self._spinner = Spinner("dots")
-        self._step = self._printed_step = ""
+        self._step = self._logged_step = self._printed_step = ""
         self._trackers: dict[str, Tracker] = {}
         self._last_reports: dict[str, Report] = {}
         self._output: list[tuple[Resource, str, bytes]] = []
 
     def progress(self, step: str) -> None:
-        """Set the current start-up step, as `STEP` or `STEP: DETAIL`. A log gets each STEP once."""
+        """Set the current start-up step, which a terminal updates in place and a log gets once."""
         self._step = step
+        self._logged_step = step.step if isinstance(step, StepUpdate) else step
 
     def track(self, trackers: list[Tracker]) -> None:
         """Start showing these jobs in place of the start-up steps."""
@@ -103,9 +105,9 @@ class RunDisplay:
         elif self._console.is_interactive:
             self._spinner.update(text=Text(self._step))
             self._live.update(self._spinner, refresh=True)
-        elif (step := self._step.partition(":")[0]) != self._printed_step:
-            self._console.print_status(step)
-            self._printed_step = step
+        elif self._logged_step != self._printed_step:
+            self._console.print_status(self._logged_step)
+            self._printed_step = self._logged_step
 
     def _format_output(self, pod: Resource, container: str, line: bytes) -> Text | None:
         owner = pod.metadata.controller
