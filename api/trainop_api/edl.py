@@ -139,7 +139,7 @@ class TrainingJobSpec(JobSpec):
                 lambda it: (
                     f"!{is_gang_cel(f'{it}.runPolicy')} && !{has_rules_cel(f'{it}.runPolicy')}"
                 ),
-                "a TrainingJob's servers always restart, so it takes neither Gang nor rules",
+                "restartScope Gang and rules are not supported: parameter servers always restart",
                 has_no_gang_or_rules,
                 field=".runPolicy.failurePolicy",
             ),

@@ -267,7 +267,9 @@ def _with_gang_or_rules(
             f"|| {specs}.all(role, {role_cel(f'{specs}[role]')})"
         )
 
-    message = f"restartScope Gang and rules need every exit to end its pod, which {problem}"
+    message = (
+        f"restartScope Gang and rules need a pod to end when a container exits, which {problem}"
+    )
     return unless_stored(cel, message, check, field=".runPolicy.failurePolicy")
 
 

@@ -2794,15 +2794,15 @@ spec:
             - {rule: 'oldSelf.hasValue() || (!has(self.runPolicy.failurePolicy) || !((self.runPolicy.?failurePolicy.?restartScope.orValue('''')
                 == ''Gang'') || (size(self.runPolicy.?failurePolicy.?rules.orValue([])) > 0)) || self.tfReplicaSpecs.all(role,
                 self.tfReplicaSpecs[role].?restartPolicy.orValue('''') != ''Always''))', message: 'restartScope
-                Gang and rules need every exit to end its pod, which restartPolicy Always prevents: use
-                OnFailure', fieldPath: .runPolicy.failurePolicy, optionalOldSelf: true}
+                Gang and rules need a pod to end when a container exits, which restartPolicy Always prevents:
+                use OnFailure', fieldPath: .runPolicy.failurePolicy, optionalOldSelf: true}
             - {rule: '(!has(self.runPolicy.failurePolicy) || !((self.runPolicy.?failurePolicy.?restartScope.orValue('''')
                 == ''Gang'') || (size(self.runPolicy.?failurePolicy.?rules.orValue([])) > 0)) || self.tfReplicaSpecs.all(role,
                 self.tfReplicaSpecs[role].?restartPolicy.orValue('''') != ''Always'')) || !(!has(oldSelf.runPolicy.failurePolicy)
                 || !((oldSelf.runPolicy.?failurePolicy.?restartScope.orValue('''') == ''Gang'') || (size(oldSelf.runPolicy.?failurePolicy.?rules.orValue([]))
                 > 0)) || oldSelf.tfReplicaSpecs.all(role, oldSelf.tfReplicaSpecs[role].?restartPolicy.orValue('''')
-                != ''Always''))', message: 'restartScope Gang and rules need every exit to end its pod,
-                which restartPolicy Always prevents: use OnFailure', fieldPath: .runPolicy.failurePolicy}
+                != ''Always''))', message: 'restartScope Gang and rules need a pod to end when a container
+                exits, which restartPolicy Always prevents: use OnFailure', fieldPath: .runPolicy.failurePolicy}
             - {rule: 'oldSelf.hasValue() || (!has(self.runPolicy.failurePolicy) || !((self.runPolicy.?failurePolicy.?restartScope.orValue('''')
                 == ''Gang'') || (size(self.runPolicy.?failurePolicy.?rules.orValue([])) > 0)) || self.tfReplicaSpecs.all(role,
                 !self.tfReplicaSpecs[role].?template.?spec.hasValue() || ((!has(self.tfReplicaSpecs[role].template.spec.containers)
@@ -2810,7 +2810,7 @@ spec:
                 in [''Never''] && size(c.?restartPolicyRules.orValue([])) == 0)) && (!has(self.tfReplicaSpecs[role].template.spec.initContainers)
                 || self.tfReplicaSpecs[role].template.spec.initContainers.all(c, c.?restartPolicy.orValue(''Never'')
                 in [''Never'', ''Always''] && size(c.?restartPolicyRules.orValue([])) == 0)))))', message: 'restartScope
-                Gang and rules need every exit to end its pod, which a container''s own restartPolicy
+                Gang and rules need a pod to end when a container exits, which a container''s own restartPolicy
                 or restartPolicyRules prevent: remove them', fieldPath: .runPolicy.failurePolicy, optionalOldSelf: true}
             - {rule: '(!has(self.runPolicy.failurePolicy) || !((self.runPolicy.?failurePolicy.?restartScope.orValue('''')
                 == ''Gang'') || (size(self.runPolicy.?failurePolicy.?rules.orValue([])) > 0)) || self.tfReplicaSpecs.all(role,
@@ -2825,8 +2825,8 @@ spec:
                 c.?restartPolicy.orValue(''Never'') in [''Never''] && size(c.?restartPolicyRules.orValue([]))
                 == 0)) && (!has(oldSelf.tfReplicaSpecs[role].template.spec.initContainers) || oldSelf.tfReplicaSpecs[role].template.spec.initContainers.all(c,
                 c.?restartPolicy.orValue(''Never'') in [''Never'', ''Always''] && size(c.?restartPolicyRules.orValue([]))
-                == 0)))))', message: 'restartScope Gang and rules need every exit to end its pod, which
-                a container''s own restartPolicy or restartPolicyRules prevent: remove them', fieldPath: .runPolicy.failurePolicy}
+                == 0)))))', message: 'restartScope Gang and rules need a pod to end when a container exits,
+                which a container''s own restartPolicy or restartPolicyRules prevent: remove them', fieldPath: .runPolicy.failurePolicy}
             - {rule: 'oldSelf.hasValue() || (!(size(self.runPolicy.?failurePolicy.?rules.orValue([]))
                 > 0) || self.runPolicy.failurePolicy.rules.all(rule, !rule.?onExitCodes.?containerName.hasValue()
                 || self.tfReplicaSpecs.exists(role, has(self.tfReplicaSpecs[role].template) && has(self.tfReplicaSpecs[role].template.spec)

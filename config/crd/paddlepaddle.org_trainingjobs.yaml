@@ -976,13 +976,13 @@ spec:
                 || self.?fault_tolerant.orValue(false))', message: must be true if trainer.max-instance
                 is above min-instance, fieldPath: .fault_tolerant, optionalOldSelf: true}
             - {rule: 'oldSelf.hasValue() || (!(self.runPolicy.?failurePolicy.?restartScope.orValue('''')
-                == ''Gang'') && !(size(self.runPolicy.?failurePolicy.?rules.orValue([])) > 0))', message: 'a
-                TrainingJob''s servers always restart, so it takes neither Gang nor rules', fieldPath: .runPolicy.failurePolicy,
+                == ''Gang'') && !(size(self.runPolicy.?failurePolicy.?rules.orValue([])) > 0))', message: 'restartScope
+                Gang and rules are not supported: parameter servers always restart', fieldPath: .runPolicy.failurePolicy,
               optionalOldSelf: true}
             - {rule: '(!(self.runPolicy.?failurePolicy.?restartScope.orValue('''') == ''Gang'') && !(size(self.runPolicy.?failurePolicy.?rules.orValue([]))
                 > 0)) || !(!(oldSelf.runPolicy.?failurePolicy.?restartScope.orValue('''') == ''Gang'')
-                && !(size(oldSelf.runPolicy.?failurePolicy.?rules.orValue([])) > 0))', message: 'a TrainingJob''s
-                servers always restart, so it takes neither Gang nor rules', fieldPath: .runPolicy.failurePolicy}
+                && !(size(oldSelf.runPolicy.?failurePolicy.?rules.orValue([])) > 0))', message: 'restartScope
+                Gang and rules are not supported: parameter servers always restart', fieldPath: .runPolicy.failurePolicy}
           status:
             description: What the operator last saw of the job.
             type: object
