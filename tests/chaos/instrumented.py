@@ -24,7 +24,7 @@ from kubeloop._controller import workers
 from kubeloop._util.timers import Timers
 from trainop.cli import manager as command
 
-PER_OBJECT = ("PyTorchJob", "Pod", "Service", "JobRuntimeState", "_History", "_Expectation")
+PER_OBJECT = ("PyTorchJob", "Pod", "Service", "JobRuntimeState", "_ReasonHistory", "_Expectation")
 DEFECTS = {
     "no-read-your-writes": (workers.Workers, "_must_hold", lambda *_: False),
     "misses-deletions": (store.Store, "_missed_deletions", lambda *_: []),
