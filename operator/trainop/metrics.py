@@ -69,7 +69,7 @@ class JobMetrics(Collector):
         )
         self._crd_outdated = Gauge(
             "trainop_crd_outdated",
-            "1 while this CRD drops status fields, so that its jobs are held. Apply trainop's own.",
+            "1 while this CRD drops status fields, so its jobs are not reconciled. Apply ours.",
             ["crd"],
             registry=registry,
         )

@@ -5,10 +5,10 @@ from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 
 
-def blueprint(manifest, wait=None):
+def resolved_job(manifest, wait=None):
     return resolve_job(PyTorch(wait), PyTorchJob.model_validate(manifest))
 
 
 def pods(manifest, wait=None, settings=None):
-    job = blueprint(manifest, wait)
+    job = resolved_job(manifest, wait)
     return {r.name: build_pod(job, r, settings or Settings()) for r in job.replicas()}

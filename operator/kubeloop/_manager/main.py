@@ -76,4 +76,5 @@ def _shorten_pauses() -> None:
     sys.setswitchinterval(0.001)
     gc.collect()
     gc.freeze()
+    # Collect new objects a third as often as by default, and older ones about as often.
     gc.set_threshold(2_000, 4, 10)

@@ -37,7 +37,7 @@ class Setups:
     def is_optional(self, cache: Cache[Any]) -> bool:
         """Tell whether the manager can be ready while this cache's API is down.
 
-        That is so if `when_served` names the API, and startup did not ask for the cache directly.
+        It can if `when_served` names that API, and no code outside a setup asked for the cache.
         """
         api_version = cache.model.resource_type.api_version
         return api_version in self.discovery.api_versions and cache not in self._required.caches
@@ -49,6 +49,7 @@ class Setups:
             setup()
 
     def _run(self, setup: Setup) -> None:
+        """Call a setup in a new cache group, which counts as failed unless the setup returns."""
         outer_group, controllers_before = self._caches.current_group, len(self._controllers)
         self._caches.current_group = group = CacheGroup(failed=True)
 

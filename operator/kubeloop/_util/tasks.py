@@ -61,8 +61,8 @@ async def run_until_stopped(stop: asyncio.Event, function: TaskFunction) -> bool
 async def run_in_own_task(function: TaskFunction) -> bool:
     """Run a function in a child task, and return false if only that child was cancelled.
 
-    User code can swallow a cancellation, and before Python 3.13 so does any task group whose child
-    fails at the same moment. With the code in a child task, the caller is still cancelled. The
+    This keeps the caller cancellable when the function swallows a `CancelledError`. User code can
+    do that, and so can a task group before Python 3.13, if a child fails at the same moment. The
     function must handle its own errors.
     """
     async with asyncio.TaskGroup() as group:

@@ -7,7 +7,7 @@ from trainop.jobs import Elasticity, Kind, ResolvedJob, Role, Tally
 from trainop.kinds import edl_pods
 from trainop_api import JobStatus, ReplicaSpec, ReplicaStatus, TrainingJob, TrainingJobStatus
 
-Job = ResolvedJob[TrainingJob]
+Resolved = ResolvedJob[TrainingJob]
 
 
 class EDL(Kind[TrainingJob]):
@@ -21,17 +21,17 @@ class EDL(Kind[TrainingJob]):
     def replica_specs(self, job: TrainingJob) -> Mapping[str, ReplicaSpec]:
         return edl_pods.replica_specs(job)
 
-    def is_running(self, job: Job, tally: Mapping[str, Tally]) -> bool:
+    def is_running(self, job: Resolved, tally: Mapping[str, Tally]) -> bool:
         return tally["Trainer"].active > 0
 
-    def has_succeeded(self, job: Job, tally: Mapping[str, Tally]) -> bool:
+    def has_succeeded(self, job: Resolved, tally: Mapping[str, Tally]) -> bool:
         trainers = tally["Trainer"]
         return 0 < len(trainers.succeeded) >= trainers.wanted - trainers.abandoned
 
-    def tolerates(self, job: Job, role: Role, failed: int) -> bool:
+    def tolerates(self, job: Resolved, role: Role, failed: int) -> bool:
         return bool(job.stored.spec.fault_tolerant) and failed < role.replicas
 
-    def elasticity(self, job: Job) -> Elasticity | None:
+    def elasticity(self, job: Resolved) -> Elasticity | None:
         trainer = job.stored.spec.trainer
         least, most = trainer.min_instance or 0, trainer.max_instance or 0
         if least >= most:
@@ -39,21 +39,21 @@ class EDL(Kind[TrainingJob]):
         quorum = job.size - job.roles["Trainer"].replicas + least
         return Elasticity("Trainer", least, most, quorum, autoscale=True)
 
-    def obstacle(self, job: Job) -> str | None:
+    def obstacle(self, job: Resolved) -> str | None:
         if job.elasticity and not job.stored.spec.fault_tolerant:
             return "trainer.max-instance is above min-instance, which needs fault_tolerant"
         return None
 
-    def parting_events(self, job: Job) -> Iterator[Event]:
+    def parting_events(self, job: Resolved) -> Iterator[Event]:
         cleaned = job.policy.clean_pod_policy in ("All", "Running")
         yield Event("Terminated", "All pods cleaned" if cleaned else "All pods kept")
 
-    def present(self, job: Job, status: JobStatus) -> JobStatus:
+    def present(self, job: Resolved, status: JobStatus) -> JobStatus:
         phase, reason = _phase(job, status)
         return TrainingJobStatus(**{**dict(status), "phase": phase, "reason": reason})
 
 
-def _phase(job: Job, status: JobStatus) -> tuple[str, str | None]:
+def _phase(job: Resolved, status: JobStatus) -> tuple[str, str | None]:
     counts = status.replica_statuses or {}
     if status.ending and status.ending.type == "Succeeded":
         return "succeeded", "all trainer instances have done"
@@ -70,7 +70,7 @@ def _phase(job: Job, status: JobStatus) -> tuple[str, str | None]:
     return ("running", before.reason) if before.phase == "running" else ("creating", None)
 
 
-def _why_failed(job: Job, status: JobStatus, message: str | None) -> str | None:
+def _why_failed(job: Resolved, status: JobStatus, message: str | None) -> str | None:
     failed = (status.replica_statuses or {}).get("Trainer", ReplicaStatus()).failed or 0
     if job.stored.spec.fault_tolerant:
         every = 0 < job.roles["Trainer"].replicas <= failed

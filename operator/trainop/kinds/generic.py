@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from trainop.jobs import Environment, Kind, Replica, ResolvedJob, Role, Tally
 from trainop_api import GenericJob, SuccessPolicy
 
-Job = ResolvedJob[GenericJob]
+Resolved = ResolvedJob[GenericJob]
 
 MAX_LISTED_HOSTS = 64
 """A larger role gets no `HOSTS` variable, only its `PATTERN`, so that pods stay small."""
@@ -16,7 +16,7 @@ class Generic(Kind[GenericJob]):
     framework = "generic"
     container = "kubeflow"
 
-    def env(self, job: Job, replica: Replica) -> Environment:
+    def env(self, job: Resolved, replica: Replica) -> Environment:
         before = sum(r.replicas for r in job.roles.values() if r.label < replica.role.label)
         env = {
             "TRAINOP_JOB": job.name,
@@ -31,10 +31,10 @@ class Generic(Kind[GenericJob]):
             env |= {f"{prefix}_{name}": value for name, value in _role_variables(job, role).items()}
         return env
 
-    def is_running(self, job: Job, tally: Mapping[str, Tally]) -> bool:
+    def is_running(self, job: Resolved, tally: Mapping[str, Tally]) -> bool:
         return any(role.active for role in tally.values())
 
-    def has_succeeded(self, job: Job, tally: Mapping[str, Tally]) -> bool:
+    def has_succeeded(self, job: Resolved, tally: Mapping[str, Tally]) -> bool:
         policy = job.stored.spec.success_policy or SuccessPolicy()
         done = [
             role.done
@@ -44,7 +44,7 @@ class Generic(Kind[GenericJob]):
         return any(done) and (policy.operator != "All" or all(done))
 
 
-def _role_variables(job: Job, role: Role) -> dict[str, str]:
+def _role_variables(job: Resolved, role: Role) -> dict[str, str]:
     pattern = f"{job.name}-{role.label}-%d{job.host_suffix}"
     variables = {"REPLICAS": str(role.replicas), "PATTERN": pattern}
     if role.replicas:

@@ -7,7 +7,7 @@ from kubeloop import Event
 from trainop.jobs import Environment, Kind, Replica, ResolvedJob
 from trainop_api import PaddleJob
 
-Job = ResolvedJob[PaddleJob]
+Resolved = ResolvedJob[PaddleJob]
 
 
 class Paddle(Kind[PaddleJob]):
@@ -18,7 +18,7 @@ class Paddle(Kind[PaddleJob]):
     port = ("master", 36543)
     restart_policy = "OnFailure"
 
-    def env(self, job: Job, replica: Replica) -> Environment:
+    def env(self, job: Resolved, replica: Replica) -> Environment:
         leading = job.leading_role or replica.role
         env: dict[str, str | Mapping[str, Any]] = {
             "PYTHONUNBUFFERED": "1",
@@ -35,10 +35,10 @@ class Paddle(Kind[PaddleJob]):
             env["PADDLE_SERVER_NUM" if replica.role is leading else "PADDLE_TRAINER_NUM"] = "1"
         return env
 
-    def is_leader(self, job: Job, replica: Replica) -> bool:
+    def is_leader(self, job: Resolved, replica: Replica) -> bool:
         return replica.role.name == "Master" or super().is_leader(job, replica)
 
-    def warnings(self, job: Job) -> Iterator[Event]:
+    def warnings(self, job: Resolved) -> Iterator[Event]:
         if job.stored.spec.elastic_policy is not None:
             message = "spec.elasticPolicy has no effect on a PaddleJob"
             yield Event("IgnoredField", message, warning=True)

@@ -12,7 +12,7 @@ from trainop.kinds.pytorch_warnings import process_warnings, processes_per_node
 from trainop.kinds.torch_command import TorchCommand
 from trainop_api import ElasticPolicy, PyTorchJob
 
-Job = ResolvedJob[PyTorchJob]
+Resolved = ResolvedJob[PyTorchJob]
 
 
 class PyTorch(Kind[PyTorchJob]):
@@ -31,7 +31,7 @@ class PyTorch(Kind[PyTorchJob]):
         """Return this kind for a cluster that gives each pod its user ID."""
         return PyTorch(replace(self._master_wait, cluster_assigns_uids=True))
 
-    def env(self, job: Job, replica: Replica) -> Environment:
+    def env(self, job: Resolved, replica: Replica) -> Environment:
         spec = job.stored.spec
         elastic = spec.elastic_policy
         env = {"PYTHONUNBUFFERED": "1"}
@@ -47,7 +47,7 @@ class PyTorch(Kind[PyTorchJob]):
             return env | {"PET_NNODES": str(job.size)}
         return {**env, **_elastic_env(job, replica, elastic), **_local_address(job, replica)}
 
-    def init_containers(self, job: Job, replica: Replica) -> Sequence[dict[str, Any]]:
+    def init_containers(self, job: Resolved, replica: Replica) -> Sequence[dict[str, Any]]:
         if "Master" not in job.roles or replica.role.name != "Worker":
             return ()
         role = replica.role
@@ -58,12 +58,12 @@ class PyTorch(Kind[PyTorchJob]):
             job.host("Master", 0), role.pod_spec, role.main_container
         )
 
-    def has_succeeded(self, job: Job, tally: Mapping[str, Tally]) -> bool:
+    def has_succeeded(self, job: Resolved, tally: Mapping[str, Tally]) -> bool:
         if job.elasticity and "Master" not in job.roles:
             return bool(tally["Worker"].succeeded)
         return super().has_succeeded(job, tally)
 
-    def elasticity(self, job: Job) -> Elasticity | None:
+    def elasticity(self, job: Resolved) -> Elasticity | None:
         elastic = job.stored.spec.elastic_policy
         if elastic is None or "Worker" not in job.roles:
             return None
@@ -74,12 +74,12 @@ class PyTorch(Kind[PyTorchJob]):
         others = job.size - workers if stated else 0
         return Elasticity("Worker", least, most, quorum, elastic.metrics, others=others)
 
-    def obstacle(self, job: Job) -> str | None:
+    def obstacle(self, job: Resolved) -> str | None:
         if job.stored.spec.elastic_policy is not None and "Worker" not in job.roles:
             return "a job with an elasticPolicy needs a Worker role"
         return None
 
-    def warnings(self, job: Job) -> Iterator[Event]:
+    def warnings(self, job: Resolved) -> Iterator[Event]:
         yield from process_warnings(job)
         elastic = job.stored.spec.elastic_policy
         if elastic is None:
@@ -101,7 +101,7 @@ def _bounds(elastic: ElasticPolicy, default: int) -> tuple[int, int]:
     return (given[0], given[-1]) if given else (default, default)
 
 
-def _group_env(job: Job, replica: Replica) -> dict[str, str]:
+def _group_env(job: Resolved, replica: Replica) -> dict[str, str]:
     address, port = job.host("Master", 0), str(job.roles["Master"].port)
     rank = str(replica.index + (replica.role.name != "Master"))
     processes = processes_per_node(job) or 1
@@ -117,7 +117,7 @@ def _group_env(job: Job, replica: Replica) -> dict[str, str]:
     }
 
 
-def _masterless_env(job: Job, replica: Replica) -> dict[str, str]:
+def _masterless_env(job: Resolved, replica: Replica) -> dict[str, str]:
     """Return variables that point `torchrun` at worker 0, unless the workers are independent.
 
     RANK and WORLD_SIZE are left out, since a plain script would then try to join a process group.
@@ -135,7 +135,7 @@ def _masterless_env(job: Job, replica: Replica) -> dict[str, str]:
     return {name: value for name, value in env.items() if name not in own}
 
 
-def _local_address(job: Job, replica: Replica) -> Environment:
+def _local_address(job: Resolved, replica: Replica) -> Environment:
     """Make torchrun advertise the pod's IP, if peers cannot resolve its host name."""
     spec = replica.role.pod_spec
     renamed = spec.get("hostNetwork") or (spec.get("hostname") and not job.shares_service)
@@ -160,7 +160,7 @@ def _rendezvous_options(replica: Replica, elastic: ElasticPolicy) -> str:
     return ",".join(f"{k}={v}" for k, v in [*options, *([("is_host", "1")] if is_host else ())])
 
 
-def _elastic_env(job: Job, replica: Replica, elastic: ElasticPolicy) -> dict[str, str]:
+def _elastic_env(job: Resolved, replica: Replica, elastic: ElasticPolicy) -> dict[str, str]:
     host = elastic.rdzv_host or job.host("Worker", 0)
     port = job.roles["Worker"].port if elastic.rdzv_port is None else elastic.rdzv_port
     env = {

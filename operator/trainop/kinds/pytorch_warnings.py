@@ -8,16 +8,16 @@ from trainop.jobs import ResolvedJob, Role
 from trainop.kinds.torch_command import TorchCommand
 from trainop_api import PyTorchJob
 
-Job = ResolvedJob[PyTorchJob]
+Resolved = ResolvedJob[PyTorchJob]
 
 
-def processes_per_node(job: Job) -> int | None:
+def processes_per_node(job: Resolved) -> int | None:
     """Return `nprocPerNode` if it is a number."""
     stated = job.stored.spec.nproc_per_node or ""
     return int(stated) if stated.isdecimal() and len(stated) < 10 else None
 
 
-def process_warnings(job: Job) -> Iterator[Event]:
+def process_warnings(job: Resolved) -> Iterator[Event]:
     """Yield each Warning once, however many roles it applies to."""
     roles = [role for role in job.roles.values() if role.buildable]
     if any(_starts_a_process_for_each_core(job, role) for role in roles):
@@ -37,7 +37,7 @@ def process_warnings(job: Job) -> Iterator[Event]:
         yield Event("NoLauncher", message, warning=True)
 
 
-def _starts_a_process_for_each_core(job: Job, role: Role) -> bool:
+def _starts_a_process_for_each_core(job: Resolved, role: Role) -> bool:
     spec, container = job.stored.spec, role.main_container
     resources = container.get("resources") or {}
     pod_limits = (role.pod_spec.get("resources") or {}).get("limits") or {}

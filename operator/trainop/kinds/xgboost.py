@@ -3,7 +3,7 @@
 from trainop.jobs import Environment, Kind, Replica, ResolvedJob
 from trainop_api import XGBoostJob
 
-Job = ResolvedJob[XGBoostJob]
+Resolved = ResolvedJob[XGBoostJob]
 
 
 class XGBoost(Kind[XGBoostJob]):
@@ -13,7 +13,7 @@ class XGBoost(Kind[XGBoostJob]):
     container = "xgboost"
     port = ("xgboostjob-port", 9999)
 
-    def env(self, job: Job, replica: Replica) -> Environment:
+    def env(self, job: Resolved, replica: Replica) -> Environment:
         master = job.roles["Master"]
         env = {
             "MASTER_PORT": str(master.port),
@@ -27,5 +27,5 @@ class XGBoost(Kind[XGBoostJob]):
             env |= {"WORKER_PORT": str(workers.port), "WORKER_ADDRS": ",".join(names)}
         return env
 
-    def obstacle(self, job: Job) -> str | None:
+    def obstacle(self, job: Resolved) -> str | None:
         return None if "Master" in job.roles else "an XGBoostJob needs a Master role"

@@ -93,7 +93,7 @@ def _state(pod: Pod, deciding: ContainerStatus | None) -> str:
     if pod.status.phase == "Succeeded":
         return "Succeeded"
     for container in pod.all_containers:
-        if wait := container.held_up:
+        if wait := container.start_problem:
             return wait.reason
     if unscheduled := pod.condition("PodScheduled", "False"):
         return unscheduled.reason or "Pending"

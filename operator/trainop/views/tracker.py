@@ -134,6 +134,7 @@ class Tracker:
             self._wake()
 
     def _wake(self, *_: object) -> None:
+        """Wake all who wait in `until`, and give them a new event for the next change."""
         self._changed.set()
         self._changed = asyncio.Event()
 

@@ -9,7 +9,7 @@ _LONGEST_GO_DURATION = 2**63 // 10**9
 
 
 @compact
-class Condition:
+class StatusCondition:
     type: str
     status: str
     reason: str = ""
@@ -18,7 +18,7 @@ class Condition:
 
 
 @compact
-class Exit:
+class ContainerStateTerminated:
     exit_code: int = 0
     reason: str = ""
     message: str = ""
@@ -26,26 +26,26 @@ class Exit:
 
     @property
     def made_up(self) -> bool:
-        """The kubelet invents an exit, and a restart, for a container that it has lost track of."""
+        """Whether the kubelet invented this exit, as it does for a container that it has lost."""
         return self.reason == "ContainerStatusUnknown"
 
 
 @compact
-class Wait:
+class ContainerStateWaiting:
     reason: str = ""
     message: str = ""
 
 
 @compact
-class Run:
+class ContainerStateRunning:
     started_at: datetime | None = None
 
 
 @compact
 class ContainerState:
-    waiting: Wait | None = None
-    running: Run | None = None
-    terminated: Exit | None = None
+    waiting: ContainerStateWaiting | None = None
+    running: ContainerStateRunning | None = None
+    terminated: ContainerStateTerminated | None = None
 
 
 @compact
@@ -56,8 +56,8 @@ class ContainerStatus:
     last_state: ContainerState = ContainerState()
 
     @property
-    def held_up(self) -> Wait | None:
-        """Why the container waits, unless it is merely starting."""
+    def start_problem(self) -> ContainerStateWaiting | None:
+        """Why the container is waiting, unless it is merely starting."""
         wait = self.state.waiting
         return wait if wait and wait.reason not in _STARTING else None
 
@@ -80,7 +80,7 @@ class PodStatus:
     phase: str = "Pending"
     reason: str = ""
     message: str = ""
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[StatusCondition, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
 
@@ -125,10 +125,10 @@ class Pod(Resource, plural="pods"):
     @property
     def unschedulable(self) -> bool:
         """Whether a scheduler has tried, and found no node."""
-        unplaced = self.condition("PodScheduled", "False")
-        return unplaced is not None and unplaced.reason == "Unschedulable"
+        unscheduled = self.condition("PodScheduled", "False")
+        return unscheduled is not None and unscheduled.reason == "Unschedulable"
 
-    def condition(self, type: str, status: str = "True") -> Condition | None:
+    def condition(self, type: str, status: str = "True") -> StatusCondition | None:
         """Return the condition of that type, if it has that status."""
         for each in self.status.conditions:
             if each.type == type and each.status == status:
@@ -142,7 +142,7 @@ class Service(Resource, plural="services"):
 
 @compact
 class NodeStatus:
-    conditions: tuple[Condition, ...] = ()
+    conditions: tuple[StatusCondition, ...] = ()
 
 
 class Node(Resource, plural="nodes", namespaced=False):

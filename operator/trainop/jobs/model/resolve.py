@@ -41,7 +41,7 @@ def resolve_job(
         kind.run_policy(stored),
         offered,
         elastic=job.elasticity is not None,
-        restarts_alone=any(
+        kubelet_restarts=any(
             role.restart_policy == "Always" or self_restarting_containers(role.pod_spec)
             for role in job.roles.values()
         ),

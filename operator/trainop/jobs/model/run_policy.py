@@ -11,24 +11,25 @@ _LIMITS = ("ttl_seconds_after_finished", "active_deadline_seconds", "backoff_lim
 
 
 def effective_policy(own: RunPolicy, defaults: RunPolicyDefaults | None) -> RunPolicy:
-    """Fill what the job leaves unset. A negative limit, which only an old job can hold, is none."""
+    """Fill in what the job leaves unset, and drop negative limits, which old CRDs accepted."""
     policy = own if defaults is None else _filled(own, defaults)
     negative = {name: None for name in _LIMITS if (getattr(policy, name) or 0) < 0}
     return policy.model_copy(update=negative) if negative else policy
 
 
 def defaults_for(
-    own: RunPolicy, offered: RunPolicyDefaults, *, elastic: bool, restarts_alone: bool
+    own: RunPolicy, offered: RunPolicyDefaults, *, elastic: bool, kubelet_restarts: bool
 ) -> RunPolicyDefaults | None:
     """Return the part of the administrator's defaults that a new job takes, if any.
 
-    `restarts_alone` says that the job asks the kubelet to restart containers whatever we set.
+    Defaults that the job could not run with are left out. `kubelet_restarts` says that the kubelet
+    restarts its containers whatever we set, so the operator would not see their exits.
     """
     taken = _unset_in(own.to_wire(), offered.to_wire())
     failure_policy = taken.pop("failurePolicy", {})
-    if failure_policy.get("restartScope") == "Gang" and (elastic or restarts_alone):
+    if failure_policy.get("restartScope") == "Gang" and (elastic or kubelet_restarts):
         del failure_policy["restartScope"]
-    if restarts_alone:
+    if kubelet_restarts:
         failure_policy.pop("rules", None)
     if failure_policy:
         taken["failurePolicy"] = failure_policy

@@ -18,7 +18,7 @@ _MAX_ATTEMPT = 2**30  # leaves room in an int32
 
 
 class PlanBuilder:
-    """The working data of one plan. The policies change its copy of the state, and add to it."""
+    """What the policies share: the inputs, a copy of the state to change, and their decisions."""
 
     def __init__(
         self, job: ResolvedJob, state: JobState, observed: Observed, now: datetime
@@ -31,6 +31,7 @@ class PlanBuilder:
         self.warnings: list[Event] = []
         """Emitted once by each process, with no change of status."""
         self.presumed_gone: list[Replica] = []
+        """Replicas whose pod had started, and is no longer in the cache."""
         self.pods_to_stop: list[Pod] = []
         self.pods_to_delete: list[Pod] = []
         self.pods_to_force_delete: list[Pod] = []
@@ -38,6 +39,7 @@ class PlanBuilder:
         self.delete_job = False
         self.recreate_companions = False
         self.batch: CreateReplicas | None = None
+        """The pods and services to create now."""
         self.needs_creates = False
         """Whether a pod or service is due to be created, in this reconcile or after a back-off."""
         self.nodes_to_read: set[str] = set()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from trainop.jobs.model.labels import SIDECAR_GRACE
-from trainop.jobs.model.objects import ContainerStatus, Exit, Pod
+from trainop.jobs.model.objects import ContainerStateTerminated, ContainerStatus, Pod
 from trainop.jobs.model.roles import Role
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.clocks import MAX_CLOCK_SKEW, surely_before
@@ -64,7 +64,9 @@ def pod_outcome(builder: PlanBuilder, role: Role, pod: Pod) -> Outcome | None:
     )
 
 
-def container_failure(pod: Pod, container: str, exit: Exit, now: datetime) -> Failure:
+def container_failure(
+    pod: Pod, container: str, exit: ContainerStateTerminated, now: datetime
+) -> Failure:
     """Describe one container's exit."""
     return Failure(
         pod=pod.metadata.name,
@@ -82,7 +84,7 @@ def _tail(text: str) -> str | None:
     return text.encode(errors="replace")[-MESSAGE_BYTES:].decode(errors="ignore") or None
 
 
-def _exits(containers: Iterable[ContainerStatus]) -> dict[str, Exit]:
+def _exits(containers: Iterable[ContainerStatus]) -> dict[str, ContainerStateTerminated]:
     return {
         each.name: exit
         for each in containers
@@ -110,7 +112,9 @@ def _exceeded_own_limit(pod: Pod) -> bool:
     return pod.finished and pod.status.reason in ("Evicted", "DeadlineExceeded")
 
 
-def _was_interrupted(builder: PlanBuilder, role: Role, pod: Pod, exits: Mapping[str, Exit]) -> bool:
+def _was_interrupted(
+    builder: PlanBuilder, role: Role, pod: Pod, exits: Mapping[str, ContainerStateTerminated]
+) -> bool:
     """Tell whether a deletion or an eviction may have caused the exits.
 
     A program may well exit 0 on SIGTERM, so in doubt the answer is yes.
@@ -139,11 +143,13 @@ def _has_injected(role: Role, pod: Pod) -> bool:
     return any(each.name not in role.containers for each in pod.status.container_statuses)
 
 
-def _last_exit_time(exits: Mapping[str, Exit]) -> datetime | None:
+def _last_exit_time(exits: Mapping[str, ContainerStateTerminated]) -> datetime | None:
     return max(filter(None, (each.finished_at for each in exits.values())), default=None)
 
 
-def _is_over(builder: PlanBuilder, role: Role, pod: Pod, exits: Mapping[str, Exit]) -> bool:
+def _is_over(
+    builder: PlanBuilder, role: Role, pod: Pod, exits: Mapping[str, ContainerStateTerminated]
+) -> bool:
     """Tell whether a pod whose phase is still Running should be treated as ended.
 
     An injected sidecar can keep a pod Running for ever after the template's containers have exited,
@@ -166,7 +172,9 @@ def _is_over(builder: PlanBuilder, role: Role, pod: Pod, exits: Mapping[str, Exi
     return pod.terminating or builder.is_due(last, seconds)
 
 
-def _failed_containers(pod: Pod, exits: Mapping[str, Exit]) -> dict[str, Exit]:
+def _failed_containers(
+    pod: Pod, exits: Mapping[str, ContainerStateTerminated]
+) -> dict[str, ContainerStateTerminated]:
     if pod.status.phase == "Succeeded":
         return {}
     # If a declared container has exited, any other exit is only a sidecar being shut down.
@@ -177,7 +185,7 @@ def _failed_containers(pod: Pod, exits: Mapping[str, Exit]) -> dict[str, Exit]:
     return dict(crashes[-1:])
 
 
-def _earliest(builder: PlanBuilder, exits: Mapping[str, Exit]) -> str:
+def _earliest(builder: PlanBuilder, exits: Mapping[str, ContainerStateTerminated]) -> str:
     return min(exits, key=lambda name: exits[name].finished_at or builder.now)
 
 

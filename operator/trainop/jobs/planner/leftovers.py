@@ -60,5 +60,5 @@ def _restarts_since_ending(builder: PlanBuilder) -> int:
 
 def _awaits_restart(pod: Pod) -> bool:
     """Tell whether a container has crashed, and the kubelet has yet to count its restart."""
-    waits = (each.held_up for each in pod.all_containers)
+    waits = (each.start_problem for each in pod.all_containers)
     return any(wait.reason == "CrashLoopBackOff" for wait in waits if wait)

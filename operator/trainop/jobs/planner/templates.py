@@ -13,7 +13,7 @@ volume that fails to mount."""
 
 
 def replace_outdated(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
-    """Replace each stuck pod that never ran and came from an older template. It is no restart."""
+    """Replace the stuck pods of an older template. They never ran, so no restart is counted."""
     outdated = [
         replica
         for replica, pod in replicas.live
@@ -34,7 +34,7 @@ def _is_outdated(builder: PlanBuilder, replica: Replica, pod: Pod) -> bool:
 
     A pod from another operator or an older release has no hash, so any edit of the job counts.
     """
-    if builder.job.generation == 1:
+    if builder.job.generation == 1:  # never edited
         return False
     if made_from := pod.metadata.annotations.get(TEMPLATE_HASH):
         return made_from != builder.job.template_hashes[replica.role.name]
@@ -43,7 +43,7 @@ def _is_outdated(builder: PlanBuilder, replica: Replica, pod: Pod) -> bool:
 
 def _is_stuck(builder: PlanBuilder, pod: Pod) -> bool:
     containers = pod.all_containers
-    if pod.unschedulable or any(each.held_up for each in containers):
+    if pod.unschedulable or any(each.start_problem for each in containers):
         return True
     if not pod.spec.node_name or any(each.state.running for each in containers):
         return False

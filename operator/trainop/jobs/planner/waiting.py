@@ -102,7 +102,7 @@ def _of_pods(replicas: ClassifiedReplicas) -> Iterator[WaitCause]:
 
 def _of_pod(name: str, pod: Pod) -> WaitCause | None:
     for container in pod.all_containers:
-        if wait := container.held_up:
+        if wait := container.start_problem:
             reason = _CONTAINER_REASONS.get(wait.reason, WaitingReason.OTHER)
             event = f"Error pod {name} container {container.name} waiting message: {wait.message}"
             return WaitCause(reason, wait.message or wait.reason, (wait.reason, event))

@@ -24,13 +24,14 @@ class PodHistory:
     """What the pod watch showed that the cache may no longer hold when the job is reconciled."""
 
     departed: dict[str, Pod] = field(default_factory=dict)
-    """By name, the state in which a pod ended by itself, or else its first after its deletion."""
+    """By name, each pod as it was when it finished. If it was deleted before that, as it was when
+    its deletion began."""
     exits: dict[str, SeenExits] = field(default_factory=dict)
 
     def record_change(self, old: Pod | None, new: Pod | None) -> None:
         """Keep the state of a pod that has ended, or is being deleted."""
         if old is None and new is not None:
-            self.departed.pop(new.metadata.name, None)
+            self.departed.pop(new.metadata.name, None)  # A new pod has taken the name.
         if new is not None and new.finished and not new.terminating:
             self.departed[new.metadata.name] = new
         elif (last := new or old) and (new is None or new.terminating):
@@ -59,8 +60,8 @@ class CreateBackoff:
     failure: CreateFailure | None = None
     failures_in_a_row: int = 0
     own_deletions: bool = False
-    """We delete each child that we create, because a webhook removes its labels. So a deletion is
-    no sign that a new try would succeed."""
+    """True while a webhook removes our labels, so that we delete each child right after creating
+    it. Such a deletion frees no name or quota, and must not end the delay."""
 
     @property
     def waiting(self) -> Waiting | None:
@@ -68,7 +69,7 @@ class CreateBackoff:
         return self.failure.waiting if self.failure else None
 
     def restore(self, status: JobStatus, now: datetime) -> None:
-        """Take over the failure in a saved status. It stands until the next try."""
+        """Start from the failure that a saved status shows, so a restart does not clear it."""
         reasons = (WaitingReason.POD_REFUSED, WaitingReason.NAME_TAKEN)
         if status.waiting and status.waiting.reason in reasons:
             self.failure = CreateFailure(status.waiting, now)

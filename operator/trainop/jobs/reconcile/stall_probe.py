@@ -27,7 +27,7 @@ _LONGEST_TIMEOUT = 2**30
 _LONGEST_INTERVAL = timedelta(minutes=1)
 
 
-class ContainerLog(NamedTuple):
+class LogSource(NamedTuple):
     """The log of one run of a container."""
 
     pod: str
@@ -49,11 +49,11 @@ class Cursor(NamedTuple):
     """No progress was logged between this time and the last read."""
 
 
-def logs_of(job: ResolvedJob, pods: Sequence[Pod]) -> list[ContainerLog]:
+def logs_of(job: ResolvedJob, pods: Sequence[Pod]) -> list[LogSource]:
     """Return the logs of the declared containers that have run, the leader's first."""
     declared = {role.label: role.containers for role in job.roles.values()}
     return [
-        ContainerLog(
+        LogSource(
             pod.metadata.name,
             each.name,
             each.state.running is not None,
@@ -98,8 +98,8 @@ class StallProbe:
     """The log that showed progress last, which is read first."""
     turn: int = 0
     """How often the first line was looked for, which decides whose logs are tried next."""
-    logs: Sequence[ContainerLog] = ()
-    cursors: dict[ContainerLog, Cursor] = field(default_factory=dict)
+    logs: Sequence[LogSource] = ()
+    cursors: dict[LogSource, Cursor] = field(default_factory=dict)
 
     async def check(self, job: ResolvedJob, pods: Sequence[Pod], now: datetime) -> LogActivity:
         """Read the logs if it is time to. `next_read` says when to call again."""
@@ -125,20 +125,20 @@ class StallProbe:
         self.next_read = now + quarter
         quiet = [now - self.cursors[running[0]].quiet_since]
 
-        async def read(log: ContainerLog) -> None:
+        async def read(log: LogSource) -> None:
             quiet.append(await self._quiet_for(job, log, now))
 
         await for_each(running[1:], read)
         return LogActivity(silent=min(quiet) >= timeout)
 
-    async def _find_first_line(self, job: ResolvedJob, logs: Sequence[ContainerLog]) -> str | None:
+    async def _find_first_line(self, job: ResolvedJob, logs: Sequence[LogSource]) -> str | None:
         """Return a log that shows progress. Try the leader's, and then a few others in rotation."""
         leader, *others = logs
         start = self.turn * FIRST_LINE_READS % max(len(others), 1)
         self.turn += 1
         self.active_log = None
 
-        async def read(log: ContainerLog) -> None:
+        async def read(log: LogSource) -> None:
             output = await self._read(job, log, tail_lines=FIRST_LINE_TAIL)
             if output and shows_progress(output, job.failure_policy.stall_log_text):
                 self.active_log = self.active_log or str(log)
@@ -148,7 +148,7 @@ class StallProbe:
             await for_each((others[start:] + others[:start])[:FIRST_LINE_READS], read)
         return self.active_log
 
-    async def _quiet_for(self, job: ResolvedJob, log: ContainerLog, now: datetime) -> timedelta:
+    async def _quiet_for(self, job: ResolvedJob, log: LogSource, now: datetime) -> timedelta:
         """Read the end of a log, and return how long it is known to have shown no progress."""
         last_line = await self._read(job, log, tail_lines=1, timestamps=True)
         if last_line is None:
@@ -162,9 +162,7 @@ class StallProbe:
         self.cursors[log] = Cursor(last_line, quiet_since)
         return now - quiet_since
 
-    async def _no_progress(
-        self, job: ResolvedJob, log: ContainerLog, old: bytes, new: bytes
-    ) -> bool:
+    async def _no_progress(self, job: ResolvedJob, log: LogSource, old: bytes, new: bytes) -> bool:
         """Tell whether the log surely shows no progress between its `old` and `new` last lines."""
         text = job.failure_policy.stall_log_text
         if new == old:
@@ -174,7 +172,7 @@ class StallProbe:
         output = await self._read(job, log, since_time=timestamp_of(old), timestamps=True)
         return output is not None and surely_lacks(text, output, after=old, up_to=new)
 
-    async def _read(self, job: ResolvedJob, log: ContainerLog, **options: Any) -> bytes | None:
+    async def _read(self, job: ResolvedJob, log: LogSource, **options: Any) -> bytes | None:
         """Return at most `READ_BYTES` of a log, or `None` if it is unreadable."""
         options = {"container": log.container, "limit_bytes": READ_BYTES, **options}
         try:

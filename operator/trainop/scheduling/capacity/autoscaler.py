@@ -26,7 +26,7 @@ _PATCHES_AT_ONCE = 8
 
 
 class Autoscaler:
-    """Resizes elastic jobs. Every replica watches all nodes and pods, but only the leader acts."""
+    """Resizes elastic jobs. Standbys watch all nodes and pods too, but only the leader acts."""
 
     def __init__(self, manager: Manager, max_load: float, cooldown: float) -> None:
         self._manager = manager
@@ -57,6 +57,7 @@ class Autoscaler:
             self._changed.set()
 
     async def _next_round(self) -> None:
+        """Wait until something has changed or a timer is due, then plan and resize."""
         await asyncio.sleep(_PAUSE_FACTOR * self._planning_cpu_seconds)
         due = self._pacer.next_round or float("inf")
         # No watch event says that a cool-down has ended, or that a terminating pod is now stuck.

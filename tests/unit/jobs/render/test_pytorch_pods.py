@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.jobs import pytorch_job, role
-from tests.support.pods import blueprint, pods
+from tests.support.pods import pods, resolved_job
 from trainop.jobs import Settings, build_service
 from trainop.jobs.render.events import child_events, spec_warnings
 from trainop.kinds.master_wait import MasterWait, TemplateError, substitute
@@ -102,7 +102,7 @@ def test_the_operators_variables_come_last_in_every_container_and_a_clash_warns(
 
     assert env(pod) == ["MASTER_PORT=1", *env(pod, 1)]
     assert "MASTER_PORT=23456" in env(pod, 1)
-    (warning,) = spec_warnings(blueprint(manifest))
+    (warning,) = spec_warnings(resolved_job(manifest))
     assert (warning.reason, warning.message[-11:]) == ("EnvironmentOverridden", "MASTER_PORT")
     assert manifest == untouched
 
@@ -125,7 +125,7 @@ def test_a_job_without_a_master_keeps_the_users_own_rendezvous():
     ],
 )
 def test_warnings_about_the_spec(options, reason):
-    assert [e.reason for e in spec_warnings(blueprint(pytorch_job(**options)))] == [reason]
+    assert [e.reason for e in spec_warnings(resolved_job(pytorch_job(**options)))] == [reason]
 
 
 @pytest.mark.parametrize(("master", "leader"), [(True, "j-master-0"), (False, "j-worker-0")])
@@ -142,7 +142,7 @@ def test_labels(master, leader):
         LABEL + "replica-index": "1",
     }
     assert built["j-worker-1"]["metadata"]["labels"] == labels
-    job = blueprint(pytorch_job(master=master))
+    job = resolved_job(pytorch_job(master=master))
     service = build_service(job, job.replica(job.roles["Worker"], 1))
     assert service["metadata"]["labels"] == service["spec"]["selector"] == labels
     assert service["spec"]["clusterIP"] == "None"
@@ -152,7 +152,7 @@ def test_labels(master, leader):
 
 
 def test_a_role_stored_in_another_case_is_read_as_the_known_one():
-    job = blueprint(pytorch_job(roles={"worker": role(2), "MASTER": role()}))
+    job = resolved_job(pytorch_job(roles={"worker": role(2), "MASTER": role()}))
 
     assert list(job.roles) == ["Master", "Worker"]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.jobs import pytorch_job, role
-from tests.support.pods import blueprint
+from tests.support.pods import resolved_job
 from trainop.jobs.render.events import spec_warnings
 
 TORCHRUN = {"command": ["torchrun", "train.py"]}
@@ -15,7 +15,7 @@ ONE_GPU = {"resources": {"limits": {"cpu": 1, "amd.com/gpu": 1}}}
 def warnings(container=None, processes=None, metadata=None, **options):
     roles = {name: role(container=container, metadata=metadata) for name in ("Master", "Worker")}
     spec = {"nprocPerNode": processes}
-    return list(spec_warnings(blueprint(pytorch_job(roles=roles, spec=spec, **options))))
+    return list(spec_warnings(resolved_job(pytorch_job(roles=roles, spec=spec, **options))))
 
 
 @pytest.mark.parametrize(

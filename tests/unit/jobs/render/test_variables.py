@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support.jobs import pytorch_job, role
-from tests.support.pods import blueprint, pods
+from tests.support.pods import pods, resolved_job
 from trainop.jobs import Settings, build_pod, resolve_job
 from trainop.jobs.render.events import spec_warnings
 from trainop.kinds.paddle import Paddle
@@ -61,7 +61,7 @@ def test_references_to_ours_expand_and_ours_win_but_for_conveniences(own, expect
 def test_a_convenience_that_the_template_sets_is_no_clash():
     roles = {"Master": role(container=env(PYTHONUNBUFFERED="0"))}
 
-    assert list(spec_warnings(blueprint(pytorch_job(roles=roles)))) == []
+    assert list(spec_warnings(resolved_job(pytorch_job(roles=roles)))) == []
 
 
 def test_the_specs_values_can_still_refer_to_the_templates_variables():
