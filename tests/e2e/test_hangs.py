@@ -36,7 +36,7 @@ QUARTER = timedelta(seconds=TIMEOUT / 4)
 
 
 class Logs:
-    """The pods by the names above, and what a listener had read a whole timeout before `now`.
+    """The pods by the names above, and what a probe had read a whole timeout before `now`.
 
     The operator's clock is a year ahead of the node's, so by its timestamp every line is old.
     """
@@ -61,23 +61,21 @@ class Logs:
 
     async def read_all(self):
         """Listen until every log has been read, then let a whole timeout pass."""
-        listener = StallProbe(self.client, self.now)
-        while len(listener.cursors) < len(self.pods):
+        probe = StallProbe(self.client, self.now)
+        while len(probe.cursors) < len(self.pods):
             self.now += QUARTER
-            assert (
-                await listener.check(self.job(), [*self.pods.values()], self.now) == LogActivity()
-            )
-        self.cursors = listener.cursors
+            assert await probe.check(self.job(), [*self.pods.values()], self.now) == LogActivity()
+        self.cursors = probe.cursors
         self.now += timedelta(seconds=TIMEOUT)
 
-    def listener(self, *names):
-        """Return a listener that has read these pods' logs once, before the late lines."""
+    def probe(self, *names):
+        """Return a probe that has read these pods' logs once, before the late lines."""
         logs = logs_of(self.job(), [self.pods[name] for name in names])
         return StallProbe(self.client, self.now, logs=logs, cursors=dict(self.cursors))
 
-    async def listen(self, *names, listener=None, **job):
+    async def listen(self, *names, probe=None, **job):
         pods = [self.pods[name] for name in names]
-        return await (listener or self.listener(*names)).check(self.job(**job), pods, self.now)
+        return await (probe or self.probe(*names)).check(self.job(**job), pods, self.now)
 
     def reported(self, name, status):
         """Return the pod as if its container had that status."""
@@ -142,12 +140,12 @@ async def test_a_log_too_long_to_read_never_makes_a_stall(logs):
 
 @pytest.mark.parametrize("other", ["late", "mute"])
 async def test_a_log_that_was_rotated_never_makes_a_stall(logs, other):
-    listener = logs.listener("hung", other)
-    log = listener.logs[1]
+    probe = logs.probe("hung", other)
+    log = probe.logs[1]
     gone = b"2020-01-01T00:00:00.000000000Z loading\n"
-    listener.cursors[log] = Cursor(gone, listener.cursors[log].quiet_since)
+    probe.cursors[log] = Cursor(gone, probe.cursors[log].quiet_since)
 
-    assert not (await logs.listen("hung", other, listener=listener)).silent
+    assert not (await logs.listen("hung", other, probe=probe)).silent
 
 
 @pytest.mark.parametrize("read", ["sinceTime", "tailLines"])
@@ -163,9 +161,9 @@ async def test_an_unreadable_log_never_makes_a_stall(logs, fault, read):
 
 async def test_a_new_operator_gives_the_job_the_whole_timeout(logs):
     job, pods = logs.job(), [logs.pods["hung"], logs.pods["mute"]]
-    listener = StallProbe(logs.client, logs.now)
+    probe = StallProbe(logs.client, logs.now)
 
-    heard = [await listener.check(job, pods, logs.now + n * QUARTER) for n in range(6)]
+    heard = [await probe.check(job, pods, logs.now + n * QUARTER) for n in range(6)]
 
     assert [each.silent for each in heard] == [False] * 5 + [True]
 
@@ -181,16 +179,16 @@ async def test_the_clock_starts_again_when_a_container_starts_or_exits(logs, cha
     }[change]
     pods = [logs.pods["hung"], logs.reported("mute", status)]
 
-    assert not (await logs.listener("hung", "mute").listen(logs.job(), pods, logs.now)).silent
+    assert not (await logs.probe("hung", "mute").check(logs.job(), pods, logs.now)).silent
 
 
 async def test_a_container_that_has_ended_is_not_read_and_alone_is_no_hang(logs):
     ended = logs.reported("mute", container(code=0))
 
     async def hangs(*pods):
-        listener = StallProbe(logs.client, logs.now)
+        probe = StallProbe(logs.client, logs.now)
         times = [logs.now + n * QUARTER for n in range(6)]
-        return any([(await listener.check(logs.job(), pods, now)).silent for now in times])
+        return any([(await probe.check(logs.job(), pods, now)).silent for now in times])
 
     assert await hangs(logs.pods["hung"], ended)
     assert not await hangs(ended)
@@ -214,14 +212,14 @@ async def test_the_clock_starts_only_at_a_line_that_counts(logs, pods, text, tal
 
 async def test_a_healthy_job_costs_one_read_a_minute(logs):
     job, pods = logs.job(), [logs.pods[name] for name in ("hung", "mute", "busy")]
-    listener = logs.listener("hung", "mute", "busy")
-    listener.active_log = logs.where("busy")
+    probe = logs.probe("hung", "mute", "busy")
+    probe.active_log = logs.where("busy")
 
     for ahead in (0, 1, 59):
-        assert await listener.check(job, pods, logs.now + timedelta(seconds=ahead)) == LogActivity()
+        assert await probe.check(job, pods, logs.now + timedelta(seconds=ahead)) == LogActivity()
 
     assert logs.reads() == ["hangs-worker-1"]
-    assert listener.next_read == logs.now + timedelta(seconds=60)
+    assert probe.next_read == logs.now + timedelta(seconds=60)
 
 
 async def test_the_longest_timeout_is_no_overflow(logs):
