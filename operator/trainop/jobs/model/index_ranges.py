@@ -10,8 +10,8 @@ from trainop_api.rules import MAX_REPLICAS
 class IndexRanges(MutableSet[int]):
     """A set of integers that iterates in ascending order.
 
-    `union`, `difference` and `intersection` take time by the number of ranges. The operators that
-    every set has take time by the number of members.
+    `union` and `difference` take time by the number of ranges. The operators that every set has
+    take time by the number of members.
     """
 
     __slots__ = ("_edges",)
@@ -19,8 +19,10 @@ class IndexRanges(MutableSet[int]):
     def __init__(self, indexes: Iterable[int] = ()) -> None:
         self._edges: list[int] = []
         """The start and the stop of each range in turn, ascending. Ranges never touch."""
+        if not indexes:
+            return
         if isinstance(indexes, range) and indexes.step == 1:
-            self.add_range(indexes)
+            self._edges += indexes.start, indexes.stop
             return
         for index in sorted(set(indexes)):
             if self._edges and self._edges[-1] == index:
@@ -32,10 +34,10 @@ class IndexRanges(MutableSet[int]):
         return isinstance(index, int) and bisect_right(self._edges, index) % 2 == 1
 
     def __iter__(self) -> Iterator[int]:
-        return chain.from_iterable(self.ranges())
+        return chain.from_iterable(self.ranges()) if self._edges else iter(())
 
     def __len__(self) -> int:
-        return sum(self._edges[1::2]) - sum(self._edges[::2])
+        return sum(self._edges[1::2]) - sum(self._edges[::2]) if self._edges else 0
 
     def __bool__(self) -> bool:
         return bool(self._edges)
@@ -56,7 +58,7 @@ class IndexRanges(MutableSet[int]):
         self._assign(indexes.start, indexes.stop, member=True)
 
     def copy(self) -> "IndexRanges":
-        result = IndexRanges()
+        result = IndexRanges.__new__(IndexRanges)
         result._edges = self._edges.copy()
         return result
 
@@ -66,19 +68,21 @@ class IndexRanges(MutableSet[int]):
     def difference(self, *others: "IndexRanges") -> "IndexRanges":
         return self._combined(others, member=False)
 
-    def intersection(self, other: "IndexRanges") -> "IndexRanges":
-        return self.difference(self.difference(other))
+    def discard_from(self, start: int) -> None:
+        """Remove `start` and every higher index."""
+        if self._edges and self._edges[-1] > start:
+            self._assign(start, self._edges[-1], member=False)
 
     def below(self, stop: int) -> "IndexRanges":
         """Return the indexes that are less than `stop`."""
         result = self.copy()
-        result._assign(stop, max(self._edges[-1:], default=0), member=False)
+        result.discard_from(stop)
         return result
 
     def _combined(self, others: Iterable["IndexRanges"], *, member: bool) -> "IndexRanges":
         result = self.copy()
-        for other in filter(None, others):
-            for each in other.ranges():
+        for other in others:
+            for each in other.ranges() if other._edges else ():
                 result._assign(each.start, each.stop, member=member)
         return result
 
@@ -94,6 +98,8 @@ class IndexRanges(MutableSet[int]):
 
 def format_indexes(indexes: Iterable[int]) -> str:
     """Write a set of indexes like `0-5,7`."""
+    if not indexes:
+        return ""
     ranges = (indexes if isinstance(indexes, IndexRanges) else IndexRanges(indexes)).ranges()
     return ",".join(f"{each[0]}-{each[-1]}" if len(each) > 1 else str(each[0]) for each in ranges)
 

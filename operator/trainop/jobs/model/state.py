@@ -108,9 +108,8 @@ class ReplicaStates:
 
     def forget_from(self, size: int) -> None:
         """Forget the replicas that a scale-down to `size` removes."""
-        self.started, self.replacing = self.started.below(size), self.replacing.below(size)
-        self.succeeded, self.abandoned = self.succeeded.below(size), self.abandoned.below(size)
-        self.recovering = self.recovering.below(size)
+        for each in (self.started, self.replacing, self.succeeded, self.abandoned, self.recovering):
+            each.discard_from(size)
         self.container_restarts = {i: n for i, n in self.container_restarts.items() if i < size}
 
     def record_container_restarts(self, index: int, count: int) -> int:
@@ -120,11 +119,14 @@ class ReplicaStates:
         return new
 
     def copy(self) -> "ReplicaStates":
-        sets = (self.started, self.replacing, self.succeeded, self.abandoned, self.recovering)
-        started, replacing, succeeded, abandoned, recovering = (each.copy() for each in sets)
-        restarts = self.container_restarts.copy()
         return ReplicaStates(
-            self.size, started, replacing, succeeded, abandoned, recovering, restarts
+            size=self.size,
+            started=self.started.copy(),
+            replacing=self.replacing.copy(),
+            succeeded=self.succeeded.copy(),
+            abandoned=self.abandoned.copy(),
+            recovering=self.recovering.copy(),
+            container_restarts=self.container_restarts.copy(),
         )
 
 

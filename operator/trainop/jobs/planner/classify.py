@@ -73,8 +73,8 @@ def _classify_role(
             states.mark_for_replacement(index)
         if index < role.replicas:
             _classify_replica(builder, result, states, replica, pod)
-    missing = IndexRanges(range(role.replicas)).difference(states.started, states.finished)
-    if missing and (missing := missing.difference(IndexRanges(pods))):
+    present = (IndexRanges(pods), states.started, states.succeeded, states.abandoned)
+    if missing := IndexRanges(range(role.replicas)).difference(*present):
         result.missing[role.name] = missing
 
 

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from trainop.jobs.model.index_ranges import IndexRanges
 from trainop.jobs.model.labels import REPLICA_TYPE
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.model.state import JobPhase
@@ -28,8 +27,8 @@ def count_replicas(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
         active, succeeded = 0 if draining else replicas.active[name], len(states.succeeded)
         if state.phase is JobPhase.SUCCEEDED:
             active, succeeded = 0, succeeded + active
-        awaiting_deletion = states.replacing.intersection(states.recovering)
-        failed = IndexRanges(just_failed[name]).union(states.abandoned, awaiting_deletion)
+        awaiting_deletion = (index for index in states.recovering if index in states.replacing)
+        failed = {*just_failed[name], *states.abandoned, *awaiting_deletion}
         selector = ",".join(f"{key}={value}" for key, value in job.labels(role).items())
         statuses[name] = ReplicaStatus(
             active=active or None,

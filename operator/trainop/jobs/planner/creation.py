@@ -50,6 +50,8 @@ def _incomplete(
     job, with_service = builder.job, _with_service(builder.job, services)
     for role in job.roles.values():
         need_service = IndexRanges(range(role.replicas)).difference(with_service[role.name])
+        if not (need_service or role.name in replicas.missing):
+            continue
         need_pod = _may_get_pod(builder, role, replicas.missing.get(role.name))
         for index in need_pod.union(need_service).below(role.buildable):
             yield job.replica(role, index), index in need_pod

@@ -132,6 +132,8 @@ class Observer:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         """Record how a pod ended, since it may be deleted before the job is reconciled."""
+        if not self._runtime_states:  # All kinds see every pod, and this one has no jobs.
+            return
         job = (old and self._jobs.owner_of(old)) or (new and self._jobs.owner_of(new))
         if not job or not self._should_run(job):
             return

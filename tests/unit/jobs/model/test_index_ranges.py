@@ -35,7 +35,7 @@ def test_it_combines_as_a_set_does_and_leaves_its_operands_alone(one, other, sto
 
     assert_same(left.union(right), one | other)
     assert_same(left.difference(right), one - other)
-    assert_same(left.intersection(right), one & other)
+    assert_same(left & right, one & other)
     assert_same(left.below(stop), {index for index in one if index < stop})
     assert (left, right) == (one, other)
 
