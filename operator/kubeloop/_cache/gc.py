@@ -58,10 +58,8 @@ def exempt(objects: Iterable[object]) -> None:
     parts: list[object] = []
     for _ in range(_MAX_DEPTH):
         level = list(filter(gc.is_tracked, level))
-        kinds: set[type] = {
-            kind for kind in set(map(type, level)) if not issubclass(kind, _SINGLETONS)
-        }
-        if not all(map(_can_untrack, kinds)):
+        kinds = _kinds_to_untrack(frozenset(map(type, level)))
+        if kinds is None:
             return
         if not kinds:
             for part in parts:
@@ -72,7 +70,13 @@ def exempt(objects: Iterable[object]) -> None:
         level = gc.get_referents(*level)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
+def _kinds_to_untrack(kinds: frozenset[type]) -> frozenset[type] | None:
+    """Leave out classes and enum members. Return `None` if any other kind must stay tracked."""
+    others = frozenset(kind for kind in kinds if not issubclass(kind, _SINGLETONS))
+    return others if all(map(_can_untrack, others)) else None
+
+
 def _can_untrack(kind: type) -> bool:
     """Tell whether instances of a type keep only the references that they were decoded with."""
     if issubclass(kind, BaseModel):

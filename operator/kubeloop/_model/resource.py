@@ -43,7 +43,8 @@ class Model(BaseModel):
         def __init__(self, /, **data: Any) -> None:
             cls = type(self)
             # A subclass's own `__init__` is also called for decoding, with every key of the JSON.
-            if not cls.__pydantic_custom_init__ and "extra" not in cls.model_config:
+            strict = not cls.__pydantic_custom_init__ and "extra" not in cls.model_config
+            if strict and not data.keys() <= cls.__pydantic_fields__.keys():
                 implied = _TYPE_META if issubclass(cls, Resource) else ()
                 check_keywords(cls, data.keys() - implied)
             super().__init__(**data)

@@ -3,6 +3,7 @@
 Their formats and patterns go into the CRD only, so any stored value still decodes.
 """
 
+import functools
 import re
 from datetime import UTC, datetime
 from decimal import Context, Decimal, localcontext
@@ -26,9 +27,16 @@ def parse_quantity(quantity: int | str) -> Decimal:
 
     Raises `ValueError` for text that is not a quantity.
     """
-    found = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:([eE][-+]?\d+)|(\w*))", str(quantity))
-    if not found or (found[3] or "") not in _SUFFIXES:
+    if (amount := _amount(str(quantity))) is None:
         raise ValueError(f"{quantity!r} is not a quantity such as 2, 500m or 1Gi")
+    return amount
+
+
+@functools.lru_cache(maxsize=256)
+def _amount(text: str) -> Decimal | None:
+    found = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:([eE][-+]?\d+)|(\w*))", text)
+    if not found or (found[3] or "") not in _SUFFIXES:
+        return None
     with localcontext(Context(traps=[])) as context:
         amount = context.create_decimal(found[1] + (found[2] or "")) * _SUFFIXES[found[3] or ""]
     return max(-_LARGEST, min(amount, _LARGEST))

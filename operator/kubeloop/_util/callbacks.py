@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from numbers import Real
 from types import CoroutineType
-from typing import TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 log = logging.getLogger("kubeloop.callbacks")
 
@@ -27,9 +27,13 @@ def call_plain(function: Callable[..., T], *arguments: object) -> T:
     """Call a function, and raise `TypeError` if it returns a coroutine, which would never run."""
     result = function(*arguments)
     if isinstance(result, CoroutineType):
-        result.close()
-        raise TypeError(f"{result.__qualname__}() is never awaited here: call a plain def instead")
+        _reject_coroutine(result)
     return result
+
+
+def _reject_coroutine(result: "CoroutineType[Any, Any, Any]") -> NoReturn:
+    result.close()
+    raise TypeError(f"{result.__qualname__}() is never awaited here: call a plain def instead")
 
 
 def call_logged(role: str, function: Callable[..., T], *arguments: object) -> T | None:
@@ -39,7 +43,10 @@ def call_logged(role: str, function: Callable[..., T], *arguments: object) -> T 
     that the running task was cancelled.
     """
     try:
-        return call_plain(function, *arguments)
+        result = function(*arguments)
+        if isinstance(result, CoroutineType):
+            _reject_coroutine(result)
+        return result
     except KeyboardInterrupt:
         raise
     except BaseException:

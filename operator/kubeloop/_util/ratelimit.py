@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import AsyncIterator, Hashable
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import Hashable
+from contextlib import AbstractAsyncContextManager
 
 
 class FairSlots:
@@ -107,15 +107,26 @@ class ExpiringSemaphore:
     def __init__(self, size: int, seconds: float) -> None:
         self._slots, self._seconds = asyncio.Semaphore(size), seconds
 
-    @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
+    def slot(self) -> AbstractAsyncContextManager[None]:
         """Wait for a slot, and hold it until the block ends or the slot expires."""
+        return _ExpiringSlot(self._slots, self._seconds)
+
+
+class _ExpiringSlot:
+    def __init__(self, slots: asyncio.Semaphore, seconds: float) -> None:
+        self._slots, self._seconds = slots, seconds
+        self._expiry: asyncio.TimerHandle | None = None
+        """Set while the slot is held."""
+
+    async def __aenter__(self) -> None:
         await self._slots.acquire()
-        held = ExitStack()  # It releases the slot once, however often it is closed.
-        held.callback(self._slots.release)
-        timer = asyncio.get_running_loop().call_later(self._seconds, held.close)
-        try:
-            yield
-        finally:
-            timer.cancel()
-            held.close()
+        self._expiry = asyncio.get_running_loop().call_later(self._seconds, self._release)
+
+    async def __aexit__(self, *_: object) -> None:
+        self._release()
+
+    def _release(self) -> None:
+        if self._expiry is not None:
+            self._expiry.cancel()
+            self._expiry = None
+            self._slots.release()
