@@ -24,6 +24,7 @@ _PACKAGES = (
 _REQUIRED = ("etcd", "kube-apiserver", "kubectl")
 
 Progress = Callable[[str], None]
+"""A callback for short progress messages. It may be called from any thread."""
 
 
 class StepUpdate(str):
@@ -36,9 +37,6 @@ class StepUpdate(str):
         message = super().__new__(cls, f"{step}: {detail}")
         message.step = step
         return message
-
-
-"""A callback for short progress messages. It may be called from any thread."""
 
 
 @dataclasses.dataclass(frozen=True)
