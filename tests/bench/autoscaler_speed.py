@@ -105,7 +105,7 @@ async def one_round(jobs, pods, nodes):
     autoscaler = Autoscaler(Manager(Client.offline()), max_load=0.97, cooldown=60)
 
     async def decide():
-        resolved = [resolve_job(KIND, job) for job in jobs]
+        resolved = await asyncio.to_thread(lambda: [resolve_job(KIND, job) for job in jobs])
         return await autoscaler.decide(Snapshot(resolved, pods, nodes, set(), datetime.now(UTC)))
 
     began, cpu, stall = time.perf_counter(), time.process_time(), 0.0
