@@ -116,7 +116,7 @@ class Controller(Generic[R]):
         cache = self._add_source(model, labels, None, when)
 
         def changed(old: C | None, new: C | None) -> None:
-            if not self._started or (when is not None and not accepts(when, old, new)):
+            if not (self._started and accepts(when, old, new)):
                 return
             if requeue is not None and cache.synced:
                 self._requeue_owners(requeue, old, new)
@@ -288,18 +288,18 @@ class Controller(Generic[R]):
 
     def _requeue_owners(self, policy: RequeuePolicy[R, C], old: C | None, new: C | None) -> None:
         """Enqueue a changed child's owner as `policy` says, and also its former owner, if any."""
-        if not self.cache.store.objects:  # The children's cache is shared, so it may still be busy.
+        if not self.cache.store.objects:  # No owner exists, so the child is another controller's.
             return
         owner = None if new is None else self.owner_of(new)
-        same_owner = old is not None and owner is not None and owner.controls(old)
-        if old is not None and not same_owner and (former := self.owner_of(old)) is not None:
-            self._requeue_owner(policy, former, old, new)
-        if owner is not None:
-            self._requeue_owner(policy, owner, old, new)
+        if old is not None and (owner is None or not owner.controls(old)):
+            self._requeue_owner(policy, self.owner_of(old), old, new)
+        self._requeue_owner(policy, owner, old, new)
 
     def _requeue_owner(
-        self, policy: RequeuePolicy[R, C], owner: R, old: C | None, new: C | None
+        self, policy: RequeuePolicy[R, C], owner: R | None, old: C | None, new: C | None
     ) -> None:
+        if owner is None:
+            return
         asked = call_logged("A requeue= function", _call_policy, policy, owner, old, new)
         delay, priority = asked or (0.0, NORMAL)
         if delay < math.inf:

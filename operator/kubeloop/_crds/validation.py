@@ -1,6 +1,7 @@
 """Checks a model's validation rules in Python, without a cluster."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from kubeloop._model.markers import EACH, Path, Rule, markers_of
@@ -42,16 +43,13 @@ def _rules_by_path(model: type[Model]) -> dict[Path, list[Rule]]:
     return rules
 
 
-def _values(value: Any, path: Path, field: str) -> list[tuple[str, Any]]:
-    """Return the values at `path`, each with its field's name. A null counts as not set."""
-    for position, step in enumerate(path):
-        if value is None:
-            return []
-        if step == EACH:
-            items = value.items() if isinstance(value, dict) else enumerate(value)
-            rest = path[position + 1 :]
-            return [each for key, item in items for each in _values(item, rest, f"{field}[{key}]")]
-        if step not in value:
-            return []
-        value, field = value[step], f"{field}.{step}"
-    return [] if value is None else [(field, value)]
+def _values(value: Any, path: Path, field: str) -> Iterator[tuple[str, Any]]:
+    if value is None:  # the API server drops a null
+        return
+    if not path:
+        yield field, value
+    elif path[0] == EACH:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _values(item, path[1:], f"{field}[{key}]")
+    elif path[0] in value:
+        yield from _values(value[path[0]], path[1:], f"{field}.{path[0]}")

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from numbers import Real
 from types import CoroutineType
-from typing import Any, NoReturn, TypeVar, cast
+from typing import TypeVar, cast
 
 log = logging.getLogger("kubeloop.callbacks")
 
@@ -27,13 +27,9 @@ def call_plain(function: Callable[..., T], *arguments: object) -> T:
     """Call a function, and raise `TypeError` if it returns a coroutine, which would never run."""
     result = function(*arguments)
     if isinstance(result, CoroutineType):
-        _reject_coroutine(result)
+        result.close()
+        raise TypeError(f"{result.__qualname__}() is never awaited here: call a plain def instead")
     return result
-
-
-def _reject_coroutine(result: "CoroutineType[Any, Any, Any]") -> NoReturn:
-    result.close()
-    raise TypeError(f"{result.__qualname__}() is never awaited here: call a plain def instead")
 
 
 def call_logged(role: str, function: Callable[..., T], *arguments: object) -> T | None:
@@ -43,10 +39,7 @@ def call_logged(role: str, function: Callable[..., T], *arguments: object) -> T 
     that the running task was cancelled.
     """
     try:
-        result = function(*arguments)
-        if isinstance(result, CoroutineType):
-            _reject_coroutine(result)
-        return result
+        return call_plain(function, *arguments)
     except KeyboardInterrupt:
         raise
     except BaseException:

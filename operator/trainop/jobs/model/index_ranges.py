@@ -81,8 +81,8 @@ class IndexRanges(MutableSet[int]):
 
     def _combined(self, others: Iterable["IndexRanges"], *, member: bool) -> "IndexRanges":
         result = self.copy()
-        for other in others:
-            for each in other.ranges() if other._edges else ():
+        for other in filter(None, others):
+            for each in other.ranges():
                 result._assign(each.start, each.stop, member=member)
         return result
 
