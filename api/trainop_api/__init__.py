@@ -5,6 +5,7 @@ the validation rules that a job breaks.
 """
 
 from kubeloop import Violation, violations
+from trainop_api.categories import FailureCategory
 from trainop_api.edl import (
     EDLMaster,
     EDLPart,
@@ -33,6 +34,7 @@ from trainop_api.status import (
     Casualty,
     Failure,
     Incident,
+    IncidentRecord,
     JobCondition,
     JobStatus,
     NodeFailures,
@@ -56,11 +58,13 @@ __all__ = [
     "EDLTrainer",
     "ElasticPolicy",
     "Failure",
+    "FailureCategory",
     "FailurePolicy",
     "FailureRule",
     "GenericJob",
     "GenericJobSpec",
     "Incident",
+    "IncidentRecord",
     "JAXJob",
     "JAXJobSpec",
     "Job",

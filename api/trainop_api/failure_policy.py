@@ -3,9 +3,11 @@
 from typing import Annotated
 
 from kubeloop import Int32, Int64, Keywords, Marker, Model, Rule
+from trainop_api.categories import FailureCategory
 from trainop_api.rules import MAX_FAILURE_RULES, NOT_NEGATIVE, one_of
 
 _NOT_EMPTY = Rule("size(self) > 0", "must have at least one entry", len)
+_MATCHERS = ("onExitCodes", "onPodConditions", "onCategories")
 
 
 class OnExitCodes(Model):
@@ -57,13 +59,20 @@ class FailureRule(Model):
     ] = None
     """Matches a pod that has any of these conditions."""
 
+    on_categories: Annotated[
+        tuple[Annotated[str, one_of(*map(str, FailureCategory))], ...] | None,
+        _NOT_EMPTY,
+        Keywords(maxItems=20),
+    ] = None
+    """Matches a failure of any of these categories, as in status.lastFailure.category."""
+
     @classmethod
     def crd_markers(cls) -> list[Marker]:
         return [
             Rule(
-                "has(self.onExitCodes) != has(self.onPodConditions)",
-                "must have exactly one of onExitCodes and onPodConditions",
-                lambda rule: ("onExitCodes" in rule) != ("onPodConditions" in rule),
+                " + ".join(f"(has(self.{name}) ? 1 : 0)" for name in _MATCHERS) + " == 1",
+                "must have exactly one of onExitCodes, onPodConditions and onCategories",
+                lambda rule: sum(name in rule for name in _MATCHERS) == 1,
             )
         ]
 
@@ -95,8 +104,16 @@ class FailurePolicy(Model):
     """Hang detection: an attempt has failed if none of its containers logs a line for this long.
     The clock starts at its first line. 0 turns it off."""
 
+    first_progress_timeout_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
+    """An attempt has failed if its pods have run for this long, and none has logged a first line
+    of progress. 0 turns it off."""
+
     stall_log_text: str | None = None
-    """Only log lines that contain this plain text count as progress for stallTimeoutSeconds."""
+    """Only log lines that contain this plain text count as progress."""
+
+    node_lost_after_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
+    """A pod is lost once its node is gone, or has not been Ready for this long while the job has
+    logged no progress. The default is 20, and 0 turns it off."""
 
     force_delete_after_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
     """A pod still terminating this long after its grace period, on a node that is gone or not

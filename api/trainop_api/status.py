@@ -86,10 +86,37 @@ class Failure(Model):
     """That container's exit code."""
     reason: str = ""
     """Why, in one word, such as Error, OOMKilled, Deleted, StartupTimeout or Stalled."""
+    category: str | None = None
+    """HostOutOfMemory, GPUOutOfMemory, GPUFault, MissingModule, DiskFull, LostPeer, LostNode,
+    Preempted, Hang, StartFailure, Signal, Exception or Unknown."""
+    summary: str | None = None
+    """The cause in one line, such as the exception without its traceback."""
     message: str | None = None
-    """The end of the container's termination message, at most 1 KiB."""
+    """The last exception in the container's log with the end of its traceback, or else the end of
+    its termination message and the signal that killed it. At most 1 KiB."""
     time: Time | None = None
     """When it failed."""
+
+
+class IncidentRecord(Model):
+    """One failure of the job, by its root cause."""
+
+    number: Int32
+    """Counts the job's incidents from 1, including those that are no longer listed."""
+    attempt: Int32 = 0
+    """The attempt in which it happened."""
+    failed_at: Time | None = None
+    """When it happened."""
+    recovered_at: Time | None = None
+    """When the job ran again, if it has."""
+    pod: str | None = None
+    """The pod that began it. Absent when the whole job hung."""
+    node: str | None = None
+    """The node that this pod ran on."""
+    category: str = ""
+    """As in lastFailure."""
+    message: str | None = None
+    """The cause in one line."""
 
 
 class Casualty(Model):
@@ -203,8 +230,13 @@ class JobStatus(Model):
     """The restarts that count towards `backoffLimit`."""
     waiting: Waiting | None = None
     """Present only while something holds the job back."""
+    reason: str | None = None
+    """The reason in `waiting`, or that of a failure from which the job has not recovered, for
+    display."""
     last_failure: Failure | None = None
     """The pod that began the latest incident, not the peers that it took down."""
+    history: tuple[IncidentRecord, ...] | None = None
+    """The first incident and the newest nine, oldest first, in at most 8 KiB."""
     defaults: RunPolicyDefaults | None = None
     """The administrator's defaults that this job got before its first pod."""
     attempt: Attempt | None = None

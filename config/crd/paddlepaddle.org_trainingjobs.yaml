@@ -23,7 +23,7 @@ spec:
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     - {name: Ready, type: string, jsonPath: .status.ready}
     - {name: Restarts, type: integer, jsonPath: .status.restarts}
-    - {name: Reason, type: string, jsonPath: '.status[''waiting'',''lastFailure''].reason'}
+    - {name: Reason, type: string, jsonPath: .status.reason}
     - {name: Phase, type: string, jsonPath: .status.phase}
     subresources:
       status: {}
@@ -194,9 +194,25 @@ spec:
                               maxItems: 20
                               x-kubernetes-validations:
                               - {rule: size(self) > 0, message: must have at least one entry}
+                            onCategories:
+                              description: Matches a failure of any of these categories, as in status.lastFailure.category.
+                              type: array
+                              items:
+                                type: string
+                                x-kubernetes-validations:
+                                - {rule: 'self in [''HostOutOfMemory'', ''GPUOutOfMemory'', ''GPUFault'',
+                                    ''MissingModule'', ''DiskFull'', ''LostPeer'', ''LostNode'', ''Preempted'',
+                                    ''Hang'', ''StartFailure'', ''Signal'', ''Exception'', ''Unknown'']',
+                                  message: 'must be HostOutOfMemory, GPUOutOfMemory, GPUFault, MissingModule,
+                                    DiskFull, LostPeer, LostNode, Preempted, Hang, StartFailure, Signal,
+                                    Exception or Unknown'}
+                              maxItems: 20
+                              x-kubernetes-validations:
+                              - {rule: size(self) > 0, message: must have at least one entry}
                           x-kubernetes-validations:
-                          - {rule: has(self.onExitCodes) != has(self.onPodConditions), message: must have
-                              exactly one of onExitCodes and onPodConditions}
+                          - {rule: '(has(self.onExitCodes) ? 1 : 0) + (has(self.onPodConditions) ? 1 :
+                              0) + (has(self.onCategories) ? 1 : 0) == 1', message: 'must have exactly
+                              one of onExitCodes, onPodConditions and onCategories'}
                         maxItems: 40
                         x-kubernetes-validations:
                         - {rule: (size(self) <= 20) || (oldSelf.hasValue() && oldSelf.value() == self),
@@ -217,8 +233,25 @@ spec:
                         x-kubernetes-validations:
                         - {rule: (self >= 0) || (oldSelf.hasValue() && oldSelf.value() == self), message: must
                             be 0 or more, optionalOldSelf: true}
+                      firstProgressTimeoutSeconds:
+                        description: An attempt has failed if its pods have run for this long, and none
+                          has logged a first line of progress. 0 turns it off.
+                        type: integer
+                        format: int64
+                        x-kubernetes-validations:
+                        - {rule: (self >= 0) || (oldSelf.hasValue() && oldSelf.value() == self), message: must
+                            be 0 or more, optionalOldSelf: true}
                       stallLogText: {description: Only log lines that contain this plain text count as
-                          progress for stallTimeoutSeconds., type: string}
+                          progress., type: string}
+                      nodeLostAfterSeconds:
+                        description: A pod is lost once its node is gone, or has not been Ready for this
+                          long while the job has logged no progress. The default is 20, and 0 turns it
+                          off.
+                        type: integer
+                        format: int64
+                        x-kubernetes-validations:
+                        - {rule: (self >= 0) || (oldSelf.hasValue() && oldSelf.value() == self), message: must
+                            be 0 or more, optionalOldSelf: true}
                       forceDeleteAfterSeconds:
                         description: A pod still terminating this long after its grace period, on a node
                           that is gone or not Ready, is force-deleted. Its processes may still be running
@@ -1061,6 +1094,7 @@ spec:
                   message: {description: 'The pods concerned, and what the cluster said about them.',
                     type: string}
                   since: {description: When the job began to wait for this reason., type: string, format: date-time}
+              reason: {description: Why the job is in that phase., type: string}
               lastFailure:
                 description: The pod that began the latest incident, not the peers that it took down.
                 type: object
@@ -1071,9 +1105,32 @@ spec:
                   exitCode: {description: That container's exit code., type: integer, format: int32}
                   reason: {description: 'Why, in one word, such as Error, OOMKilled, Deleted, StartupTimeout
                       or Stalled.', type: string}
-                  message: {description: 'The end of the container''s termination message, at most 1 KiB.',
+                  category: {description: 'HostOutOfMemory, GPUOutOfMemory, GPUFault, MissingModule, DiskFull,
+                      LostPeer, LostNode, Preempted, Hang, StartFailure, Signal, Exception or Unknown.',
                     type: string}
+                  summary: {description: 'The cause in one line, such as the exception without its traceback.',
+                    type: string}
+                  message: {description: 'The last exception in the container''s log with the end of its
+                      traceback, or else the end of its termination message and the signal that killed
+                      it. At most 1 KiB.', type: string}
                   time: {description: When it failed., type: string, format: date-time}
+              history:
+                description: The first incident and the newest nine, oldest first, in at most 8 KiB.
+                type: array
+                items:
+                  description: One failure of the job, by its root cause.
+                  required: [number]
+                  type: object
+                  properties:
+                    number: {description: 'Counts the job''s incidents from 1, including those that are
+                        no longer listed.', type: integer, format: int32}
+                    attempt: {description: The attempt in which it happened., type: integer, format: int32}
+                    failedAt: {description: When it happened., type: string, format: date-time}
+                    recoveredAt: {description: 'When the job ran again, if it has.', type: string, format: date-time}
+                    pod: {description: The pod that began it. Absent when the whole job hung., type: string}
+                    node: {description: The node that this pod ran on., type: string}
+                    category: {description: As in lastFailure., type: string}
+                    message: {description: The cause in one line., type: string}
               defaults:
                 description: The administrator's defaults that this job got before its first pod.
                 type: object
@@ -1123,8 +1180,14 @@ spec:
                               exitCode: {description: That container's exit code., type: integer, format: int32}
                               reason: {description: 'Why, in one word, such as Error, OOMKilled, Deleted,
                                   StartupTimeout or Stalled.', type: string}
-                              message: {description: 'The end of the container''s termination message,
-                                  at most 1 KiB.', type: string}
+                              category: {description: 'HostOutOfMemory, GPUOutOfMemory, GPUFault, MissingModule,
+                                  DiskFull, LostPeer, LostNode, Preempted, Hang, StartFailure, Signal,
+                                  Exception or Unknown.', type: string}
+                              summary: {description: 'The cause in one line, such as the exception without
+                                  its traceback.', type: string}
+                              message: {description: 'The last exception in the container''s log with
+                                  the end of its traceback, or else the end of its termination message
+                                  and the signal that killed it. At most 1 KiB.', type: string}
                               time: {description: When it failed., type: string, format: date-time}
                           disrupted: {description: 'Whether the cluster, and not the program, ended it.',
                             type: boolean}
@@ -1172,7 +1235,6 @@ spec:
                     node: {description: The node's name., type: string}
                     failures: {description: How many began there., type: integer, format: int32}
               phase: {description: 'creating, running, scaling, succeeded or failed.', type: string}
-              reason: {description: Why the job is in that phase., type: string}
         x-kubernetes-validations:
         - {rule: 'oldSelf.hasValue() || (self.metadata.name.matches(''^[a-z]([-a-z0-9]*[a-z0-9])?$''))',
           message: 'must start with a letter, end with a letter or digit, and hold only lower-case letters,

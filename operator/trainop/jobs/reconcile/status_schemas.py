@@ -15,7 +15,8 @@ from trainop_api import Job, JobStatus
 log = logging.getLogger(__name__)
 
 _READ_SECONDS = 10
-_NEEDED = frozenset(field.alias or name for name, field in JobStatus.model_fields.items())
+_ONLY_REPORTED = {"history", "reason"}  # Jobs run correctly on a CRD that lacks these.
+_NEEDED = {field.alias or name for name, field in JobStatus.model_fields.items()} - _ONLY_REPORTED
 
 
 class _Link(msgspec.Struct):
