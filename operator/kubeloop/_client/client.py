@@ -280,14 +280,20 @@ class Client:
         since_time: datetime | None = None,
         tail_lines: int | None = None,
         limit_bytes: int | None = None,
+        since_seconds: int | None = None,
     ) -> AsyncGenerator[bytes, None]:
-        """Yield a pod's log in chunks, which can end in the middle of a line or a character."""
+        """Yield a pod's log in chunks, which can end in the middle of a line or a character.
+
+        `since_seconds` is at least 1, and counts back on the node's clock, so it is right even if
+        ours differs. The server refuses it together with `since_time`.
+        """
         options = {
             "container": container,
             "follow": follow or None,
             "previous": previous or None,
             "timestamps": timestamps or None,
             "sinceTime": since_time and f"{since_time.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "sinceSeconds": since_seconds,
             "tailLines": tail_lines,
             "limitBytes": limit_bytes,
         }

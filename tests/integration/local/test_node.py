@@ -256,6 +256,12 @@ async def test_logs_take_the_kubelets_options(pods, control_plane):
     assert await pods.log(limit_bytes=5) == "one\nt"
     assert await pods.log(since_time=before) == "one\ntwo\nthree"
     assert await pods.log(since_time=before + timedelta(hours=1)) == ""
+    assert await pods.log(since_seconds=3600) == "one\ntwo\nthree"
+
+    async def has_aged():
+        return await pods.log(since_seconds=1) == ""
+
+    await eventually(has_aged)
     stamp, text = (await pods.log(timestamps=True)).splitlines()[0].split(" ")
     assert (text, before <= datetime.fromisoformat(stamp) <= datetime.now(UTC)) == ("one", True)
     with pytest.raises(ApiError, match="previous terminated container"):
