@@ -8,12 +8,14 @@ from trainop_api import FailureCategory
 
 
 class Fate(Enum):
-    """How sure it is that an error ended its process."""
+    """How sure it is that an error is what ended its process, from most to least."""
 
     FATAL = auto()
     """Only a process that is ending prints it in this way."""
     LIKELY_FATAL = auto()
     """Its traceback starts at the top of a script, where it may yet have been caught."""
+    ABORT = auto()
+    """Native code ended the process, which it may do while Python exits with an exception."""
     LOGGED = auto()
     """The program caught and printed it, and then either gave up or went on."""
     ASIDE = auto()
@@ -21,7 +23,13 @@ class Fate(Enum):
 
 
 # A process's siblings go on for a moment after it fails, and its own output may arrive late.
-_PROGRESS_ALLOWED = {Fate.FATAL: MAX_PROGRESS, Fate.LIKELY_FATAL: 8, Fate.LOGGED: 2, Fate.ASIDE: 2}
+_PROGRESS_ALLOWED = {
+    Fate.FATAL: MAX_PROGRESS,
+    Fate.LIKELY_FATAL: 8,
+    Fate.ABORT: MAX_PROGRESS,
+    Fate.LOGGED: 2,
+    Fate.ASIDE: 2,
+}
 _LINES_ALLOWED = 100
 
 
@@ -41,13 +49,13 @@ class Error:
     @property
     def ended_process(self) -> bool:
         """Tell whether nothing suggests that the process outlived this error."""
-        return self.fate is Fate.FATAL or (
+        return self.fate in (Fate.FATAL, Fate.ABORT) or (
             self.fate is Fate.LIKELY_FATAL and not self.line.progress_after
         )
 
-    @property
-    def is_old(self) -> bool:
-        """Tell whether the program went on after this error."""
-        if self.line.progress_after > _PROGRESS_ALLOWED[self.fate]:
-            return True
-        return self.fate in (Fate.LOGGED, Fate.ASIDE) and self.line.lines_after > _LINES_ALLOWED
+
+def is_old(line: Line, fate: Fate) -> bool:
+    """Tell whether the program went on after an error on this line."""
+    if line.lines_after > _LINES_ALLOWED and fate in (Fate.LOGGED, Fate.ASIDE):
+        return True
+    return line.progress_after > _PROGRESS_ALLOWED[fate]

@@ -40,7 +40,7 @@ def real_exceptions(chain: Sequence[Traceback]) -> Iterator[Error]:
         earlier = _combine(earlier, error, each.link) if earlier else error
     errors += [earlier] if earlier else []
     members = [each for each in errors if "ExceptionGroup" not in _name(each)]
-    # Of several errors that were printed together, the last in the list is preferred.
+    # A group's first member is to win, and of errors that are not surely fatal the last one does.
     yield from (members if fate is Fate.FATAL else members[::-1]) or errors[:1]
 
 
@@ -69,12 +69,8 @@ def _combine(earlier: Error, later: Error, link: Link | None) -> Error:
 
 
 def _category(traceback: Traceback) -> FailureCategory:
-    first, details = traceback.line.text, traceback.details
-    return (
-        match_category(first)
-        or match_category("\n".join([first, *details[:_DETAILS_MATCHED]]))
-        or FailureCategory.EXCEPTION
-    )
+    message = "\n".join([traceback.line.text, *traceback.details[:_DETAILS_MATCHED]])
+    return match_category(message) or FailureCategory.EXCEPTION
 
 
 def _is_wrapper(traceback: Traceback) -> bool:

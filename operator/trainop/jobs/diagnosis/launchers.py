@@ -49,6 +49,7 @@ _OTHERS = [
         r"EXIT STRING: [\w ]{{1,40}}\(signal {}",  # MPICH
         r"exits with return code = -{}",  # DeepSpeed
         r"Child process with PID \d+ terminated with code -{}",  # Lightning
+        r"\] code -{} log ",  # PaddlePaddle
         r"died with <Signals\.{}",  # CPython's subprocess, as under Accelerate
     )
 ]

@@ -12,15 +12,17 @@ MAX_PROGRESS = 300
 """No error is the cause once this many lines of progress have followed it."""
 
 _MAX_LINES = 2000
+_MAX_PLAIN_LINES = 300  # Enough where no long report can stand between an error and the end.
 _MAX_TRACEBACK_LINES = 200
 _HEAD, _TAIL = 1500, 500
 
 _ANSI = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-# torchrun's `--tee` or mpirun's `--tag-output`, and then torch's own hook for uncaught exceptions.
+# torchrun's `--tee` or mpirun's `--tag-output`, and then torch's hook for uncaught exceptions,
+# which adds its prefix once for each time that the process group was set up.
 _PREFIX = re.compile(
-    r"(?P<launcher>\[(?!rank\d)[A-Za-z_]{1,30}\d{1,6}\]:|\[[\d,]{1,20}\]<std(?:out|err)>:)?"
-    r"(?:(?P<rank>\[rank\d{1,6}\]:) ?)?"
+    r"(?:\[(?!rank\d)[A-Za-z_]{1,30}\d{1,6}\]:|\[[\d,]{1,20}\]<std(?:out|err)>:)?"
+    r"(?:\[rank\d{1,6}\]: ?){0,4}"
 )
 # A progress bar leaves its line open, so a traceback can start in the middle of one.
 _GLUED = re.compile(rf"(?:\[\w{{1,36}}\]: ?){{0,2}}{re.escape(TRACEBACK)}:$")
@@ -63,8 +65,9 @@ def last_lines(text: str) -> list[Line]:
 
 def _window(text: str) -> list[str]:
     """Return the last lines, and the traceback before them, whose message they may all be."""
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").rsplit("\n", _MAX_LINES)
-    if len(lines) <= _MAX_LINES:
+    limit = _MAX_LINES if TRACEBACK in text or "what():" in text else _MAX_PLAIN_LINES
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").rsplit("\n", limit)
+    if len(lines) <= limit:
         return lines
     before, *last = lines
     if (found := before.rfind(TRACEBACK)) < 0:
@@ -94,6 +97,7 @@ def _split_prefix(line: str) -> tuple[str, str]:
 def _is_progress(text: str) -> bool:
     """Tell whether a line reports training, and is not code or an error that mentions a step."""
     lower = text.lower()
-    if (text.startswith(("    ", "\t", "│")) and "%|" not in text) or "error" in lower:
+    is_code = text.startswith(("    ", "\t", "│", "  File ", "  |")) and "%|" not in text
+    if is_code or "error" in lower or "failed" in lower:
         return False
     return _PROGRESS.search(lower) is not None

@@ -45,14 +45,13 @@ PATTERNS: dict[FailureCategory, tuple[str, ...]] = {
         "OOM when allocating tensor ... device:GPU",
         # PaddlePaddle
         "Out of memory error on GPU",
-        # CuPy
+        # CuPy, whose name would otherwise pass for Python's MemoryError
         "cupy.cuda.memory.OutOfMemoryError",
     ),
     FailureCategory.DISK_FULL: (
         # The C library, for ENOSPC and EDQUOT
         "No space left on device",
         "Disk quota exceeded",
-        "[Errno 122]",
         # PyTorch
         "insufficient shared memory",
         "out of shared memory ... DataLoader worker",
@@ -107,6 +106,7 @@ PATTERNS: dict[FailureCategory, tuple[str, ...]] = {
         "timed out in monitoredBarrier",
         # PyTorch's store and rendezvous
         "Did the remote server shutdown or crash?",
+        "failed to recv, got 0 bytes",
         "DistNetworkError ... Connection reset by peer",
         "DistNetworkError ... Broken pipe",
         "RuntimeError: Connection reset by peer",
@@ -114,16 +114,31 @@ PATTERNS: dict[FailureCategory, tuple[str, ...]] = {
         "The client socket has timed out",
         "The client socket has failed to connect to any",
         "DistStoreError ... wait timeout",
-        "Socket Timeout",
+        "DistStoreError: Socket Timeout",
+        "RuntimeError: Socket Timeout",
+        "retrieving ncclUniqueId ... got error",
         "Timed out after ... waiting for clients",
         "RendezvousConnectionError",
         "RendezvousClosedError",
         "RendezvousTimeoutError",
         # JAX and XLA
         "JAX distributed service detected fatal errors",
-        "stopped sending heartbeats",
+        "tasks are unhealthy (stopped sending heartbeats)",
+        "Failed to send RPC to coordination service",
+        "Barrier timed out. Id:",
         # TensorFlow
-        "UnavailableError ... /job:",
+        "UnavailableError ... Collective ops is aborted by",
+        "cluster check alive failed",
+        # XGBoost
+        "src/collective/ ... Poll error condition",
+        "src/collective/ ... Poll hung up on the other end",
+        "src/collective/ ... Poll timeout",
+        "src/collective/ ... Connection reset by peer",
+        "src/collective/ ... Broken pipe",
+        "src/collective/ ... Failed to connect to",
+        # PaddlePaddle's store. Its collectives are those of Gloo and NCCL.
+        "TCP receive error. Details:",
+        "TCP send error. Details:",
     ),
 }
 

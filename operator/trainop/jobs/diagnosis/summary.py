@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from trainop.jobs.diagnosis.errors import Error, Fate
+from trainop.jobs.diagnosis.errors import Error, Fate, is_old
 from trainop.jobs.diagnosis.exceptions import real_exceptions
 from trainop.jobs.diagnosis.excerpt import headline, traceback_end
 from trainop.jobs.diagnosis.launchers import (
@@ -62,20 +62,25 @@ def _recent_errors(lines: Sequence[Line]) -> list[Error]:
     taken = {text for each in printed for text in (each.line.text, *each.details)}
     errors = [error for chain in chains for error in real_exceptions(chain)]
     errors += (each for each in native_errors(lines) if each.line.text not in taken)
-    return [each for each in errors if not each.is_old]
+    return [each for each in errors if not is_old(each.line, each.fate)]
 
 
 def _choose(errors: Sequence[Error], *, has_siblings: bool) -> Error | None:
     """Return the likeliest cause: a process's own error before the loss of a peer."""
     own = [each for each in errors if each.category is not FailureCategory.LOST_PEER]
     lost = [each for each in errors if each.category is FailureCategory.LOST_PEER]
-    # A process that is alone and died of losing a peer did not die of what it had logged before.
-    if not has_siblings and any(each.ended_process for each in lost):
-        own = [each for each in own if each.ended_process]
-    ended = (Fate.FATAL, Fate.LIKELY_FATAL, Fate.LOGGED)
+    # A process that is alone and raised for a lost peer did not die of what it had logged before,
+    # or of an abort on its way out.
+    if not has_siblings and any(_is_uncaught(each) for each in lost):
+        own = [each for each in own if _is_uncaught(each)]
+    ended = tuple(fate for fate in Fate if fate is not Fate.ASIDE)
     for candidates, fates in ((own, ended), (lost, ended), (errors, (Fate.ASIDE,))):
         for fate in fates:
             if found := [each for each in candidates if each.fate is fate]:
                 # The first process to die is the cause. Any other error may have been survived.
-                return found[0] if fate is Fate.FATAL else found[-1]
+                return found[0] if fate in (Fate.FATAL, Fate.ABORT) else found[-1]
     return None
+
+
+def _is_uncaught(error: Error) -> bool:
+    return error.ended_process and error.fate is not Fate.ABORT

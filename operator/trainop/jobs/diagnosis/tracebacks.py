@@ -16,11 +16,25 @@ from trainop.jobs.diagnosis.lines import TRACEBACK, Line
 _FRAME = re.compile(r'( *)File "[^"]*", line \d+(?:, in (.+))?$')
 _RICH_FRAME = re.compile(r"│ (\S+:\d+ in \S+) *│$")
 _EXCEPTION = re.compile(r"((?:[A-Za-z_][\w<>]*\.(?:<locals>\.)?)*[A-Za-z_]\w*)(?::(?: |$)|$)")
+_JAMMED = re.compile(r"([A-Z]\w{0,60}?(?:Error|Exception))\1{1,15}(?:: )+(.*)")
+_MAX_NAME = 200
 _USUAL_ENDINGS = ("Error", "Exception", "ExceptionGroup", "Interrupt")
+_LABELS = (
+    "Epoch",
+    "Step",
+    "Iter",
+    "Iteration",
+    "Batch",
+    "Loss",
+    "Train",
+    "Test",
+    "Rank",
+    "Warning",
+)
 _GROUP_MARGIN = re.compile(r" {2,40}(?:\| ?|\+ )")
 _GROUP_DIVIDER = re.compile(r" {2,40}\+(?:-\+)?-{16}( \d+ )?")
 _LOG_RECORD = re.compile(
-    r"\[?(?:[IWEF]\d{4} |\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\b)"
+    r"\[?(?:[IWEF]\d{3,4} |\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|(?:DEBUG|INFO|WARNING|ERROR|CRITICAL)\b)"
     r"|\[[IWEF] |[-=]{20}|-- Process \d|terminate called|Fatal Python error|\S+:\d+: \w*Warning: "
     r"|\S+ \[\d+\] (?:\S+ )?NCCL INFO"
 )
@@ -70,6 +84,18 @@ def find_chains(lines: Sequence[Line]) -> list[list[Traceback]]:
     return chains
 
 
+def _unjam(text: str) -> str:
+    """Undo the mixing of one exception that several processes printed at the same moment.
+
+    Without a buffer Python writes the name, the colon and the message one by one.
+    """
+    if not (jammed := _JAMMED.match(text)):
+        return text
+    name, message = jammed.groups()
+    period = (message * 2).find(message, 1)
+    return f"{name}: {message[:period]}"
+
+
 class _Reader:
     """Follows the lines of one process, or of all those that have no prefix."""
 
@@ -94,9 +120,11 @@ class _Reader:
         self._in_group |= "Exception Group Traceback" in text
         if self._in_group and (margin := _GROUP_MARGIN.match(text)):
             text = text[margin.end() :]
-        if not text or self._read_opening(text) or self._read_frame(text):
+        if not text or self._read_opening(text):
             return
-        text = text.removeprefix(" " * self._indent)
+        if not line.is_progress and self._read_frame(text):
+            return
+        text = _unjam(text.removeprefix(" " * self._indent))
         if name := self._exception_name(text, may_be_cut):
             self._finish(name, line._replace(text=text))
             return
@@ -153,15 +181,15 @@ class _Reader:
             self._fate = Fate.LIKELY_FATAL
 
     def _exception_name(self, text: str, may_be_cut: bool) -> str | None:
-        if not (match := _EXCEPTION.match(text)):
+        match = _EXCEPTION.match(text[:_MAX_NAME])
+        if not match or len(name := match[1]) == _MAX_NAME:
             return None
-        name = match[1]
         if name.endswith(_USUAL_ENDINGS):
             expected = self._frames or self._unfinished or self._link
             return name if expected or (may_be_cut and not self._chain) else None
         # Any other name must follow its frames, and not be a word that another writer put there.
         is_class = not name.isupper() and (not name.islower() or "." in name)
-        return name if is_class and len(self._frames) > 1 else None
+        return name if is_class and name not in _LABELS and len(self._frames) > 1 else None
 
     def _finish(self, name: str, line: Line) -> None:
         fate = self._fate
