@@ -18,7 +18,7 @@ from prometheus_client.registry import Collector
 from kubeloop import Cache, Manager
 from trainop.jobs import Kind
 from trainop.jobs.reconcile.crd_guard import CrdGuard
-from trainop_api import Job, JobStatus, WaitingReason
+from trainop_api import FailureCategory, Job, JobStatus, WaitingReason
 
 _LABELS = ("job_namespace", "framework")
 _CONDITIONS = {"created": "Created", "successful": "Succeeded", "failed": "Failed"}
@@ -30,6 +30,7 @@ _COUNTERS = {
     "restarted": "Restarts of jobs' pods and containers; a gang restart is one.",
 }
 _STATES = ("Created", "Running", "Restarting", "Suspended", "Succeeded", "Failed")
+_CATEGORIES = frozenset(FailureCategory)
 _START_BUCKETS = (1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600)
 
 
@@ -39,6 +40,19 @@ def transitions(old: JobStatus, new: JobStatus) -> dict[str, int]:
     if (restarts := (new.restarts or 0) - (old.restarts or 0)) > 0:
         added["restarted"] = restarts
     return added
+
+
+def new_failures(old: JobStatus, new: JobStatus) -> list[str]:
+    """Return the category of each incident that a change of status adds to the history.
+
+    Incidents are told apart by number, since the newest may be corrected in place. A category
+    that we do not know counts as Unknown, so that no status can add a series.
+    """
+    counted = old.history[-1].number if old.history else 0
+    if not new.history or new.history[-1].number <= counted:
+        return []
+    added = (each.category for each in new.history if each.number > counted)
+    return [each if each in _CATEGORIES else FailureCategory.UNKNOWN for each in added]
 
 
 def waited_since(old: JobStatus, new: Job) -> datetime | None:
@@ -60,6 +74,13 @@ class JobMetrics(Collector):
             name: Counter(f"training_operator_jobs_{name}_total", text, _LABELS, registry=registry)
             for name, text in _COUNTERS.items()
         }
+        # With the namespace as a label too, each namespace would add a series for each category.
+        self._failures = Counter(
+            "trainop_job_failures_total",
+            "Incidents of jobs, by the category of their cause.",
+            ["framework", "category"],
+            registry=registry,
+        )
         self._time_to_running = Histogram(
             "trainop_job_time_to_running_seconds",
             "From a job's creation or resumption to its Running condition.",
@@ -80,6 +101,8 @@ class JobMetrics(Collector):
         self._crd_outdated.labels(guard.crd).set_function(lambda: guard.outdated)
         self._watched.append((kind, jobs))
         self._time_to_running.labels(kind.framework)
+        for category in FailureCategory:
+            self._failures.labels(kind.framework, category)
         jobs.on_change(partial(self._count, kind))
 
     def _count(self, kind: Kind, old: Job | None, new: Job | None) -> None:
@@ -95,6 +118,8 @@ class JobMetrics(Collector):
             added = transitions(old.status, new.status) if new else {"deleted": 1}
             for name, amount in added.items():
                 self._counters[name].labels(*labels).inc(amount)
+            for category in new_failures(old.status, new.status) if new else ():
+                self._failures.labels(kind.framework, category).inc()
             if new and (since := waited_since(old.status, new)):
                 seconds = (self._manager.now() - since).total_seconds()
                 self._time_to_running.labels(kind.framework).observe(max(seconds, 0))

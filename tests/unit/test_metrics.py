@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from trainop.metrics import transitions, waited_since
+from trainop.metrics import new_failures, transitions, waited_since
 from trainop_api import JobStatus, PyTorchJob
 
 CREATED_AT, RESUMED_AT = (datetime(2026, 1, day, tzinfo=UTC) for day in (1, 2))
@@ -50,3 +50,25 @@ def test_time_to_running_starts_at_creation_or_resumption(old, new, since):
         metadata={"creationTimestamp": CREATED_AT}, spec={"pytorchReplicaSpecs": {}}, status=new
     )
     assert waited_since(old, job) == since
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "categories"),
+    [
+        ({}, {}, []),
+        ({}, {1: "Hang"}, ["Hang"]),
+        ({1: "Hang"}, {1: "Hang"}, []),
+        ({1: "LostPeer"}, {1: "Exception"}, []),
+        ({1: "LostPeer"}, {1: "Signal", 2: "Hang", 3: "Hang"}, ["Hang", "Hang"]),
+        ({1: "Hang", 11: "Hang"}, {1: "Hang", 12: "GPUFault"}, ["GPUFault"]),
+        ({1: "Hang", 2: "Hang"}, {1: "Hang"}, []),
+        ({1: "Hang"}, {}, []),
+        ({}, {1: "OfALaterRelease", 2: ""}, ["Unknown", "Unknown"]),
+    ],
+)
+def test_an_incident_counts_once_by_its_number(old, new, categories):
+    def with_history(incidents):
+        records = [{"number": number, "category": each} for number, each in incidents.items()]
+        return JobStatus(history=records or None)
+
+    assert new_failures(with_history(old), with_history(new)) == categories
