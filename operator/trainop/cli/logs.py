@@ -3,8 +3,11 @@
 import argparse
 import asyncio
 import contextlib
+import math
 import sys
 from collections.abc import Iterable, Sequence
+
+import durationpy
 
 from kubeloop import Client, Forbidden, KubeError, Unauthorized
 from trainop.cli.session import execute, job_parser, open_job
@@ -14,7 +17,7 @@ from trainop.jobs.model.objects import Pod
 from trainop.views.changes import job_changes
 from trainop.views.console import PlainConsole
 from trainop.views.log_merge import Lines, merged
-from trainop.views.rank_log import Line, RankLog
+from trainop.views.rank_log import Line, RankLog, Since
 from trainop.views.ranks import main_container, pods_of, rank_of
 from trainop.views.report import Report
 from trainop.views.text import safe_line
@@ -25,6 +28,7 @@ MAX_FOLLOWED = 200
 
 _POLL_SECONDS = 0.1
 _DRAIN_SECONDS = 5
+_LONGEST_SINCE_SECONDS = 2**63 // 10**9  # a kubelet counts it in nanoseconds, in 64 bits
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -40,6 +44,13 @@ def main(arguments: Sequence[str]) -> int:
     )
     parser.add_argument("-c", "--container", metavar="NAME", help="by default, the main one")
     parser.add_argument("--tail", type=_count, metavar="N", help="only each rank's last N lines")
+    parser.add_argument(
+        "--since",
+        type=_seconds,
+        metavar="DURATION",
+        help="only lines newer than this, such as 30s, 5m or 1h30m",
+    )
+    parser.add_argument("--timestamps", action="store_true", help="show each line's time, in UTC")
     return execute(_logs(parser.parse_args(arguments)))
 
 
@@ -49,13 +60,25 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _seconds(text: str) -> int:
+    """Parse a duration as kubectl does, and round it up to whole seconds."""
+    try:
+        seconds = durationpy.from_str(text).total_seconds()
+    except ValueError:
+        problem = f"{text!r} is not a duration such as 30s, 5m or 1h30m"
+        raise argparse.ArgumentTypeError(problem) from None
+    if not 0 <= seconds <= _LONGEST_SINCE_SECONDS:
+        raise argparse.ArgumentTypeError(f"{text!r} is {'negative' if seconds < 0 else 'too long'}")
+    return math.ceil(seconds)
+
+
 async def _logs(options: argparse.Namespace) -> int:
     async with open_job(options) as (client, job):
         if (listed := await list_pods(client, job)) is None:
             raise UserError(
                 "logs needs permission to list pods and get pods/log in the namespace "
                 f"{job.namespace}, and you may not list pods; `describe` shows the job's state "
-                "and its first failure without them"
+                "and its last failure without them"
             )
         pods = pods_of(job, listed)
         _check_selection(job, pods.values(), options)
@@ -86,6 +109,7 @@ class _LogPrinter:
     def __init__(self, client: Client, options: argparse.Namespace) -> None:
         self._client = client
         self._options = options
+        self._since = Since(options.since) if options.since else None
         self._logs: dict[str, RankLog] = {}
         self._pending: list[Line] = []
         self._last_report: Report | None = None
@@ -111,7 +135,7 @@ class _LogPrinter:
             self._warn(f"{job.name} has no such pods now, and logs are deleted with their pod")
         async with contextlib.aclosing(merged(logs)) as lines:
             async for line in lines:
-                self._out.write_log_line(line.rank, line.text)
+                self._write(line)
         self._out.file.flush()
         return not unreadable
 
@@ -163,13 +187,18 @@ class _LogPrinter:
             rank = rank_of(job, name)
             if rank is not None and rank in (self._options.rank or [rank]):
                 container = self._options.container or main_container(job, pods[name])
-                self._logs[name] = RankLog(self._client, pods[name].key, container, rank)
+                key = pods[name].key
+                self._logs[name] = RankLog(self._client, key, container, rank, self._since)
         return sorted(self._logs.values(), key=lambda log: log.rank)
 
     def _print(self, lines: Iterable[Line]) -> None:
         for line in lines:
-            self._out.write_log_line(line.rank, line.text)
+            self._write(line)
         self._out.file.flush()
+
+    def _write(self, line: Line) -> None:
+        time = line.time if self._options.timestamps else None
+        self._out.write_log_line(line.rank, line.text, time)
 
     def _warn(self, message: str) -> None:
         self._out.file.flush()

@@ -2,10 +2,12 @@
 
 import asyncio
 import collections
+import io
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import BinaryIO
 
 from kubeloop import LineSplitter
 
@@ -84,11 +86,7 @@ class ContainerLog:
     async def _records(self, follow: bool, tail_lines: int | None) -> AsyncIterator[list[bytes]]:
         with self._path.open("rb") as file:
             if tail_lines is not None:
-                tail: collections.deque[bytes] = collections.deque(maxlen=tail_lines)
-                while records := file.readlines(_READ_SIZE):
-                    tail.extend(records)
-                    await asyncio.sleep(0)
-                yield list(tail)
+                file.seek(await _start_of_tail(file, tail_lines))
             while True:
                 if records := file.readlines(_READ_SIZE):
                     yield records
@@ -101,6 +99,20 @@ class ContainerLog:
     def _wake_readers(self) -> None:
         self._grew.set()
         self._grew = asyncio.Event()
+
+
+async def _start_of_tail(file: BinaryIO, records: int) -> int:
+    """Return where the last records begin. It reads backwards, so a long log costs no more."""
+    end = file.seek(0, io.SEEK_END)
+    newlines = records + 1  # one ends each record, and one the record before them
+    while end:
+        start = file.seek(max(end - _READ_SIZE, 0))
+        block = file.read(end - start)
+        if (found := block.count(b"\n")) >= newlines:
+            return start + len(block.rsplit(b"\n", newlines)[0]) + 1
+        end, newlines = start, newlines - found
+        await asyncio.sleep(0)
+    return 0
 
 
 def _now() -> bytes:

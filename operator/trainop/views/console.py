@@ -1,5 +1,7 @@
 """Prints log lines and status messages to the terminal."""
 
+from datetime import UTC, datetime
+
 from rich.console import Console
 from rich.text import Text
 
@@ -24,13 +26,14 @@ class PlainConsole(Console):
         if lines:
             self.print(Text("\n").join(lines), soft_wrap=True)
 
-    def write_log_line(self, rank: int, output: bytes) -> None:
+    def write_log_line(self, rank: int, output: bytes, time: datetime | None = None) -> None:
         """Write a `log_line` with no flush, and much faster than rich would lay it out."""
         if rank not in self._prefixes:
             with self.capture() as prefix:
                 self.print(log_line(rank, b""), end="", soft_wrap=True)
             self._prefixes[rank] = prefix.get()
-        self.file.write(f"{self._prefixes[rank]}{_decode(output)}\n")
+        stamp = f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ} " if time else ""
+        self.file.write(f"{self._prefixes[rank]}{stamp}{_decode(output)}\n")
 
     def print_status(self, *lines: str) -> None:
         """Print trainop's own messages."""

@@ -9,6 +9,7 @@ import contextlib
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
+from time import monotonic
 from typing import NamedTuple
 
 from kubeloop import Client, Forbidden, Key, KubeError, LineSplitter, Unauthorized
@@ -29,6 +30,21 @@ class Line(NamedTuple):
     text: bytes
 
 
+class Since:
+    """A moment that was some seconds ago when this was made.
+
+    It is given to the server as an age, so that it does not matter if our clock differs from the
+    node's. The age grows, so that a log that is opened late begins at the same moment.
+    """
+
+    def __init__(self, seconds: int) -> None:
+        self._seconds, self._made = seconds, monotonic()
+
+    @property
+    def seconds(self) -> int:
+        return self._seconds + int(monotonic() - self._made)
+
+
 class _ContainerRun(NamedTuple):
     """Identifies one run of a container, and says whether it is still running."""
 
@@ -40,9 +56,11 @@ class _ContainerRun(NamedTuple):
 class RankLog:
     """The log of one rank's container, across restarts and replaced pods."""
 
-    def __init__(self, client: Client, pod: Key, container: str, rank: int) -> None:
+    def __init__(
+        self, client: Client, pod: Key, container: str, rank: int, since: Since | None = None
+    ) -> None:
         self.pod, self.container, self.rank = pod, container, rank
-        self._client = client
+        self._client, self._since = client, since
         self._newest, self._lines_at_newest = _EPOCH, 0
         self._read_to_end: _ContainerRun | None = None
 
@@ -122,6 +140,7 @@ class RankLog:
     async def _read(
         self, tail: int | None, *, previous: bool = False, follow: bool = False
     ) -> AsyncIterator[Line]:
+        resumes = self._newest != _EPOCH
         chunks = self._client.logs(
             self.pod.name,
             self.pod.namespace,
@@ -129,13 +148,14 @@ class RankLog:
             follow=follow,
             previous=previous,
             timestamps=True,
-            since_time=None if self._newest == _EPOCH else self._newest,
+            since_time=self._newest if resumes else None,
+            since_seconds=self._since.seconds if self._since and not resumes else None,
             tail_lines=tail,
         )
         # Several lines can share a timestamp, so skip as many at that time as were already read.
         known_until, repeats, is_new = self._newest, self._lines_at_newest, False
         async for raw in _lines(chunks):
-            time, text = _split_timestamp(raw)
+            time, text = split_timestamp(raw)
             if not is_new:
                 repeats -= time == known_until
                 is_new = time is not None and (time > known_until or repeats < 0)
@@ -155,7 +175,8 @@ async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         yield rest
 
 
-def _split_timestamp(line: bytes) -> tuple[datetime | None, bytes]:
+def split_timestamp(line: bytes) -> tuple[datetime | None, bytes]:
+    """Return the time that the kubelet put before a line, if it did, and the rest."""
     stamp, _, text = line.partition(b" ")
     with contextlib.suppress(ValueError):
         if (time := datetime.fromisoformat(stamp.decode())).tzinfo:
