@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 import sysconfig
+from datetime import datetime
 
 import pytest
 
@@ -56,7 +57,7 @@ async def test_describe_shows_the_state_the_ranks_the_failure_and_a_timeline(fai
     assert output.startswith("PyTorchJob default/mnist  Failed")
     assert re.search(r"^0 +mnist-master-0 +local +Stopped +0 +143", output, re.MULTILINE)
     assert re.search(r"^2 +mnist-worker-1 +local +Failed +0 +3", output, re.MULTILINE)
-    assert "First failure  rank 2 (mnist-worker-1) on local: Error, exit code 3" in output
+    assert "Last failure  rank 2 (mnist-worker-1) on local: Error, exit code 3" in output
     assert INERT in output
     assert re.search(
         r"(?s)Timeline.*PyTorchJobCreated.*SuccessfulCreatePod.*PyTorchJobFailed", output
@@ -100,7 +101,7 @@ async def test_a_user_with_only_our_role_sees_the_job_and_what_permission_is_mis
     user = await user_of(control_plane, level, f"--clusterrole=trainop-{level}")
 
     output = await output_of("describe", "mnist", *user, env=failed)
-    assert "First failure  rank 2 (mnist-worker-1) on local: Error, exit code 3" in output
+    assert "Last failure  rank 2 (mnist-worker-1) on local: Error, exit code 3" in output
     assert "NoPod" not in output
     assert ("SuccessfulCreatePod" in output) == ("events" not in hidden)
     assert f"no permission to list {' or to list '.join(hidden)} in namespace default" in output
@@ -221,6 +222,84 @@ async def test_watch_shows_why_a_job_waits_and_goes_on_to_its_end(client, namesp
         reports = [json.loads(line) for line in (await watch.exits(0)).splitlines()]
     assert "ContainerConfigError" in [each.get("waiting", {}).get("reason") for each in reports]
     assert reports[-1]["state"] == "Succeeded"
+
+
+@pytest.fixture(scope="module")
+async def hung(cluster, tmp_path_factory):
+    """The environment in which the job `hung` runs. Rank 1 stopped first, and 2 never spoke."""
+    script = rf"""
+        cd {tmp_path_factory.mktemp("hung")}
+        test $RANK = 1 && echo '[bold]step 1' && echo && sleep 0.2 && touch stopped
+        until test -e stopped; do sleep 0.02; done
+        test $RANK = 0 && printf '10%%\r\033[31m20%%\n'
+        exec sleep 300
+    """
+    await create(cluster.client, "default", shell_job(script, "hung", workers=2))
+    env = os.environ | {"KUBECONFIG": str(cluster.kubeconfig), "COLUMNS": "80", "LINES": "24"}
+    async with trainop("describe", "hung", "--watch", env=env) as watch:
+        await watch.prints(r"(?s)3/3 ready.*rank 2 +no output yet.*ago +20%")
+    yield env
+    await cluster.client.delete(PyTorchJob, "hung", "default")
+
+
+async def test_describe_shows_which_rank_stopped_first(hung):
+    output = await output_of("describe", "hung", env=hung)
+    rows = r"rank 2 +no output yet *\nrank 1 +\w+ ago  \[bold\]step 1 *\nrank 0 +\w+ ago  20%"
+    assert re.search(rf"Last lines  oldest first\n{rows}", output)
+    assert len(output.splitlines()) < 24
+
+    report = json.loads(await output_of("describe", "hung", "-o=json", env=hung))
+    bar, step, silent = (rank["lastLine"] for rank in report["ranks"])
+    assert (bar["text"], step["text"], silent) == ("20%", "[bold]step 1", {})
+    assert datetime.fromisoformat(step["time"]) < datetime.fromisoformat(bar["time"])
+    assert bar["ageSeconds"] >= 0
+
+
+async def test_describe_says_once_that_it_may_not_read_logs(control_plane, hung):
+    resources = "--resource=pytorchjobs.kubeflow.org,pods,events"
+    await control_plane.kubectl("create", "role", "no-logs", "--verb=get,list", resources)
+    user = await user_of(control_plane, "no-logs", "--role=no-logs")
+
+    output = await output_of("describe", "hung", *user, env=hung)
+
+    assert output.count("pods/log") == 1
+    assert output.endswith("no permission to get pods/log in namespace default\n")
+    assert "Last lines" not in output
+
+
+async def test_timestamps_come_after_the_rank_and_outlast_a_progress_bar(hung):
+    output = await output_of("logs", "hung", "--timestamps", "--since=1h", env=hung)
+    lines = re.findall(r"(?m)^\[rank (\d)\] (\S+Z) (.*)$", output)
+    assert [(rank, text) for rank, _, text in lines] == [
+        ("1", "[bold]step 1"),
+        ("1", ""),
+        ("0", "20%"),
+    ]
+    times = [datetime.fromisoformat(time) for _, time, _ in lines]
+    assert times == sorted(times)
+
+
+async def test_since_leaves_out_old_lines_and_follows_new_ones(client, namespace, where, tmp_path):
+    script = f"""
+        cd {tmp_path}; echo old; until test -e go; do sleep 0.02; done
+        echo new; touch $RANK; until test -e 0 -a -e 1; do sleep 0.02; done
+    """
+    await create(client, namespace, shell_job(script))
+
+    async def log_of(pod, **options):
+        return b"".join([chunk async for chunk in client.logs(pod, namespace, **options)])
+
+    async def have_aged():
+        for pod in ("job-master-0", "job-worker-0"):
+            assert (await log_of(pod), await log_of(pod, since_seconds=2)) == (b"old\n", b"")
+        return True
+
+    await eventually(have_aged, 60)
+    async with trainop("logs", "job", "-f", "--since=1s", "--timestamps", *where) as logs:
+        await logs.prints("PyTorchJob job: Running")
+        (tmp_path / "go").touch()
+        output = await logs.exits(0)
+    assert by_rank(re.sub(r"\S+Z ", "TIME ", output)) == {0: ["TIME new"], 1: ["TIME new"]}
 
 
 async def test_following_ends_when_the_job_is_deleted(client, namespace, where):

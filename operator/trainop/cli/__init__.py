@@ -17,7 +17,7 @@ from trainop.errors import UserError
 COMMANDS = {
     "run": "run a job on this machine, with no cluster",
     "render": "check a job and print the pods and services that it would get",
-    "describe": "show a job's state, ranks, first failure and timeline",
+    "describe": "show a job's state, ranks, last failure and timeline",
     "logs": "print the interleaved logs of a job's ranks",
     "crd": "print the CustomResourceDefinitions",
     "rbac": "print the roles that the operator needs",

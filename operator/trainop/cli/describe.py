@@ -1,4 +1,4 @@
-"""`describe`: show a job's state, why it is waiting, its ranks, first failure and timeline."""
+"""`describe`: show a job's state, why it is waiting, its ranks, last failure and timeline."""
 
 import argparse
 import asyncio
@@ -13,39 +13,52 @@ from rich.live import Live
 from trainop.cli.session import execute, job_parser, open_job
 from trainop.views import screen
 from trainop.views.console import PlainConsole
+from trainop.views.fit import one_screen
+from trainop.views.last_lines import EVERY_RANK, LastLineReader, Limits
 from trainop.views.report import Report
 from trainop.views.tracker import Tracker, snapshot
 
 _REFRESH_SECONDS = 0.5
+_READ_LOGS_SECONDS = 5
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = job_parser("describe", "Show a job's state, ranks, first failure and timeline.")
+    parser = job_parser("describe", "Show a job's state, ranks, last failure and timeline.")
     parser.add_argument("-w", "--watch", action="store_true", help="update it until the job ends")
     parser.add_argument("-o", "--output", choices=["json"], help="with --watch, one line a change")
-    parser.add_argument("--all", action="store_true", help="list every rank and every event")
+    parser.add_argument("--all", action="store_true", help="show everything, not one screen")
     return execute(_describe(parser.parse_args(arguments)))
 
 
 async def _describe(options: argparse.Namespace) -> int:
     console = PlainConsole()
     async with open_job(options) as (client, job):
+        logs = LastLineReader(client, EVERY_RANK if options.all else Limits())
         if options.watch:
             async with Tracker.watch(client, job, for_report=True) as tracker:
-                await _watch(tracker, options, console)
+                await _watch(tracker, logs, options, console)
         else:
-            _print(await snapshot(client, job), options, console)
+            _print(await snapshot(client, job, logs), options, console)
     return 0
 
 
-async def _watch(tracker: Tracker, options: argparse.Namespace, console: PlainConsole) -> None:
+async def _watch(
+    tracker: Tracker, logs: LastLineReader, options: argparse.Namespace, console: PlainConsole
+) -> None:
+    async def keep_reading() -> None:
+        while True:
+            await logs.read(tracker.job, tracker.pods.values())
+            await asyncio.sleep(_READ_LOGS_SECONDS)
+
     with _display(options, console) as show:
         async with asyncio.TaskGroup() as tasks:
+            reading = tasks.create_task(keep_reading())
             finished = tasks.create_task(tracker.wait_until_finished())
             while not finished.done():
-                show(tracker.report())
+                show(tracker.report(logs))
                 await asyncio.wait([finished], timeout=_REFRESH_SECONDS)
-        show(tracker.report())
+            reading.cancel()
+        show(tracker.report(logs))
 
 
 @contextlib.contextmanager
@@ -55,9 +68,7 @@ def _display(
     """Yield a function that redraws the report in place, or else prints it if it has changed."""
     if console.is_interactive and not options.output:
         with Live(console=console, auto_refresh=False) as live:
-            yield lambda report: live.update(
-                _render(report, options, console, fit=True), refresh=True
-            )
+            yield lambda report: live.update(_render(report, options, console), refresh=True)
         return
     last: Report | None = None
 
@@ -76,15 +87,11 @@ def _print(report: Report, options: argparse.Namespace, console: PlainConsole) -
     if options.output:
         print(json.dumps(report.to_wire(), indent=None if options.watch else 2), flush=True)
     else:
-        is_large = len(report.ranks) > screen.DEFAULT_DETAIL.ranks
-        console.print(_render(report, options, console, fit=is_large))
+        console.print(_render(report, options, console))
 
 
-def _render(
-    report: Report, options: argparse.Namespace, console: PlainConsole, *, fit: bool
-) -> RenderableType:
+def _render(report: Report, options: argparse.Namespace, console: PlainConsole) -> RenderableType:
     now = datetime.now(UTC)
-    if fit and not options.all:
-        return screen.one_screen(report, now, console)
-    detail = screen.FULL_DETAIL if options.all else screen.DEFAULT_DETAIL
-    return screen.description(report, now, detail)
+    if options.all:
+        return screen.description(report, now, screen.FULL_DETAIL)
+    return one_screen(report, now, console)

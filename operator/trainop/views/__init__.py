@@ -1,4 +1,4 @@
 """What `run`, `describe` and `logs` show.
 
-tracker (reads the cluster) -> report (pure) -> screen and changes (pure) -> console
+tracker and last_lines (read the cluster) -> report (pure) -> screen and changes (pure) -> console
 """

@@ -1,7 +1,8 @@
 """Suggests what to try, for each reason why a job waits or fails."""
 
 from trainop.jobs import ResolvedJob
-from trainop_api import WaitingReason
+from trainop.views.recovery import has_recovered
+from trainop_api import Failure, FailureCategory, WaitingReason
 
 WHILE_WAITING: dict[str, str] = {
     WaitingReason.INVALID_SPEC: "Correct the spec. `trainop render FILE` checks it offline.",
@@ -28,26 +29,108 @@ WHILE_WAITING: dict[str, str] = {
     WaitingReason.SCHEDULING_GATED: "Check the controller that set the gates, such as Kueue.",
     WaitingReason.OTHER: "Read the pod's own events with `kubectl describe pod`.",
 }
-_AFTER_FAILING = {
-    "OOMKilled": "Raise the container's memory limit, or lower the batch size.",
+AFTER_FAILING: dict[str, str] = {
+    FailureCategory.HOST_OUT_OF_MEMORY: (
+        "Raise the container's memory limit, or lower the batch size or the number of data "
+        "loader workers."
+    ),
+    FailureCategory.GPU_OUT_OF_MEMORY: (
+        "Lower the batch size and accumulate gradients, or use mixed precision, activation "
+        "checkpointing or a sharded model."
+    ),
+    FailureCategory.GPU_FAULT: (
+        "Have the node's GPUs checked. A failure rule with onCategories: [GPUFault] and action: "
+        "Ignore restarts for free."
+    ),
+    FailureCategory.MISSING_MODULE: (
+        "Install the module in the image, or correct PYTHONPATH or workingDir. A restart will "
+        "not help."
+    ),
+    FailureCategory.DISK_FULL: (
+        "Keep fewer checkpoints, or use a larger volume. If it is /dev/shm, mount an emptyDir "
+        "with medium: Memory there."
+    ),
+    FailureCategory.LOST_PEER: (
+        "This rank only lost a peer, and no culprit was found. Look for a rank that hung or left "
+        "early, then at the network (NCCL_DEBUG=INFO)."
+    ),
+    FailureCategory.LOST_NODE: (
+        "Your code is not at fault: have the node checked. Save checkpoints, so that a restart "
+        "on other nodes loses little."
+    ),
+    FailureCategory.PREEMPTED: (
+        "The pod was preempted, evicted or deleted. Save a checkpoint on SIGTERM, and if it "
+        "happens often, ask for a higher priority."
+    ),
+    FailureCategory.HANG: (
+        "Look for the rank whose log stops first. If the job was only slow, as in an evaluation, "
+        "raise stallTimeoutSeconds."
+    ),
+    FailureCategory.START_FAILURE: "Check the container's image, command and volumes.",
+    FailureCategory.SIGNAL: (
+        "For a crash in native code, set PYTHONFAULTHANDLER=1 to see where. Check that compiled "
+        "packages match the framework's version."
+    ),
+    FailureCategory.EXCEPTION: "Fix the exception. If only one rank raised it, check its data.",
+    FailureCategory.UNKNOWN: "No known cause was found. Read the end of the rank's output.",
+}
+_FOR_REASON = {
     "StartError": "Check the container's command.",
-    "Stalled": "Look for the rank whose log stops first, or raise stallTimeoutSeconds.",
     "StartupTimeout": "Find out why that pod did not start, or raise startupTimeoutSeconds.",
+    "LeaderNotRunning": "This pod gave up waiting for rank 0. Find out why that did not start.",
+    "NoProgress": (
+        "Check that every rank joins the rendezvous: nprocPerNode needs torchrun. If the start "
+        "is only slow, raise firstProgressTimeoutSeconds."
+    ),
+}
+_AFTER_SIGKILL = (
+    "A SIGKILL is often the node's OOM killer. Request more memory, or lower the batch size or "
+    "the number of data loader workers."
+)
+# A status that an earlier release stored has no category.
+_CATEGORY_OF_REASON = {
+    "OOMKilled": FailureCategory.HOST_OUT_OF_MEMORY,
+    "Stalled": FailureCategory.HANG,
+}
+_EXPLAINED_BY_LOG = (FailureCategory.EXCEPTION, FailureCategory.UNKNOWN)
+# These waits are part of a restart, so the advice is about its cause, followed by this.
+_WHILE_RESTARTING: dict[str, str] = {
+    WaitingReason.BACK_OFF: "",
+    WaitingReason.CRASH_LOOP_BACK_OFF: "Without runPolicy.backoffLimit, it restarts for ever.",
+    WaitingReason.POD_TERMINATING: "If an old pod stays, check its node and finalizers.",
 }
 
 
 def advice(job: ResolvedJob, failed_rank: int | None) -> str | None:
-    """Return the text of `describe`'s "Try" line, or None if there is nothing to suggest."""
+    """Return the text of `describe`'s "Try" line, or None if there is nothing to suggest.
+
+    With no `failed_rank`, it suggests no command to read that rank's log.
+    """
     status = job.stored.status
-    if status.waiting:
-        return WHILE_WAITING.get(status.waiting.reason, WHILE_WAITING[WaitingReason.OTHER])
-    if status.state == "Failed" and status.last_failure:
-        if known := _AFTER_FAILING.get(status.last_failure.reason):
-            return known
-        if failed_rank is not None and status.last_failure.container:
-            return f"trainop logs {job.name} -n {job.namespace} --rank {failed_rank}"
+    failure = None if has_recovered(status) else status.last_failure
+    if waiting := status.waiting:
+        if failure and waiting.reason in _WHILE_RESTARTING and (cure := _for_failure(failure)):
+            return f"{cure} {_WHILE_RESTARTING[waiting.reason]}".rstrip()
+        return WHILE_WAITING.get(waiting.reason, WHILE_WAITING[WaitingReason.OTHER])
+    if failure and status.state in ("Failed", "Restarting"):
+        cure = _for_failure(failure)
+        has_log = status.state == "Failed" and failed_rank is not None and failure.container
+        if has_log and (cure is None or failure.category in _EXPLAINED_BY_LOG):
+            command = f"trainop logs {job.name} -n {job.namespace} --rank {failed_rank}"
+            return f"{cure} See `{command}`." if cure else command
+        return cure
     if status.state == "Suspended":
         return "Set spec.runPolicy.suspend to false, or wait for the queue that holds it."
     if not status.state and job.kind.is_ours(job.stored):
         return "No operator has seen this job. Check that one runs, and serves this namespace."
     return None
+
+
+def _for_failure(failure: Failure) -> str | None:
+    if failure.reason in _FOR_REASON:
+        return _FOR_REASON[failure.reason]
+    # Under a launcher such as torchrun, the exit code is the launcher's and not the signal's.
+    was_killed = failure.exit_code == 137 or "SIGKILL" in (failure.summary or "")
+    if failure.category == FailureCategory.SIGNAL and was_killed:
+        return _AFTER_SIGKILL
+    return AFTER_FAILING.get(failure.category or _CATEGORY_OF_REASON.get(failure.reason, ""))

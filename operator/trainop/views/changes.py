@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 
-from trainop.views.report import Report
-from trainop.views.screen import failure_line
+from trainop.views.report import RankedFailure, Report
+from trainop.views.screen import cause_line, failure_line
 from trainop.views.text import safe_line
 from trainop_api import WaitingReason
 
 
 def job_changes(before: Report | None, after: Report) -> Iterator[str]:
-    """Yield a line for a new failure, a new state and a new reason to wait."""
+    """Yield lines for a new failure, a new state and a new reason to wait."""
     name = f"{after.kind} {after.name}"
-    if after.failure and after.failure != (before and before.failure):
-        yield f"First failure: {failure_line(after.failure)}"
+    if (failure := after.failure) and _gist(failure) != _gist(before.failure if before else None):
+        is_old = failure.recovered and before is None
+        yield f"{'Recovered from' if is_old else 'Failure'}: {failure_line(failure)}"
+        if cause := cause_line(failure):
+            yield f"Cause: {cause}"
     if after.state not in ("New", before and before.state):
         yield safe_line(f"{name}: {after.state}")
     reason_before = before and before.waiting and before.waiting.reason
@@ -31,3 +34,8 @@ def rank_changes(before: Report | None, after: Report) -> Iterator[str]:
             exited = rank.exit_code and rank.state != "Running"
             code = f", exit code {rank.exit_code}" if exited else ""
             yield safe_line(f"Rank {rank.rank} ({rank.pod}): {rank.state}{code}")
+
+
+def _gist(failure: RankedFailure | None) -> object:
+    """Return what makes a failure news. That the job has recovered from it does not."""
+    return failure and (failure.time, failure_line(failure), cause_line(failure))

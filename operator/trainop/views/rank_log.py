@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from kubeloop import Client, Forbidden, Key, KubeError, LineSplitter, Unauthorized
 from trainop.jobs.model.objects import Pod
+from trainop.views.text import split_timestamp
 from trainop.views.tracker import Tracker
 
 _LONGEST_LINE = 1 << 20
@@ -173,12 +174,3 @@ async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
             yield line.removesuffix(b"\n")
     if rest := splitter.flush():
         yield rest
-
-
-def split_timestamp(line: bytes) -> tuple[datetime | None, bytes]:
-    """Return the time that the kubelet put before a line, if it did, and the rest."""
-    stamp, _, text = line.partition(b" ")
-    with contextlib.suppress(ValueError):
-        if (time := datetime.fromisoformat(stamp.decode())).tzinfo:
-            return time, text
-    return None, line

@@ -1,13 +1,25 @@
 """Numbers a job's replicas across its roles, and works out the state of each."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 
 from kubeloop import Model, Resource
 from trainop.jobs import Replica, ResolvedJob
 from trainop.jobs.model.index_ranges import parse_indexes
 from trainop.jobs.model.labels import REPLICA_TYPE
 from trainop.jobs.model.objects import ContainerStatus, Pod
+
+
+class LastLine(Model):
+    """The end of a running rank's log. It has no fields if the rank has printed nothing."""
+
+    text: str | None = None
+    time: datetime | None = None
+    age_seconds: int | None = None
+    """How old the line was when it was read."""
+    error: str | None = None
+    """Why the log could not be read."""
 
 
 class Rank(Model):
@@ -21,6 +33,7 @@ class Rank(Model):
     restarts: int = 0
     """Restarts of its containers in place. The job's own count includes replaced pods."""
     exit_code: int | None = None
+    last_line: LastLine | None = None
 
 
 def rank_of(job: ResolvedJob, pod_name: str) -> int | None:
@@ -43,7 +56,9 @@ def main_container(job: ResolvedJob, pod: Resource) -> str:
     return next(roles, job.kind.container)
 
 
-def ranks(job: ResolvedJob, pods: dict[str, Pod]) -> Iterator[Rank]:
+def ranks(
+    job: ResolvedJob, pods: dict[str, Pod], last_lines: Mapping[str, LastLine]
+) -> Iterator[Rank]:
     """Yield a row for each replica that is wanted, and then for any other that still has a pod."""
     attempt = job.stored.status.attempt
     records = (attempt and attempt.roles) or {}
@@ -53,14 +68,14 @@ def ranks(job: ResolvedJob, pods: dict[str, Pod]) -> Iterator[Rank]:
         if (rank := rank_of(job, name)) is None:
             continue
         if name in pods:
-            yield _row_for_pod(job, rank, pods[name])
+            yield _row_for_pod(job, rank, pods[name], last_lines.get(pods[name].metadata.uid))
         elif wanted[name].index in succeeded.get(wanted[name].role.name, ()):
             yield Rank(rank=rank, pod=name, state="Succeeded", exit_code=0)
         else:
             yield Rank(rank=rank, pod=name, state="NoPod")
 
 
-def _row_for_pod(job: ResolvedJob, rank: int, pod: Pod) -> Rank:
+def _row_for_pod(job: ResolvedJob, rank: int, pod: Pod, last_line: LastLine | None) -> Rank:
     name = main_container(job, pod)
     main = next((each for each in pod.status.container_statuses if each.name == name), None)
     failed_init = (each for each in pod.status.init_container_statuses if _exit_code(each))
@@ -73,6 +88,7 @@ def _row_for_pod(job: ResolvedJob, rank: int, pod: Pod) -> Rank:
         node=pod.spec.node_name or None,
         restarts=pod.restart_count,
         exit_code=_exit_code(deciding) if deciding else None,
+        last_line=last_line if main and main.state.running else None,
     )
 
 

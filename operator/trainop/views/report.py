@@ -1,19 +1,29 @@
 """Builds a snapshot of a job's state. Its JSON form is what `describe -o json` prints."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from kubeloop import Model
 from trainop.jobs import ResolvedJob
 from trainop.jobs.model.objects import Pod
 from trainop.views.advice import advice
-from trainop.views.ranks import Rank, pods_of, rank_of, ranks
-from trainop.views.timeline import StoredEvent, TimelineEntry, timeline
-from trainop_api import Failure, Waiting
+from trainop.views.ranks import LastLine, Rank, pods_of, rank_of, ranks
+from trainop.views.recovery import has_recovered
+from trainop.views.timeline import StoredEvent, timeline
+from trainop.views.timeline_entry import TimelineEntry
+from trainop_api import Failure, IncidentRecord, Waiting
 
 
 class RankedFailure(Failure):
     """`status.lastFailure`, with the rank of the pod that failed."""
+
+    rank: int | None = None
+    recovered: bool = False
+    """Whether the job has run again, or has succeeded, since."""
+
+
+class RankedIncident(IncidentRecord):
+    """An entry of `status.history`, with the rank of the pod that began it."""
 
     rank: int | None = None
 
@@ -36,6 +46,7 @@ class Report(Model):
     waiting: Waiting | None
     advice: str | None
     failure: RankedFailure | None
+    history: list[RankedIncident] | None
     ranks: list[Rank]
     timeline: list[TimelineEntry]
     missing_permissions: list[str] | None = None
@@ -47,14 +58,23 @@ def report(
     pods: Iterable[Pod] | None,
     events: Iterable[StoredEvent] = (),
     *,
+    last_lines: Mapping[str, LastLine] | None = None,
     deleted: bool = False,
     missing_permissions: Iterable[str] = (),
 ) -> Report:
-    """Report on a job. With None for `pods`, the ranks are left out, as their state is unknown."""
+    """Report on a job. With None for `pods`, the ranks are left out, as their state is unknown.
+
+    `last_lines` is by the pod's UID, so that a new pod does not get the line of the one before it.
+    """
     status = job.stored.status
     failure = None
     if last := status.last_failure:
-        failure = RankedFailure(**dict(last), rank=rank_of(job, last.pod or ""))
+        rank = rank_of(job, last.pod or "")
+        failure = RankedFailure(**dict(last), rank=rank, recovered=has_recovered(status))
+    history = [
+        RankedIncident(**dict(each), rank=rank_of(job, each.pod or ""))
+        for each in status.history or ()
+    ]
     present = (each for each in status.conditions if each.type == status.state)
     return Report(
         kind=job.kind.name,
@@ -71,7 +91,8 @@ def report(
         waiting=status.waiting,
         advice=advice(job, failure.rank if failure else None),
         failure=failure,
-        ranks=[] if pods is None else list(ranks(job, pods_of(job, pods))),
-        timeline=timeline(job.stored, events),
+        history=history or None,
+        ranks=[] if pods is None else list(ranks(job, pods_of(job, pods), last_lines or {})),
+        timeline=timeline(job, events),
         missing_permissions=list(missing_permissions) or None,
     )

@@ -13,8 +13,10 @@ from rich.text import Text
 from kubeloop import Resource
 from kubeloop.envtest import StepUpdate
 from trainop.views import screen
+from trainop.views.advice import advice
 from trainop.views.changes import job_changes, rank_changes
 from trainop.views.console import PlainConsole, log_line, status_line
+from trainop.views.rank_tables import rank_table
 from trainop.views.ranks import main_container, rank_of
 from trainop.views.report import Report
 from trainop.views.tracker import Tracker
@@ -69,9 +71,9 @@ class RunDisplay:
         self._live.stop()
         trackers, self._trackers = self._trackers, {}
         for tracker in trackers.values():
-            final = tracker.report()
-            # Advice for a finished job suggests commands, but the cluster is about to stop.
-            final = final if final.waiting else final.model_copy(update={"advice": None})
+            # The cluster is about to stop, so the advice must not be a command to read a log.
+            suggestion = advice(tracker.job, failed_rank=None)
+            final = tracker.report().model_copy(update={"advice": suggestion})
             detail = screen.DEFAULT_DETAIL._replace(timeline=0)
             detail = detail._replace(traceback=0) if tracker.succeeded else detail
             self._console.line()
@@ -124,4 +126,4 @@ class RunDisplay:
 
 def _table(report: Report) -> RenderableType:
     headline = screen.headline(report, datetime.now(UTC))
-    return Group(Text(), headline, screen.rank_table(report.ranks, _TABLE_ROWS))
+    return Group(Text(), headline, rank_table(report.ranks, _TABLE_ROWS))

@@ -1,47 +1,37 @@
-"""Renders a report with rich. Strings from the cluster go in as `Text`, so are never markup."""
+"""Renders a report with rich, in a given amount of detail."""
 
 import signal
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from trainop.jobs.model.index_ranges import format_indexes
-from trainop.views.ranks import Rank
+from trainop.views.cells import Clipped, coloured_state, plain, title
+from trainop.views.rank_tables import last_line_table, rank_table
 from trainop.views.report import RankedFailure, Report
-from trainop.views.text import safe_line, safe_lines
-from trainop.views.timeline import TimelineEntry
-
-_HEALTHY_COLOURS = {"Running": "cyan", "Succeeded": "green"}
-_TRANSIENT = {"New", "Created", "Restarting", "Suspended", "Pending", "Starting", "Terminating"}
-_ABSENT = {"NoPod", "Stopped", "Deleted"}
-_WIDEST_RANGES = 16
+from trainop.views.text import duration, safe_line, safe_lines
+from trainop.views.timeline_entry import TimelineEntry
 
 
 class Detail(NamedTuple):
     """How many lines each part may take."""
 
+    explanation: int
+    """For each of the condition's message, the cause and the reason to wait."""
     ranks: int
+    last_lines: int
     traceback: int
     timeline: int
     wrap: bool = True
+    """Whether a long last line or timeline entry may take more lines, or is cut off."""
 
 
-FULL_DETAIL = Detail(10**9, 10**9, 10**9)
-DEFAULT_DETAIL = Detail(16, 40, 20)
-_DECREASING_DETAIL = [
-    DEFAULT_DETAIL,
-    Detail(8, 12, 8),
-    Detail(6, 8, 6, wrap=False),
-    Detail(4, 5, 4, wrap=False),
-    Detail(3, 3, 2, wrap=False),
-    Detail(3, 1, 0, wrap=False),
-]
+FULL_DETAIL = Detail(10**9, 10**9, 10**9, 10**9, 10**9)
+DEFAULT_DETAIL = Detail(explanation=12, ranks=16, last_lines=16, traceback=40, timeline=20)
 
 
 def description(report: Report, now: datetime, detail: Detail = DEFAULT_DETAIL) -> RenderableType:
@@ -49,6 +39,8 @@ def description(report: Report, now: datetime, detail: Detail = DEFAULT_DETAIL) 
     parts: list[RenderableType] = [Group(headline(report, now), *_explanation(report, now, detail))]
     if report.ranks:
         parts.append(rank_table(report.ranks, detail.ranks))
+    if detail.last_lines and any(rank.last_line for rank in report.ranks):
+        parts.append(last_line_table(report.ranks, detail.last_lines, wrap=detail.wrap))
     if report.failure:
         parts.append(_failure(report.failure, detail))
     if report.timeline and detail.timeline:
@@ -56,17 +48,8 @@ def description(report: Report, now: datetime, detail: Detail = DEFAULT_DETAIL) 
     if report.missing_permissions:
         missing = " or to ".join(report.missing_permissions)
         text = f"Incomplete: you have no permission to {missing} in namespace {report.namespace}"
-        parts.append(_text(text, "yellow"))
+        parts.append(plain(text, "yellow"))
     return Group(*[each for part in parts for each in (Text(), part)][1:])
-
-
-def one_screen(report: Report, now: datetime, console: Console) -> RenderableType:
-    """Return the fullest description that leaves a line of the terminal for the prompt."""
-    for detail in _DECREASING_DETAIL:
-        rendered = description(report, now, detail)
-        if len(console.render_lines(rendered, pad=False)) < console.height:
-            break
-    return rendered
 
 
 def headline(report: Report, now: datetime) -> Text:
@@ -77,31 +60,11 @@ def headline(report: Report, now: datetime) -> Text:
     if report.restarts:
         facts.append(f"{report.restarts} restart{'s' * (report.restarts > 1)}")
     if report.start_time and report.state != "Suspended":
-        elapsed = _duration(report.start_time, report.completion_time or now)
+        elapsed = duration((report.completion_time or now) - report.start_time)
         facts.append(f"ran {elapsed}" if report.completion_time else f"started {elapsed} ago")
-    title = Text(safe_line(f"{report.kind} {report.namespace}/{report.name}"), "bold")
-    return Text("  ").join([title, _state(report.state, "bold"), Text(", ".join(facts), "dim")])
-
-
-def rank_table(ranks: Sequence[Rank], max_rows: int) -> RenderableType:
-    """Return a row for each rank if they fit, and else one for each state, the worst first."""
-    groups = [[rank] for rank in ranks]
-    if len(groups) > max_rows:
-        by_state = defaultdict(list)
-        for rank in ranks:
-            by_state[rank.state, rank.exit_code].append(rank)
-        groups = sorted(by_state.values(), key=lambda group: (_health(group[0].state), len(group)))
-    shown = groups if len(groups) <= max_rows else groups[: max_rows - 1]
-    columns = ("RANK", "POD", "NODE", "STATE", "RESTARTS", "EXIT")
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for name in columns:
-        # On a narrow terminal only the pod and node columns shrink.
-        table.add_column(name, no_wrap=name not in ("POD", "NODE"))
-    for group in shown:
-        table.add_row(*_row(group))
-    if left_out := sum(map(len, groups[len(shown) :])):
-        return Group(table, Text(f"and {left_out} more in other states", "dim"))
-    return table
+    name = plain(f"{report.kind} {report.namespace}/{report.name}", "bold")
+    state = coloured_state(report.state, "bold")
+    return Text("  ").join([name, state, Text(", ".join(facts), "dim")])
 
 
 def failure_line(failure: RankedFailure) -> str:
@@ -117,16 +80,30 @@ def failure_line(failure: RankedFailure) -> str:
     return safe_line(f"{who}{f' on {failure.node}' if failure.node else ''}: {how}")
 
 
+def cause_line(failure: RankedFailure) -> str:
+    """Return the category and the summary, like `Exception (rank 2): KeyError: 'x'`, if known."""
+    if not failure.category:
+        return ""
+    who = "" if failure.rank is None else f" (rank {failure.rank})"
+    summary = f": {_in_one_line(failure.summary)}" if failure.summary else ""
+    return safe_line(f"{failure.category}{who}") + summary
+
+
 def _explanation(report: Report, now: datetime, detail: Detail) -> Iterator[RenderableType]:
+    def clipped(text: str) -> Clipped:
+        return Clipped([plain(text)], detail.explanation)
+
     if report.state in ("Failed", "Restarting") and report.message:
-        yield _text(report.message, wrap=detail.wrap)
-    rows = []
+        yield clipped(report.message)
+    rows: list[tuple[Text, RenderableType]] = []
+    if (failure := report.failure) and not failure.recovered and (cause := cause_line(failure)):
+        rows.append((Text("Cause", "bold red"), clipped(cause)))
     if waiting := report.waiting:
-        since = f" for {_duration(waiting.since, now)}" if waiting.since else ""
-        summary = " ".join(f"{waiting.reason}{since}: {waiting.message}".split("\n"))
-        rows.append((Text("Waiting", "bold yellow"), _text(summary, wrap=detail.ranks > 3)))
+        since = f" for {duration(now - waiting.since)}" if waiting.since else ""
+        summary = _in_one_line(f"{waiting.reason}{since}: {waiting.message}")
+        rows.append((Text("Waiting", "bold yellow"), clipped(summary)))
     if report.advice:
-        rows.append((Text("Try", "bold"), _text(report.advice)))
+        rows.append((Text("Try", "bold"), plain(report.advice)))
     if rows:
         grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
         for row in rows:
@@ -135,17 +112,23 @@ def _explanation(report: Report, now: datetime, detail: Detail) -> Iterator[Rend
 
 
 def _failure(failure: RankedFailure, detail: Detail) -> RenderableType:
-    title = Text.assemble(("First failure", "bold red"), "  ", failure_line(failure))
-    lines = safe_lines(failure.message) if failure.message and detail.traceback else []
-    lines = lines[-detail.traceback :]
+    label = ("Recovered from", "bold") if failure.recovered else ("Last failure", "bold red")
+    body = []
+    if failure.recovered and (cause := cause_line(failure)):
+        body.append(Clipped([plain(cause)], detail.explanation))
+    is_said = failure.category and failure.message == failure.summary
+    if failure.message and detail.traceback and not is_said:
+        style = "dim" if failure.recovered else ""
+        lines = [plain(line, style) for line in safe_lines(failure.message)]
+        body.append(Clipped(lines, detail.traceback))
     return Group(
-        title,
-        *(Padding(_text(line, wrap=detail.wrap), (0, 0, 0, 2), expand=False) for line in lines),
+        Text.assemble(label, "  ", failure_line(failure)),
+        *(Padding(each, (0, 0, 0, 2), expand=False) for each in body),
     )
 
 
 def _timeline(entries: Sequence[TimelineEntry], now: datetime, detail: Detail) -> RenderableType:
-    shown = entries[-detail.timeline :]
+    shown = _most_telling(entries, detail.timeline)
     grid = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(), padding=(0, 2))
     for entry in shown:
         local = entry.time.astimezone()
@@ -157,58 +140,21 @@ def _timeline(entries: Sequence[TimelineEntry], now: datetime, detail: Detail) -
         repeats = f" ({entry.count} times)" if entry.count > 1 else ""
         grid.add_row(
             Text(clock, "dim"),
-            _text(entry.reason, "yellow" if entry.warning else ""),
-            _text(" ".join(entry.message.split("\n")) + repeats, wrap=detail.wrap),
+            plain(entry.reason, "yellow" if entry.warning else ""),
+            plain(_in_one_line(entry.message) + repeats, wrap=detail.wrap),
         )
-    earlier = len(entries) - len(shown)
-    title = Text.assemble(
-        ("Timeline", "bold"), (f"  {earlier} earlier not shown" * bool(earlier), "dim")
-    )
-    return Group(title, grid)
+    hidden = len(entries) - len(shown)
+    return Group(title("Timeline", f"{hidden} more with --all" * bool(hidden)), grid)
 
 
-def _row(group: Sequence[Rank]) -> list[Text]:
-    first = group[0]
-    nodes = {rank.node for rank in group if rank.node}
-    numbers = format_indexes(rank.rank for rank in group)
-    if len(numbers) > _WIDEST_RANGES:
-        numbers = numbers[:_WIDEST_RANGES].rpartition(",")[0] + ",…"
-    cells = [
-        numbers,
-        first.pod if len(group) == 1 else f"{len(group)} pods",
-        f"{len(nodes)} nodes" if len(nodes) > 1 else next(iter(nodes), "-"),
-    ]
-    counts = [
-        sum(rank.restarts for rank in group),
-        "-" if first.exit_code is None else first.exit_code,
-    ]
-    return [
-        *(_text(cell, wrap=False) for cell in cells),
-        _state(first.state),
-        *(Text(str(count)) for count in counts),
-    ]
+def _most_telling(entries: Sequence[TimelineEntry], count: int) -> list[TimelineEntry]:
+    """Choose the last entry, then incidents, then other warnings, and the newest of each sort."""
+
+    def weight(at: int) -> tuple[bool, bool, bool, int]:
+        return at == len(entries) - 1, entries[at].incident is not None, entries[at].warning, at
+
+    return [entries[at] for at in sorted(sorted(range(len(entries)), key=weight)[-count:])]
 
 
-def _health(state: str) -> int:
-    """Score a state: 0 for a problem, 1 if transient, 2 if the pod is gone, 3 if healthy."""
-    if state in _HEALTHY_COLOURS:
-        return 3
-    return 2 if state in _ABSENT else 1 if state in _TRANSIENT else 0
-
-
-def _state(state: str, style: str = "") -> Text:
-    colour = ("red", "yellow", "dim", _HEALTHY_COLOURS.get(state))[_health(state)]
-    return _text(state, f"{style} {colour}")
-
-
-def _text(text: str, style: str = "", *, wrap: bool = True) -> Text:
-    return Text(safe_line(text), style, no_wrap=not wrap, overflow="fold" if wrap else "ellipsis")
-
-
-def _duration(start: datetime, end: datetime) -> str:
-    minutes, seconds = divmod(max(int((end - start).total_seconds()), 0), 60)
-    hours, minutes = divmod(minutes, 60)
-    days, hours = divmod(hours, 24)
-    if days or hours:
-        return f"{days}d{hours}h" if days else f"{hours}h{minutes}m"
-    return f"{minutes}m{seconds}s" if minutes else f"{seconds}s"
+def _in_one_line(text: str) -> str:
+    return " ".join(safe_lines(text))

@@ -1,6 +1,8 @@
-"""Makes text from the cluster safe to print."""
+"""Makes text to print: that from the cluster safe, and durations short."""
 
+import contextlib
 import re
+from datetime import datetime, timedelta
 
 # Colours and cursor movements, which training scripts print all the time, are simply dropped.
 _CONTROL_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -18,3 +20,22 @@ def safe_line(text: str) -> str:
 def safe_lines(text: str) -> list[str]:
     """Split text into lines, and make each safe to print."""
     return [safe_line(line) for line in text.strip("\n").split("\n")]
+
+
+def split_timestamp(line: bytes) -> tuple[datetime | None, bytes]:
+    """Return the time that the kubelet put before a line, if it did, and the rest."""
+    stamp, _, text = line.partition(b" ")
+    with contextlib.suppress(ValueError):
+        if (time := datetime.fromisoformat(stamp.decode())).tzinfo:
+            return time, text
+    return None, line
+
+
+def duration(elapsed: timedelta) -> str:
+    """Return a length of time in its two largest units, like `2m30s`."""
+    minutes, seconds = divmod(max(int(elapsed.total_seconds()), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days or hours:
+        return f"{days}d{hours}h" if days else f"{hours}h{minutes}m"
+    return f"{minutes}m{seconds}s" if minutes else f"{seconds}s"

@@ -1,9 +1,12 @@
-"""Builds a job's timeline from its events. Events expire, so its conditions fill the gaps."""
+"""Builds a job's timeline from its events and its history. Its conditions fill the gaps."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from kubeloop import Model, Resource
+from kubeloop import Resource
+from trainop.jobs import ResolvedJob
+from trainop.views.incidents import with_incidents
+from trainop.views.timeline_entry import TimelineEntry
 from trainop_api import Job
 
 # A job has many of these in a row, so consecutive ones are folded into one entry.
@@ -22,27 +25,19 @@ class StoredEvent(Resource, plural="events", kind="Event"):
     last_timestamp: datetime | None = None
 
 
-class TimelineEntry(Model):
-    """One line of the timeline."""
-
-    time: datetime
-    reason: str
-    message: str
-    warning: bool = False
-    count: int = 1
-    """How often it happened since it was last listed."""
-
-
-def timeline(job: Job, events: Iterable[StoredEvent]) -> list[TimelineEntry]:
+def timeline(job: ResolvedJob, events: Iterable[StoredEvent]) -> list[TimelineEntry]:
     """Return the timeline, oldest first. A repeated event is listed at its first and last time."""
     # Times are in whole seconds. Within one, resource versions give the order of writing.
     ordered = sorted(events, key=lambda event: event.metadata.resource_version.zfill(20))
-    shown = [event for event in ordered if event.reason not in _HIDDEN_REASONS]
+    hidden = set(_HIDDEN_REASONS)
+    if job.stored.status.history:  # the condition says the same, without the incident once more
+        hidden.add(f"{job.kind.name}Failed")
+    shown = [event for event in ordered if event.reason not in hidden]
     entries = [*filter(None, map(_first_of_several, shown)), *filter(None, map(_latest, shown))]
-    for type, entry in _from_conditions(job, skip_reasons={each.reason for each in entries}):
+    for type, entry in _from_conditions(job.stored, {each.reason for each in entries}):
         # The sort below is stable, so this keeps Created ahead of events of the same second.
         entries.insert(0 if type == "Created" else len(entries), entry)
-    return _fold(sorted(entries, key=lambda entry: entry.time))
+    return _fold(with_incidents(job, sorted(entries, key=lambda entry: entry.time)))
 
 
 def _first_of_several(event: StoredEvent) -> TimelineEntry | None:

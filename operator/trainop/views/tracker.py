@@ -9,6 +9,7 @@ from kubeloop import Cache, Client, Forbidden, Manager, Resource
 from trainop.jobs import ResolvedJob, resolve_job
 from trainop.jobs.model.labels import JOB_NAME
 from trainop.jobs.model.objects import Pod
+from trainop.views.last_lines import LastLineReader
 from trainop.views.ranks import pods_of
 from trainop.views.report import Report, report
 from trainop.views.timeline import StoredEvent
@@ -26,7 +27,7 @@ async def list_pods(client: Client, job: ResolvedJob) -> Sequence[Pod] | None:
         return None
 
 
-async def snapshot(client: Client, job: ResolvedJob) -> Report:
+async def snapshot(client: Client, job: ResolvedJob, logs: LastLineReader) -> Report:
     """Return a report on the job, leaving out what the user has no permission to read."""
     pods = await list_pods(client, job)
     missing = ["list pods"] if pods is None else []
@@ -35,7 +36,9 @@ async def snapshot(client: Client, job: ResolvedJob) -> Report:
         events = await client.list(StoredEvent, job.namespace, fields=_event_selector(job))
     except Forbidden:
         missing.append("list events")
-    return report(job, pods, events, missing_permissions=missing)
+    await logs.read(job, pods or ())
+    missing += logs.missing_permissions
+    return report(job, pods, events, last_lines=logs.lines, missing_permissions=missing)
 
 
 class Tracker:
@@ -107,11 +110,19 @@ class Tracker:
         found = self._pods.get(self.job.stored.key._replace(name=name)) if self._pods else None
         return pods_of(self.job, [found] if found else []).get(name)
 
-    def report(self) -> Report:
+    def report(self, logs: LastLineReader | None = None) -> Report:
+        """Report on the job as it is now, with the last lines that `logs` has read."""
         pods = self._pods.all() if self._pods else None
         events = self._events.all() if self._events else ()
-        missing = self._missing_permissions
-        return report(self.job, pods, events, deleted=self.deleted, missing_permissions=missing)
+        return report(
+            self.job,
+            pods,
+            events,
+            last_lines=logs.lines if logs and not self.ended else None,
+            deleted=self.deleted,
+            missing_permissions=self._missing_permissions
+            + (logs.missing_permissions if logs else []),
+        )
 
     async def until(self, check: Callable[[], T | None]) -> T:
         """Call `check` now and after each change, until it returns something true."""

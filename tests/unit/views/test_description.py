@@ -1,69 +1,14 @@
-import io
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 import pytest
-from rich.console import Console
 
-from tests.support.local import shell_job
-from trainop.jobs import resolve_job
-from trainop.jobs.model.labels import REPLICA_TYPE
-from trainop.jobs.model.objects import Pod
-from trainop.kinds.pytorch import PyTorch
-from trainop.views import screen
+from tests.support.reports import NOW, RUNNING, drawn, events, exited, incident, job, pod
 from trainop.views.advice import WHILE_WAITING
 from trainop.views.changes import job_changes, rank_changes
+from trainop.views.ranks import LastLine
 from trainop.views.report import report
-from trainop.views.timeline import StoredEvent
-from trainop_api import PyTorchJob, WaitingReason
-
-NOW = datetime(2026, 1, 1, 12, tzinfo=UTC)
-RUNNING = {"running": {}}
-
-
-def job(workers=2, state="Running", **status):
-    document = shell_job("true", "j", workers)
-    document["metadata"] |= {"namespace": "ns", "uid": "uid"}
-    condition = {"type": state, "status": "True", "reason": state, "lastTransitionTime": NOW}
-    document["status"] = {"conditions": [condition] if state else [], **status}
-    return resolve_job(PyTorch(), PyTorchJob.model_validate(document))
-
-
-def pod(name, state=RUNNING, phase="Running", owner="uid", node="gpu-1", init=None):
-    reference = {"apiVersion": "v1", "kind": "PyTorchJob", "name": "j", "controller": True}
-    metadata = {
-        "name": f"j-{name}",
-        "labels": {REPLICA_TYPE: name.partition("-")[0]},
-        "ownerReferences": [reference | {"uid": owner}],
-    }
-    status = {"phase": phase, "containerStatuses": [{"name": "pytorch", "state": state}]}
-    status["initContainerStatuses"] = [{"name": "init", "state": init}] if init else []
-    return Pod.model_validate({"metadata": metadata, "spec": {"nodeName": node}, "status": status})
-
-
-def exited(code, reason="Error"):
-    return {"terminated": {"exitCode": code, "reason": reason}}
-
-
-def events(*reasons_and_messages):
-    return [
-        StoredEvent.model_validate(
-            {
-                "metadata": {"resourceVersion": str(95 + number)},
-                "reason": reason,
-                "message": message,
-                "lastTimestamp": NOW - timedelta(minutes=1),
-            }
-        )
-        for number, (reason, message) in enumerate(reasons_and_messages)
-    ]
-
-
-def drawn(described, *, fit=False, width=80, height=24):
-    console = Console(file=io.StringIO(), width=width, height=height)
-    fitted = screen.one_screen(described, NOW, console)
-    console.print(fitted if fit else screen.description(described, NOW))
-    return console.file.getvalue()
+from trainop_api import WaitingReason
 
 
 @pytest.mark.parametrize(
@@ -125,7 +70,7 @@ def test_a_thousand_pods_fit_one_screen_with_the_troubled_ones_first(width, heig
 
     assert len(output.splitlines()) < height
     assert re.search(r"RANK.*\n412 +j-worker-411 +gpu-1 +OOMKilled +0 +137", output)
-    assert "First failure  rank 412 (j-worker-411): OOMKilled" in output
+    assert "Last failure  rank 412 (j-worker-411): OOMKilled" in output
     assert "KeyError" in output
     assert "Timeline" in output
 
@@ -195,6 +140,125 @@ def test_only_changes_are_printed():
     assert [*rank_changes(before, before), *job_changes(before, before)] == []
     assert [*rank_changes(before, after), *job_changes(before, after)] == [
         "Rank 1 (j-worker-0): Failed, exit code 137",
-        "First failure: rank 1 (j-worker-0): Error, exit code 137 (SIGKILL)",
+        "Failure: rank 1 (j-worker-0): Error, exit code 137 (SIGKILL)",
         "PyTorchJob j: Failed",
     ]
+
+
+RAISED = {
+    "pod": "j-worker-0",
+    "node": "gpu-1",
+    "container": "pytorch",
+    "reason": "Error",
+    "exitCode": 1,
+    "category": "Exception",
+    "summary": "KeyError: 'label'",
+    "message": '  File "train.py", line 7, in step\n' * 25 + "KeyError: 'label'",
+}
+
+
+def test_the_cause_of_a_failure_comes_right_after_the_state():
+    history = [incident(1, 1, recovered=False)]
+    output = drawn(report(job(state="Failed", lastFailure=RAISED, history=history), []))
+    assert output.splitlines()[1].startswith("Cause  Exception (rank 1): KeyError: 'label'")
+    assert "Last failure  rank 1 (j-worker-0) on gpu-1: Error, exit code 1" in output
+
+
+@pytest.mark.parametrize("state", ["Running", "Succeeded", "Suspended", "Failed"])
+def test_a_failure_that_the_job_recovered_from_is_not_given_as_the_cause(state):
+    described = report(job(state=state, lastFailure=RAISED, history=[incident(1, 5)]), [])
+    output = drawn(described)
+    assert "Recovered from  rank 1 (j-worker-0)" in output
+    assert "  Exception (rank 1): KeyError: 'label'" in output
+    assert not re.search("Cause|Last failure|Fix the", output)
+    assert next(job_changes(None, described)).startswith("Recovered from: rank 1")
+    wire = described.to_wire()
+    assert (wire["failure"]["recovered"], wire["history"][0]["rank"]) == (True, 1)
+
+
+def test_a_failure_is_printed_when_it_happens_or_is_corrected_but_not_when_it_is_over():
+    def at(state, failure, recovered):
+        history = [incident(1, 1, recovered=recovered)]
+        return report(job(state=state, lastFailure=failure, history=history), [])
+
+    unexplained = at("Restarting", RAISED | {"category": "Unknown", "summary": None}, False)
+    explained, over = at("Restarting", RAISED, False), at("Running", RAISED, True)
+
+    assert "Cause: Unknown (rank 1)" in job_changes(None, unexplained)
+    assert "Cause: Exception (rank 1): KeyError: 'label'" in job_changes(unexplained, explained)
+    assert list(job_changes(explained, over)) == ["PyTorchJob j: Running"]
+
+
+def test_markup_and_control_codes_in_causes_and_last_lines_are_escaped():
+    hostile = "[/bold]\x1b]0;x\x07"
+    failure = RAISED | {"category": hostile, "summary": hostile}
+    history = [incident(1, 1, hostile, recovered=False, message=hostile, pod=hostile, node=hostile)]
+    lines = {"master-0": LastLine(text=hostile, time=NOW), "worker-0": LastLine(error=hostile)}
+    pods = [pod("master-0"), pod("worker-0")]
+    described = report(job(lastFailure=failure, history=history), pods, last_lines=lines)
+    output = drawn(described, width=200)
+    assert output.count(r"[/bold]\x1b]0;x\x07") == 8
+    assert "\x1b" not in "".join([output, *job_changes(None, described)])
+
+
+def said(text, seconds_ago):
+    return LastLine(text=text, time=NOW - timedelta(seconds=seconds_ago), age_seconds=seconds_ago)
+
+
+def test_last_lines_are_listed_oldest_first_after_ranks_that_have_none():
+    lines = {
+        "master-0": said("step 3", 60),
+        "worker-0": said("step 2", 75),
+        "worker-1": LastLine(),
+        "worker-2": LastLine(),
+        "worker-3": LastLine(error="its node did not answer"),
+    }
+    output = drawn(report(job(5), map(pod, [*lines, "worker-4"]), last_lines=lines))
+    assert [" ".join(line.split()) for line in output.split("\n\n")[2].splitlines()] == [
+        "Last lines oldest first; 1 not read",
+        "ranks 2-3 no output yet",
+        "rank 4 cannot be read: its node did not answer",
+        "rank 1 1m15s ago step 2",
+        "rank 0 1m0s ago step 3",
+    ]
+
+
+@pytest.mark.parametrize("workers", [1, 3, 7, 15, 999])
+@pytest.mark.parametrize("state", ["Running", "Restarting", "Failed"])
+def test_any_job_fits_80_by_24_with_what_matters_most(state, workers):
+    names = ["master-0", *(f"worker-{index}" for index in range(workers))]
+    lines = {name: said("step 9 " * 30, 5) for name in names} | {"worker-0": said("step 2", 90)}
+    history = [incident(n, 30 - n, recovered=n < 20 or state == "Running") for n in (1, 19, 20)]
+    status = {"lastFailure": RAISED | {"summary": "KeyError: " + "x " * 99}, "history": history}
+    if state == "Restarting":
+        status["waiting"] = {"reason": "BackOff", "message": "words " * 200}
+    pods = [pod(name, RUNNING if state == "Running" else exited(1)) for name in names]
+    noise = events(*((f"Reason{number}", "words " * 30) for number in range(40)))
+
+    described = report(job(workers, state, **status), pods, noise, last_lines=lines)
+    output = drawn(described, fit=True)
+
+    assert 20 < len(output.splitlines()) < 24
+    assert max(map(len, output.splitlines())) <= 80
+    assert output.startswith(f"PyTorchJob ns/j  {state}")
+    assert "Exception (rank 1): KeyError" in output
+    assert "rank 1: KeyError: 20" in output
+    assert ("1m30s ago  step 2" if state == "Running" else "  KeyError: 'label'") in output
+
+
+@pytest.mark.parametrize(
+    ("state", "ready", "label"),
+    [
+        ("Failed", 0, "Last failure"),
+        ("Running", 2, "Last failure"),
+        ("Running", 3, "Recovered from"),
+        ("Succeeded", 0, "Recovered from"),
+    ],
+)
+def test_a_failure_with_no_category_and_no_history_keeps_its_traceback(state, ready, label):
+    failure = RAISED | {"category": None, "summary": None}
+    stored = job(state=state, lastFailure=failure, readyReplicas=ready, wantedReplicas=3)
+    output = drawn(report(stored, []), fit=True)
+    assert f"{label}  rank 1 (j-worker-0) on gpu-1: Error, exit code 1\n    File" in output
+    assert "  KeyError: 'label'" in output
+    assert "Cause" not in output
