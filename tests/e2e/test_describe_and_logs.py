@@ -287,7 +287,8 @@ async def test_since_leaves_out_old_lines_and_follows_new_ones(client, namespace
     await create(client, namespace, shell_job(script))
 
     async def log_of(pod, **options):
-        return b"".join([chunk async for chunk in client.logs(pod, namespace, **options)])
+        with contextlib.suppress(ApiError):
+            return b"".join([chunk async for chunk in client.logs(pod, namespace, **options)])
 
     async def have_aged():
         for pod in ("job-master-0", "job-worker-0"):

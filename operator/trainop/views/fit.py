@@ -44,7 +44,7 @@ def one_screen(report: Report, now: datetime, console: Console) -> RenderableTyp
             break
         # A part may need fewer lines than it is allowed, so the most is tried first.
         for lines in dict.fromkeys((most, min(most, getattr(detail, part) + spare))):
-            fuller = detail._replace(**{part: lines})
+            fuller = Detail._make((detail._asdict() | {part: lines}).values())
             if (left := spare_lines(fuller)) >= 0:
                 detail, spare = fuller, left
                 break

@@ -72,7 +72,7 @@ def _repeats(job: ResolvedJob, entry: TimelineEntry, record: IncidentRecord) -> 
         return False
     if entry.reason == f"{job.kind.name}Running":
         return end is not None and entry.time > start
-    restarted_in_place = entry.message.startswith(f"Error pod {record.pod} ")
+    restarted_in_place = f"pod {record.pod} " in entry.message and "exitCode:" in entry.message
     is_restart = restarted_in_place or entry.reason == f"{job.kind.name}Restarting"
     return is_restart and start - entry.time <= _CLOCKS_DIFFER_BY
 

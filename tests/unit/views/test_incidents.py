@@ -51,7 +51,8 @@ def test_an_incident_is_listed_once_while_its_events_are_there():
 
 def test_a_restart_in_place_is_listed_once():
     crash = event("Error", 299, "Error pod j-worker-0 container pytorch exitCode: 1")
-    assert reasons([incident(1, 5)], crash) == ["Exception", "Recovered"]
+    wait = event("CrashLoopBackOff", 298, "Error pod j-worker-0 container pytorch waiting message:")
+    assert reasons([incident(1, 5)], crash, wait) == ["Exception", "CrashLoopBackOff", "Recovered"]
 
 
 def test_a_restart_that_is_no_incident_is_kept():
