@@ -112,7 +112,15 @@ class World:
                 return plan
             for _, write in writes:
                 write()
+            self.check_replan(plan)
         raise AssertionError(f"it never settles: {[what for what, _ in writes]}")
+
+    def check_replan(self, done):
+        """A plan that only saved its status, and asked for no replan, must leave nothing to do."""
+        saves = actions_of(done, actions.SaveStatus)
+        if saves and not saves[0].needs_replan and len(self.writes(done)) == 1:
+            again = self.plan()
+            assert (self.writes(again), again.next_run) == ([], done.next_run)
 
     def _requests(self, job, action):
         match action:

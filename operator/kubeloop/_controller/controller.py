@@ -116,7 +116,7 @@ class Controller(Generic[R]):
         cache = self._add_source(model, labels, None, when)
 
         def changed(old: C | None, new: C | None) -> None:
-            if not (self._started and accepts(when, old, new)):
+            if not (self._started and self._has_objects() and accepts(when, old, new)):
                 return
             if requeue is not None and cache.synced:
                 self._requeue_owners(requeue, old, new)
@@ -286,10 +286,12 @@ class Controller(Generic[R]):
                 raise TypeError(f"a to= mapper must return Keys, not {type(key).__name__}")
             self._enqueue_if_stored(key, priority)
 
+    def _has_objects(self) -> bool:
+        """Tell whether any owner exists. If none does, a child is another controller's."""
+        return bool(self.cache.store.objects or self.cache.store.undecodable)
+
     def _requeue_owners(self, policy: RequeuePolicy[R, C], old: C | None, new: C | None) -> None:
         """Enqueue a changed child's owner as `policy` says, and also its former owner, if any."""
-        if not self.cache.store.objects:  # No owner exists, so the child is another controller's.
-            return
         owner = None if new is None else self.owner_of(new)
         if old is not None and (owner is None or not owner.controls(old)):
             self._requeue_owner(policy, self.owner_of(old), old, new)

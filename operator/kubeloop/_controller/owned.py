@@ -49,7 +49,7 @@ class Owned(Generic[C]):
         self._client, self._field_manager = client, field_manager
         self._by_owner = cache.index(_by_owner_and_namespace if owners.namespaced else _by_owner)
         self._applied: dict[Key, Hashable] = {}
-        cache.on_change(self._forget_deleted)
+        self._has_applied = False
 
     def of(self, owner: Resource) -> Sequence[C]:
         """Return the owner's cached children, including those that are being deleted.
@@ -90,7 +90,7 @@ class Owned(Generic[C]):
             if stored := await self._read_metadata(key):
                 self._check_owner(stored, owner)
             child = await self._apply_with_precondition(stored, manifest)
-        self._applied[child.key] = _revision(child.metadata)
+        self._remember_applied(child)
         return child
 
     async def create_or_patch(
@@ -208,6 +208,12 @@ class Owned(Generic[C]):
         if self._applied.get(child.key) == _revision(child.metadata):
             return True
         return contains(codec.plain(codec.manifest(child.resource_type, child)), manifest)
+
+    def _remember_applied(self, child: C) -> None:
+        if not self._has_applied:  # A listener costs every watch event, so it is added on demand.
+            self._has_applied = True
+            self.cache.on_change(self._forget_deleted)
+        self._applied[child.key] = _revision(child.metadata)
 
     def _forget_deleted(self, old: C | None, new: C | None) -> None:
         if new is None and old is not None:

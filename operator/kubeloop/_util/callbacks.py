@@ -25,7 +25,10 @@ def require_plain_function(function: object, role: str) -> None:
 
 def call_plain(function: Callable[..., T], *arguments: object) -> T:
     """Call a function, and raise `TypeError` if it returns a coroutine, which would never run."""
-    result = function(*arguments)
+    return _unless_coroutine(function(*arguments))
+
+
+def _unless_coroutine(result: T) -> T:
     if isinstance(result, CoroutineType):
         result.close()
         raise TypeError(f"{result.__qualname__}() is never awaited here: call a plain def instead")
@@ -39,7 +42,8 @@ def call_logged(role: str, function: Callable[..., T], *arguments: object) -> T 
     that the running task was cancelled.
     """
     try:
-        return call_plain(function, *arguments)
+        result = function(*arguments)
+        return None if result is None else _unless_coroutine(result)
     except KeyboardInterrupt:
         raise
     except BaseException:

@@ -7,7 +7,6 @@ from kubeloop import Controller, Manager
 from trainop.jobs import Kind
 from trainop.jobs.reconcile.companion import Companion
 from trainop.scheduling.admission import Classes
-from trainop.scheduling.capacity.autoscaler import Autoscaler
 from trainop.scheduling.capacity.candidates import AutoscaleAdvice
 from trainop.scheduling.gang import NoGang, PodGroupSyncer
 from trainop.scheduling.hpa import HpaSyncer
@@ -35,7 +34,11 @@ class Scheduling:
         self._classes = Classes(manager) if self._scheduler else None
         if self._scheduler:
             manager.cache(self._scheduler.model)  # Without its CRD, the manager does not start.
-        self._autoscaler = Autoscaler(manager, max_load, cooldown) if autoscale else None
+        self._autoscaler = None
+        if autoscale:  # Most operators run without it, and save the memory of its modules.
+            from trainop.scheduling.capacity.autoscaler import Autoscaler
+
+            self._autoscaler = Autoscaler(manager, max_load, cooldown)
 
     def attach(self, kind: Kind, controller: Controller[Any]) -> Sequence[Companion]:
         """Return the companions for one kind, and declare what they own."""

@@ -28,6 +28,8 @@ def create_missing(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     failure = observed.create_failure
     size = FIRST_BATCH if failure else min(max(3 * len(observed.pods), FIRST_BATCH), LARGEST_BATCH)
     services = {service.metadata.name for service in observed.services}
+    if sum(replica.name in services for replica, _ in replicas.live) == job.size:
+        return  # Every replica has its pod and its service.
     incomplete = list(islice(_incomplete(builder, replicas, services), size + 1))
     builder.needs_creates = bool(incomplete)
     if not incomplete or (failure and not builder.is_due(failure.retry_at)):

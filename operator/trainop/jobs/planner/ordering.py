@@ -1,6 +1,7 @@
 """Puts a plan's actions in the order that makes it safe to kill the operator between any two."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from trainop.jobs.model.state import JobPhase, JobState
 from trainop.jobs.model.status import differs, differs_only_in_progress, to_status
@@ -34,13 +35,23 @@ def order_actions(builder: PlanBuilder, before: JobState) -> Iterator[Action]:
     progress_only = not builder.events and differs_only_in_progress(builder.job, status)
     creates_pods = bool(builder.batch and builder.batch.pods)
     is_new = not (before.has_attempt or builder.observed.pods or builder.state.defaults)
+    save = SaveStatus(status, builder.events, needs_replan=not _only_starts_up(builder))
     if progress_only or (is_new and creates_pods):
         yield from changes(builder)
         if not builder.delete_job:
-            yield SaveStatus(status, builder.events, progress_only, deferrable=creates_pods)
+            yield replace(save, progress_only=progress_only, deferrable=creates_pods)
     else:
-        yield SaveStatus(status, builder.events)
+        yield save
         yield from changes(builder)
+
+
+def _only_starts_up(builder: PlanBuilder) -> bool:
+    """Tell whether nothing has happened to the job yet, other than that its pods start and run."""
+    state, attempt = builder.state, builder.attempt
+    if state.phase not in (JobPhase.CREATED, JobPhase.RUNNING) or builder.job.generation > 1:
+        return False
+    ended = any(role.replacing or role.succeeded for role in attempt.roles.values())
+    return not (ended or attempt.draining or attempt.incident or state.last_failure)
 
 
 def changes(builder: PlanBuilder) -> Iterator[Action]:

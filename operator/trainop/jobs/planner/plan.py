@@ -34,6 +34,8 @@ class SaveStatus:
     """Only the counts of pods have changed, so the write may be throttled."""
     deferrable: bool = False
     """It follows the creation of pods and records no decision, so a busy operator may delay it."""
+    needs_replan: bool = True
+    """A further step may be waiting for this status to be saved, so the job is reconciled again."""
 
 
 @dataclass(frozen=True, slots=True)

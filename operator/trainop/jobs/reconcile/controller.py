@@ -44,7 +44,7 @@ class JobReconciler:
     ) -> None:
         self._jobs, self._kind, self._settings = jobs, kind, settings
         self._now, self._guard = manager.now, guard
-        self._observer = observer = Observer(manager, jobs, kind, companions)
+        self.observer = observer = Observer(manager, jobs, kind, companions)
         children = ChildWriter(
             manager.client, observer.pods, observer.services, settings, companions
         )
@@ -55,16 +55,16 @@ class JobReconciler:
         """Resolve the job, observe its pods, plan, and execute the plan."""
         if not self._kind.is_ours(cached):
             return
-        runtime = self._observer.runtime_state(cached)
+        runtime = self.observer.runtime_state(cached)
         with ReconcileContext(self._jobs, cached, runtime, self._now) as context:
             stored = await self._guard.read_unpruned(context)
             if stored is None:
                 return
             async with reporting_errors(context, stored):
-                pods, services = self._observer.children(stored)
+                pods, services = self.observer.children(stored)
                 job = resolve_job(self._kind, stored, self._settings, pods=pods, services=services)
                 state = load_state(job)
-                observed = await self._observer.observe(context, job)
+                observed = await self.observer.observe(context, job)
                 plan = await self._plan(context, job, state, observed)
                 context.run_again_at(plan.next_run)
                 await self._executor.execute(context, job, observed.pods, plan.actions)
@@ -80,7 +80,7 @@ class JobReconciler:
                 result = plan_job(job, state, observed, self._now())
             if isinstance(result, Plan):
                 return result
-            nodes = await self._observer.read_nodes(context, result.nodes)
+            nodes = await self.observer.read_nodes(context, result.nodes)
             observed = replace(observed, nodes={**observed.nodes, **nodes})
 
 
@@ -97,6 +97,7 @@ def add_job_controller(
         kind.model,
         name=kind.controller_name,
         workers=workers,
+        when=lambda old, new: reconciler.observer.needs_reconcile(old, new),
         max_retry_seconds=LONGEST_RETRY_SECONDS,
     )
     guard = CrdGuard(manager.client, jobs, schemas or StatusSchemas(manager.client))

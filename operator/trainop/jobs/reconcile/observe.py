@@ -20,18 +20,25 @@ log = logging.getLogger(__name__)
 C = TypeVar("C", Pod, Service)
 
 DEBOUNCE_SECONDS_PER_POD = 0.0002
+DEBOUNCE_SECONDS_WHILE_STARTING = 0.05
 
 
 def _debounce(job: Job, old: Pod | Service | None, new: Pod | Service | None) -> Requeue:
     """Say how soon to reconcile a job after one of its pods or services has changed.
 
     A reconcile takes time in proportion to the job's size, so a larger job waits longer, to gather
-    more changes. A job with no status yet has had its next reconcile scheduled by its first, so the
-    events from its own new pods get low priority.
+    more changes. So does any job for a pod that is starting, which changes several times in a row.
+    A job with no status yet has had its next reconcile scheduled by its first, so the events from
+    its own new pods get low priority.
     """
     if not job.status.conditions:
         return Requeue(after=1, urgent=old is not None)
-    return Requeue(after=min((job.status.wanted_replicas or 0) * DEBOUNCE_SECONDS_PER_POD, 1))
+    seconds = min((job.status.wanted_replicas or 0) * DEBOUNCE_SECONDS_PER_POD, 1)
+    is_starting = old is None or (isinstance(old, Pod) and old.status.phase == "Pending")
+    has_ended = new is None or new.terminating or (isinstance(new, Pod) and new.finished)
+    if is_starting and not has_ended:
+        seconds = max(seconds, DEBOUNCE_SECONDS_WHILE_STARTING)
+    return Requeue(after=seconds)
 
 
 class Observer:
@@ -47,6 +54,7 @@ class Observer:
         self._manager, self._jobs, self._kind, self._companions = manager, jobs, kind, companions
         self._runtime_states: dict[str, JobRuntimeState] = {}
         self.pods, self.services = self._owns(Pod), self._owns(Service)
+        self.services.cache.on_change(self._retry_creates_after_deletion)
         manager.needs(Pod, "get", subresource="log")
         manager.needs(Node, "get")
         jobs.cache.on_change(self._job_changed)
@@ -60,6 +68,11 @@ class Observer:
             if self._jobs.cache.get(job.key) is not None:  # else nothing would remove it
                 self._runtime_states[uid] = runtime
         return runtime
+
+    def needs_reconcile(self, old: Job | None, new: Job | None) -> bool:
+        """Tell whether a change of a job is news. Most of our own status writes are not."""
+        runtime = self._runtime_states.get(new.metadata.uid) if new else None
+        return not (old and new and runtime and runtime.is_own_write(old, new))
 
     def children(self, job: Job) -> tuple[Sequence[Pod], Sequence[Service]]:
         """Return the job's pods and services from the cache."""
@@ -115,9 +128,7 @@ class Observer:
 
     def _owns(self, model: type[C]) -> Owned[C]:
         verbs = ("create", "delete", "get", "patch")
-        children = self._jobs.owns(model, labels=ANY_JOB, requeue=_debounce, verbs=verbs)
-        children.cache.on_change(self._retry_creates_after_deletion)
-        return children
+        return self._jobs.owns(model, labels=ANY_JOB, requeue=_debounce, verbs=verbs)
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if new is None:
@@ -134,6 +145,7 @@ class Observer:
         """Record how a pod ended, since it may be deleted before the job is reconciled."""
         if not self._runtime_states:  # All kinds see every pod, and this one has no jobs.
             return
+        self._retry_creates_after_deletion(old, new)
         job = (old and self._jobs.owner_of(old)) or (new and self._jobs.owner_of(new))
         if not job or not self._should_run(job):
             return

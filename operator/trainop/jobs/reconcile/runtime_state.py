@@ -108,6 +108,19 @@ class JobRuntimeState:
     checked_annotations: Mapping[str, str] | None = None
     """The job's annotations when they were last checked. Editing them changes no generation."""
     saved_at: datetime | None = None
+    expected_status: JobStatus | None = None
+    """A status that is being saved, and whose watch event need not reconcile the job."""
+
+    def is_own_write(self, old: Job, new: Job) -> bool:
+        """Tell whether a change is just the `expected_status`, which is then no longer expected."""
+        expected, self.expected_status = self.expected_status, None
+        before, after = old.metadata, new.metadata
+        return (
+            expected is not None
+            and (before.generation, before.labels) == (after.generation, after.labels)
+            and before.annotations == after.annotations
+            and new.status == expected
+        )
 
     def record_suspension(self, job: Job, *, suspend: bool) -> None:
         """Remember a suspension until the status shows it.

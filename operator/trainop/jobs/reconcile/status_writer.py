@@ -41,6 +41,7 @@ class StatusWriter:
         started = context.now()
         spec_is_new = job.stored.status.observed_generation != job.generation
         warnings = list(self._spec_warnings(job)) if spec_is_new else []
+        context.runtime.expected_status = None if action.needs_replan else action.status
         saved = await self._jobs.set_status(job.stored, action.status)
         if saved.status.observed_generation is None:
             self._guard.record_pruned_write()

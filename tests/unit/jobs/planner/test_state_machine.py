@@ -195,9 +195,10 @@ class Planner(RuleBasedStateMachine):
         for seconds in (0, 2):  # an open incident gets its verdict
             world.now += timedelta(seconds=seconds)
             for _ in range(6):
-                writes = world.writes(world.plan())
+                writes = world.writes(plan := world.plan())
                 for what, write in writes:
                     self.apply(what, write)
+                world.check_replan(plan)
                 done += [what for what, _ in writes if what[0] not in ("save", "create")]
             again = world.plan()
             assert world.writes(again) == []  # An event would bring a save with it.
