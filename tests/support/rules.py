@@ -133,6 +133,8 @@ INVALID = {
             f"{POLICY}.schedulingPolicy.scheduleTimeoutSeconds",
             f"{FAILURE}.startupTimeoutSeconds",
             f"{FAILURE}.stallTimeoutSeconds",
+            f"{FAILURE}.firstProgressTimeoutSeconds",
+            f"{FAILURE}.nodeLostAfterSeconds",
             f"{FAILURE}.forceDeleteAfterSeconds",
             f"{FAILURE}.avoidNodeAfterFailures",
             f"{ELASTIC}.minReplicas",
@@ -168,6 +170,11 @@ INVALID = {
     "no codes": _rules("[0].onExitCodes.values", _on_codes(values=[])),
     "code 0 with In": _rules("[0].onExitCodes.values", _on_codes(values=[1, 0])),
     "no conditions": _rules("[0].onPodConditions", _ON_CONDITION | {"onPodConditions": []}),
+    "no categories": _rules("[0].onCategories", {"action": "Ignore", "onCategories": []}),
+    "unknown category": _rules(
+        "[0].onCategories[1]", {"action": "Ignore", "onCategories": ["GPUFault", "OOM"]}
+    ),
+    "categories and conditions": _rules("[0]", _ON_CONDITION | {"onCategories": ["GPUFault"]}),
     "unknown condition status": _rules(
         "[0].onPodConditions[0].status",
         {"action": "Ignore", "onPodConditions": [{"type": "Ready", "status": "true"}]},
