@@ -12,7 +12,8 @@ from tests.support.local import create, shell_job
 from trainop.jobs import resolve_job
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.inputs import LogActivity
-from trainop.jobs.reconcile.stall_probe import READ_BYTES, Cursor, StallProbe, logs_of
+from trainop.jobs.reconcile.log_reader import READ_BYTES, LogReader
+from trainop.jobs.reconcile.stall_probe import Cursor, StallProbe, logs_of
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 
@@ -61,7 +62,7 @@ class Logs:
 
     async def read_all(self):
         """Listen until every log has been read, then let a whole timeout pass."""
-        probe = StallProbe(self.client, self.now)
+        probe = StallProbe(LogReader(self.client), self.now)
         while len(probe.cursors) < len(self.pods):
             self.now += QUARTER
             assert await probe.check(self.job(), [*self.pods.values()], self.now) == LogActivity()
@@ -71,7 +72,7 @@ class Logs:
     def probe(self, *names):
         """Return a probe that has read these pods' logs once, before the late lines."""
         logs = logs_of(self.job(), [self.pods[name] for name in names])
-        return StallProbe(self.client, self.now, logs=logs, cursors=dict(self.cursors))
+        return StallProbe(LogReader(self.client), self.now, logs=logs, cursors=dict(self.cursors))
 
     async def listen(self, *names, probe=None, **job):
         pods = [self.pods[name] for name in names]
@@ -150,7 +151,7 @@ async def test_a_log_that_was_rotated_never_makes_a_stall(logs, other):
 
 @pytest.mark.parametrize("read", ["sinceTime", "tailLines"])
 @pytest.mark.parametrize("fault", [Answer(403), Answer(404), Drop()], ids=["403", "404", "drop"])
-async def test_an_unreadable_log_never_makes_a_stall(logs, fault, read):
+async def test_a_read_that_fails_once_makes_no_stall(logs, fault, read):
     def of_chatty(request):
         return "hangs-worker-2/log" in request.path and read in request.query
 
@@ -161,7 +162,7 @@ async def test_an_unreadable_log_never_makes_a_stall(logs, fault, read):
 
 async def test_a_new_operator_gives_the_job_the_whole_timeout(logs):
     job, pods = logs.job(), [logs.pods["hung"], logs.pods["mute"]]
-    probe = StallProbe(logs.client, logs.now)
+    probe = StallProbe(LogReader(logs.client), logs.now)
 
     heard = [await probe.check(job, pods, logs.now + n * QUARTER) for n in range(6)]
 
@@ -186,7 +187,7 @@ async def test_a_container_that_has_ended_is_not_read_and_alone_is_no_hang(logs)
     ended = logs.reported("mute", container(code=0))
 
     async def hangs(*pods):
-        probe = StallProbe(logs.client, logs.now)
+        probe = StallProbe(LogReader(logs.client), logs.now)
         times = [logs.now + n * QUARTER for n in range(6)]
         return any([(await probe.check(logs.job(), pods, now)).silent for now in times])
 

@@ -7,11 +7,12 @@ from datetime import UTC, datetime, timedelta
 
 from tests.support import jobs
 from trainop.jobs import Settings, build_pod, build_service, resolve_job
+from trainop.jobs.diagnosis import summarise_log
 from trainop.jobs.model.objects import Pod, Service
 from trainop.jobs.model.status import load_state
 from trainop.jobs.planner import plan as actions
 from trainop.jobs.planner import plan_job
-from trainop.jobs.planner.inputs import Observed
+from trainop.jobs.planner.inputs import FailureLogs, Observed
 from trainop.jobs.reconcile.adoption import Ownership, ownership
 from trainop.jobs.reconcile.runtime_state import PodHistory
 from trainop.jobs.render.children import replica_labels
@@ -22,6 +23,7 @@ UID = "job-uid"
 WRITE_NO_CHILD = (
     actions.VerifyPodsGone,
     actions.WarnOnce,
+    actions.CheckProgress,
     actions.SyncCompanions,
     actions.DeleteJob,
     actions.ForgetCreateFailure,
@@ -49,6 +51,8 @@ class World:
         self.pods, self.services, self.events = {}, {}, []
         self.down = set()
         """The nodes that are not Ready."""
+        self.logs = {}
+        """By the pod's name, the log of its failed container."""
         self.job_deleted = False
         self.notices = []
         self._uids = itertools.count()
@@ -90,11 +94,26 @@ class World:
     def plan(self):
         job, observed = self.job, Observed(self.owned(Pod), self.owned(Service), **self.seen)
         state = load_state(job)
-        while isinstance(plan := plan_job(job, state, observed, self.now), actions.NodesNeeded):
-            nodes = {node: node not in self.down for node in plan.nodes}
-            observed = replace(observed, nodes={**observed.nodes, **nodes})
-        assert state == load_state(job), "the planner leaves its arguments as they are"
-        return plan
+        while True:
+            plan = plan_job(job, state, observed, self.now)
+            assert state == load_state(job), "the planner leaves its arguments as they are"
+            if isinstance(plan, actions.NodesNeeded):
+                nodes = {node: node not in self.down for node in plan.nodes}
+                observed = replace(observed, nodes={**observed.nodes, **nodes})
+            elif reads := actions_of(plan, actions.ReadFailureLogs):
+                self._check_logs_are_kept(plan, reads[0].runs)
+                read = {
+                    run: summarise_log(self.logs[run.pod]) if run.pod in self.logs else None
+                    for run in reads[0].runs
+                }
+                known = {**observed.failure_logs.summaries, **read}
+                observed = replace(observed, failure_logs=FailureLogs(known))
+            else:
+                return plan
+
+    def _check_logs_are_kept(self, plan, runs):
+        deleted = {p.metadata.uid for a in actions_of(plan, actions.DeletePods) for p in a.pods}
+        assert deleted.isdisjoint(run.uid for run in runs), "no pod goes before its log is read"
 
     def writes(self, plan):
         """Return the requests that the plan's actions make, as (description, function) pairs."""

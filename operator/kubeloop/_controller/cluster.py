@@ -1,6 +1,7 @@
 """The part of a manager that controllers use."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from kubeloop._cache.cache import Cache
@@ -11,6 +12,8 @@ from kubeloop._controller.recorder import Recorder
 from kubeloop._model.rbac import PolicyRules
 from kubeloop._model.resource import Resource, ResourceType
 from kubeloop._model.selectors import Fields, Selection, Selector
+from kubeloop._util.exception_groups import sole_cause
+from kubeloop._util.tasks import TaskSet
 
 R = TypeVar("R", bound=Resource)
 
@@ -52,6 +55,23 @@ class Cluster:
         namespaces = self.namespaces if resource.namespaced and not all_namespaces else ()
         self._permissions.add(resource, "get", "list", "watch", all_namespaces=all_namespaces)
         return self._caches.get(model, selection, namespaces)
+
+    @asynccontextmanager
+    async def private_cache(self, model: type[R]) -> AsyncIterator[Cache[R]]:
+        """Keep a synced cache during an `async with` block, apart from the shared ones.
+
+        Use it for a kind that the program can do without. Neither startup nor the probes depend on
+        it, and a missing permission raises `Forbidden` here. Declare that permission with `needs`.
+        """
+        namespaces = self.namespaces if resource_type_of(model).namespaced else ()
+        cache = Cache(self.client, model, Selection.of(None, None), namespaces)
+        try:
+            async with TaskSet(cache.run).running():
+                await cache.sync(patient=False)
+                yield cache
+        except BaseExceptionGroup as group:
+            error = sole_cause(group)
+            raise error from error.__cause__
 
     def needs(self, model: type[Resource], *verbs: str, subresource: str | None = None) -> None:
         """Declare permissions that your code uses through `client`, so that `rules` has them."""

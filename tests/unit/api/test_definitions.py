@@ -27,7 +27,7 @@ from trainop_api import (
 
 FINGERPRINTS = {
     1: "72b50786f5d52599",
-    2: "d8fde3e2206a983a",
+    2: "8fe012e4cb4be4bb",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 

@@ -29,6 +29,8 @@ from trainop_api import (
 J = TypeVar("J", bound=Job, default=Any)
 J_co = TypeVar("J_co", bound=Job, default=Job, covariant=True)
 
+DEFAULT_NODE_LOST_SECONDS = 20
+
 Environment = Mapping[str, str | Mapping[str, Any]]
 """Environment variables in order. A mapping in place of a string is a `valueFrom`."""
 
@@ -72,6 +74,14 @@ class ResolvedJob(Generic[J_co]):
     def judges_incidents(self) -> bool:
         """Whether the operator sees every exit, and treats those close together as one failure."""
         return self.restarts_as_gang or bool(self.failure_policy.rules)
+
+    @property
+    def node_lost_after(self) -> int:
+        """For how many seconds a node may be not Ready before its pods are lost. 0 is for ever."""
+        if self.policy.failure_policy is None:
+            return 0
+        seconds = self.failure_policy.node_lost_after_seconds
+        return DEFAULT_NODE_LOST_SECONDS if seconds is None else seconds
 
     @cached_property
     def elasticity(self) -> Elasticity | None:

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, StrEnum, auto
 
-from trainop.jobs.model import conditions
+from trainop.jobs.model import conditions, history
 from trainop.jobs.model.index_ranges import IndexRanges
 from trainop_api import (
     Failure,
     Incident,
+    IncidentRecord,
     JobCondition,
     NodeFailures,
     ReplicaStatus,
@@ -223,6 +224,7 @@ class JobState:
     counted_restarts: int = 0
     restart_delay: RestartDelay | None = None
     last_failure: Failure | None = None
+    history: tuple[IncidentRecord, ...] = ()
     node_failures: tuple[NodeFailures, ...] = ()
     waiting: Waiting | None = None
     replica_statuses: Mapping[str, ReplicaStatus] | None = None
@@ -249,6 +251,17 @@ class JobState:
         """When a finished job ended. Training Operator does not always set `completionTime`."""
         times = (each.last_transition_time for each in self.conditions if each.type == self.phase)
         return self.completion_time or next(times, None)
+
+    @property
+    def reason(self) -> str | None:
+        """Why the job waits, or else why it failed if it has not run since."""
+        if self.waiting or self.last_failure is None:
+            return self.waiting.reason if self.waiting else None
+        if self.history:
+            recovered = self.history[-1].recovered_at is not None
+        else:  # It failed under a release that kept no history.
+            recovered = self.phase not in (JobPhase.RESTARTING, JobPhase.FAILED)
+        return None if recovered else self.last_failure.reason
 
     def replicas(self, role: str) -> ReplicaStates:
         """Return the states of a role's replicas in the present attempt."""
@@ -287,6 +300,8 @@ class JobState:
         self._enter(ending, message, now)
         self.completion_time, self.restart_delay = now, None
         self.attempt.close_incident()
+        if ending is JobPhase.SUCCEEDED:
+            self.mark_recovered(now)
 
     def _enter(self, phase: JobPhase, message: str, now: datetime) -> None:
         self.conditions = conditions.entered(self.conditions, self.kind, phase.value, message, now)
@@ -314,7 +329,18 @@ class JobState:
         self.restart_delay, self.attempt.steady_since = delay, None
 
     def record_failure(self, failure: Failure) -> None:
+        """Record the cause of a new incident."""
         self.last_failure = failure
+        self.history = history.appended(self.history, failure, self.attempt.number)
+
+    def correct_failure(self, failure: Failure) -> None:
+        """Record that the latest incident had another cause than was thought."""
+        self.last_failure = failure
+        self.history = history.corrected(self.history, failure)
+
+    def mark_recovered(self, now: datetime) -> None:
+        """All pods run again after the incidents so far."""
+        self.history = history.recovered(self.history, now)
 
     def record_node_failure(self, node: str) -> None:
         """Count one more incident that began on `node`, which becomes the newest entry."""

@@ -5,12 +5,13 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from kubeloop import Event
+from trainop.jobs.diagnosis import LogSummary
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.labels import ATTEMPT
 from trainop.jobs.model.objects import Pod, Service
 from trainop.jobs.model.roles import Replica
 from trainop.jobs.model.state import AttemptState, JobPhase, JobState
-from trainop.jobs.planner.inputs import Observed
+from trainop.jobs.planner.inputs import FailedRun, Observed
 from trainop.jobs.planner.plan import CreateReplicas
 
 _LONGEST_TIMER_SECONDS = 10 * 365 * 86400
@@ -43,6 +44,9 @@ class PlanBuilder:
         self.needs_creates = False
         """Whether a pod or service is due to be created, in this reconcile or after a back-off."""
         self.nodes_to_read: set[str] = set()
+        self.logs_to_read: dict[FailedRun, bool] = {}
+        """The logs without which no failure is acted on. See `ReadFailureLogs`."""
+        self.check_progress = False
         self.next_run: datetime | None = None
 
     @property
@@ -112,6 +116,15 @@ class PlanBuilder:
     def delete_services(self, services: Iterable[Service]) -> None:
         """Delete those of `services` that are not terminating already."""
         self.services_to_delete += [each for each in services if not each.terminating]
+
+    def failure_log(self, pod: Pod, run: FailedRun, *, previous: bool) -> LogSummary | None:
+        """Return what a failed container's log shows. If that is unknown, ask for it to be read."""
+        logs = self.observed.failure_logs
+        if run in logs.summaries:
+            return logs.summaries[run]
+        if pod.spec.node_name and not (logs.overdue or self.state.finished):
+            self.logs_to_read[run] = previous
+        return None
 
     def knows_nodes(self, nodes: Iterable[str]) -> bool:
         """Tell whether all of `nodes` were observed. If not, ask for the rest to be read."""

@@ -12,6 +12,7 @@ from trainop.jobs.model.objects import Pod
 from trainop.jobs.model.roles import Replica, Role, Tally
 from trainop.jobs.model.state import ReplicaPhase, ReplicaStates
 from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.causes import with_reason
 from trainop.jobs.planner.exits import Outcome, pod_outcome
 from trainop_api import Failure
 
@@ -33,6 +34,12 @@ class ClassifiedReplicas:
     active: Counter[str] = field(default_factory=Counter)
     job_is_running: bool = False
     job_has_succeeded: bool = False
+
+    def fail(self, replica: Replica, pod: Pod, outcome: Outcome) -> None:
+        """Classify a live replica as failed after all."""
+        self.live = [each for each in self.live if each[1] is not pod]
+        self.active[replica.role.name] -= pod.status.phase == "Running"
+        self.failed.append((replica, outcome))
 
 
 def classify_replicas(builder: PlanBuilder) -> ClassifiedReplicas:
@@ -121,5 +128,5 @@ def _classify_replica(
 def _deleted(builder: PlanBuilder, replica: Replica, last_seen: Pod | None) -> Outcome:
     """Return the outcome of a pod that had started, and vanished with no sign of how it ended."""
     node = last_seen.spec.node_name if last_seen else None
-    failure = Failure(pod=replica.name, node=node or None, reason="Deleted", time=builder.timestamp)
-    return Outcome(failure, disrupted=True)
+    failure = Failure(pod=replica.name, node=node or None, time=builder.timestamp)
+    return Outcome(with_reason(failure, "Deleted", disrupted=True), disrupted=True)

@@ -4,11 +4,12 @@ from trainop.jobs.model.objects import Pod
 from trainop.jobs.model.state import JobPhase
 from trainop.jobs.planner import leftovers
 from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.causes import is_victim
 from trainop.jobs.planner.counts import count_active
 from trainop.jobs.planner.exits import pod_outcome
 from trainop.jobs.planner.plan import STOPPED_DEADLINE
 from trainop.jobs.planner.root_cause import failure_order
-from trainop_api import Failure
+from trainop_api import Failure, FailureCategory
 
 
 def clean_up(builder: PlanBuilder) -> None:
@@ -66,10 +67,15 @@ def _correct_last_failure(builder: PlanBuilder) -> None:
             failure = outcome.failure if outcome else None
             if pod and failure and _came_first(builder, pod, failure, first):
                 first = failure
-    state.record_failure(first)
+    if first is not state.last_failure:
+        state.correct_failure(first)
 
 
 def _came_first(builder: PlanBuilder, pod: Pod, failure: Failure, other: Failure) -> bool:
     if pod.status.reason == "DeadlineExceeded" and failure.time == other.time:
         return False  # We stopped this pod, which may be what killed it.
+    # A finished job's logs are not read, so an unknown cause may be a victim's.
+    unknown = (FailureCategory.UNKNOWN, None)
+    if is_victim(failure) or (failure.category in unknown and other.category not in unknown):
+        return False
     return failure_order(failure, builder.now) < failure_order(other, builder.now)

@@ -1,14 +1,22 @@
 """Counts the restarts that the kubelet makes inside a pod, so that the count outlives the pod."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 from trainop.jobs.model.objects import ContainerStatus, Pod
 from trainop.jobs.model.roles import Role
 from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.causes import container_failure, is_victim
 from trainop.jobs.planner.classify import ClassifiedReplicas
-from trainop.jobs.planner.exits import container_failure
 from trainop.jobs.planner.restarts import fail_for_backoff_limit
-from trainop.jobs.planner.root_cause import failure_order, only_waited_for_leader
+from trainop.jobs.planner.root_cause import (
+    CULPRIT_WAIT_SECONDS,
+    failure_order,
+    has_culprit,
+    is_late_culprit,
+    lacks_culprit,
+    only_waited_for_leader,
+)
 from trainop.jobs.render.events import describe_failure
 from trainop_api import Failure
 from trainop_api.job import self_restarting_containers
@@ -18,24 +26,31 @@ PEERS_FOLLOW_WITHIN = timedelta(seconds=10)
 
 def count_container_restarts(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     """Add new restarts to the job's counts, and fail it once they reach `backoffLimit`."""
-    state, counted, failures = builder.state, 0, []
+    state, counted = builder.state, 0
+    crashes = {
+        replica.name: _last_crash(builder, pod)
+        for replica, pod in replicas.restarted
+        if _restart_count(pod)
+        > state.replicas(replica.role.name).container_restarts.get(replica.index, 0)
+    }
+    failures = [failure for failure in crashes.values() if failure]
+    must_wait = builder.logs_to_read or _awaits_culprit(builder, replicas, failures)
+    if must_wait and not replicas.job_has_succeeded:
+        return
     for replica, pod in replicas.restarted:
         states = state.replicas(replica.role.name)
         new = states.record_container_restarts(replica.index, _restart_count(pod))
         if new <= 0:
             continue
-        failure = _last_crash(builder, pod)
+        failure = crashes[replica.name]
         only_waited = failure and only_waited_for_leader(builder, replicas, failure)
         charged = new if _is_counted(replica.role, pod) and not only_waited else 0
         state.count_restarts(new, counted=charged)
         counted += charged
-        failures += [failure] if failure else []
 
-    first = min(failures, key=lambda each: failure_order(each, builder.now), default=None)
-    if first and not _was_taken_down(first, by=state.last_failure):
-        state.record_failure(first)
-        message = f"Error pod {first.pod} container {first.container} exitCode: {first.exit_code}"
-        builder.emit(first.reason, message, warning=True)
+    first = min(failures, key=lambda f: (is_victim(f), failure_order(f, builder.now)), default=None)
+    if first:
+        _record(builder, first)
 
     # Training Operator fails a job when its container restarts reach the limit, not when they
     # exceed it. Users have tuned `backoffLimit` to that, so we do the same.
@@ -43,6 +58,31 @@ def count_container_restarts(builder: PlanBuilder, replicas: ClassifiedReplicas)
     reached = limit is not None and (total > limit or (counted > 0 and total == limit))
     if reached and not replicas.job_has_succeeded:
         fail_for_backoff_limit(builder, describe_failure(first) if first else "")
+
+
+def _awaits_culprit(
+    builder: PlanBuilder, replicas: ClassifiedReplicas, failures: Sequence[Failure]
+) -> bool:
+    """Tell whether victims' restarts might fail the job, and stop the culprit before it exits."""
+    limit = builder.job.policy.backoff_limit
+    if limit is None or not 0 < len(failures) < len(replicas.live):
+        return False
+    if builder.state.counted_restarts + len(failures) < limit:
+        return False
+    since = min(each.time or builder.now for each in failures)
+    return lacks_culprit(builder, failures) and not builder.is_due(since, CULPRIT_WAIT_SECONDS)
+
+
+def _record(builder: PlanBuilder, failure: Failure) -> None:
+    """Make a crash the job's `lastFailure`, unless it follows from the one that is there."""
+    if is_late_culprit(builder, failure):
+        builder.state.correct_failure(failure)
+    elif has_culprit(builder, failure) or _was_taken_down(failure, by=builder.state.last_failure):
+        return
+    else:
+        builder.state.record_failure(failure)
+    message = f"Error pod {failure.pod} container {failure.container} exitCode: {failure.exit_code}"
+    builder.emit(failure.reason, message, warning=True)
 
 
 def _restart_count(pod: Pod) -> int:
@@ -71,11 +111,12 @@ def _last_exit_time(container: ContainerStatus) -> float:
 
 def _last_crash(builder: PlanBuilder, pod: Pod) -> Failure | None:
     crashes = [
-        container_failure(pod, each.name, exit, builder.timestamp)
+        (each.name, exit)
         for each in pod.all_containers
         if each.restart_count and (exit := each.last_state.terminated) and exit.exit_code
     ]
-    return max(crashes, key=lambda each: each.time or builder.now, default=None)
+    last = max(crashes, key=lambda crash: crash[1].finished_at or builder.now, default=None)
+    return container_failure(builder, pod, *last, previous=True) if last else None
 
 
 def _was_taken_down(failure: Failure, *, by: Failure | None) -> bool:

@@ -8,6 +8,7 @@ from trainop.jobs.model.labels import SIDECAR_GRACE
 from trainop.jobs.model.objects import ContainerStateTerminated, ContainerStatus, Pod
 from trainop.jobs.model.roles import Role
 from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.causes import container_failure, with_reason
 from trainop.jobs.planner.clocks import MAX_CLOCK_SKEW, surely_before
 from trainop.jobs.planner.container_policy import kubelet_restarts
 from trainop.jobs.planner.inputs import SeenExits
@@ -15,7 +16,6 @@ from trainop.jobs.planner.plan import STOPPED_DEADLINE
 from trainop_api import Failure
 
 SIDECAR_GRACE_SECONDS = 60
-MESSAGE_BYTES = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +49,13 @@ def pod_outcome(builder: PlanBuilder, role: Role, pod: Pod) -> Outcome | None:
     over_limit = _exceeded_own_limit(pod)
     is_target = pod.condition("DisruptionTarget") is not None
     disrupted = not over_limit and (is_target or interrupted or not ended or not failed)
-    failure = _disruption(builder, pod) if disrupted or over_limit else None
+    failure = _disruption(builder, pod, disrupted=disrupted) if disrupted or over_limit else None
     if failed:
         container = role.container if role.container in failed else _earliest(builder, failed)
-        own = container_failure(pod, container, failed[container], builder.timestamp)
-        failure = _with_exit(failure, own) if failure else own
+        if failure:
+            failure = _with_exit(failure, container, failed[container])
+        else:
+            failure = container_failure(builder, pod, container, failed[container])
     declared = role.containers | role.init_containers
     return Outcome(
         failure,
@@ -62,26 +64,6 @@ def pod_outcome(builder: PlanBuilder, role: Role, pod: Pod) -> Outcome | None:
         frozenset((each.type, each.status) for each in pod.status.conditions),
         over_limit,
     )
-
-
-def container_failure(
-    pod: Pod, container: str, exit: ContainerStateTerminated, now: datetime
-) -> Failure:
-    """Describe one container's exit."""
-    return Failure(
-        pod=pod.metadata.name,
-        node=pod.spec.node_name or None,
-        container=container,
-        exit_code=exit.exit_code,
-        reason=exit.reason or "Error",
-        message=_tail(exit.message),
-        time=exit.finished_at or now,
-    )
-
-
-def _tail(text: str) -> str | None:
-    """Return the end of `text`, where a traceback has its exception."""
-    return text.encode(errors="replace")[-MESSAGE_BYTES:].decode(errors="ignore") or None
 
 
 def _exits(containers: Iterable[ContainerStatus]) -> dict[str, ContainerStateTerminated]:
@@ -189,25 +171,22 @@ def _earliest(builder: PlanBuilder, exits: Mapping[str, ContainerStateTerminated
     return min(exits, key=lambda name: exits[name].finished_at or builder.now)
 
 
-def _with_exit(disruption: Failure, own: Failure) -> Failure:
-    """Add a container's exit to the disruption that caused it."""
-    time = min(filter(None, (disruption.time, own.time)))
-    return disruption.model_copy(
-        update={"container": own.container, "exit_code": own.exit_code, "time": time}
-    )
-
-
-def _disruption(builder: PlanBuilder, pod: Pod) -> Failure:
+def _disruption(builder: PlanBuilder, pod: Pod, *, disrupted: bool) -> Failure:
+    """Describe a pod that the cluster ended."""
     if target := pod.condition("DisruptionTarget"):
         reason, message, time = target.reason, target.message, target.last_transition_time
     elif pod.terminating and not pod.status.reason:
         reason, message, time = "Deleted", "", pod.deletion_requested
     else:
         reason, message, time = pod.status.reason, pod.status.message, None
-    return Failure(
-        pod=pod.metadata.name,
-        node=pod.spec.node_name or None,
-        reason=reason or "Disrupted",
-        message=_tail(message),
-        time=time or builder.timestamp,
+    node = pod.spec.node_name or None
+    failure = Failure(pod=pod.metadata.name, node=node, time=time or builder.timestamp)
+    return with_reason(failure, reason or "Disrupted", message, disrupted=disrupted)
+
+
+def _with_exit(disruption: Failure, container: str, exit: ContainerStateTerminated) -> Failure:
+    """Add a container's exit to the disruption that caused it."""
+    time = min(filter(None, (disruption.time, exit.finished_at)))
+    return disruption.model_copy(
+        update={"container": container, "exit_code": exit.exit_code, "time": time}
     )

@@ -39,6 +39,8 @@ def matching_rule(outcome: Outcome, rules: Sequence[FailureRule]) -> FailureRule
     if outcome.disrupted:  # An evicted pod may be gone before its condition was seen.
         conditions |= {("DisruptionTarget", "True")}
     for rule in rules:
+        if outcome.failure and outcome.failure.category in (rule.on_categories or ()):
+            return rule
         if any((c.type, c.status or "True") in conditions for c in rule.on_pod_conditions or ()):
             return rule
         if (codes := rule.on_exit_codes) and any(

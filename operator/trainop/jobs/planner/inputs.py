@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
+from trainop.jobs.diagnosis import LogSummary
 from trainop.jobs.model.objects import ContainerStatus, Pod, Service
 from trainop_api import Waiting
 
@@ -33,12 +35,42 @@ class CreateFailure:
 
 @dataclass(frozen=True, slots=True)
 class LogActivity:
-    """What the job's logs show, for `stallTimeoutSeconds`."""
+    """What the job's logs show, for the stall and first progress timeouts."""
 
     logged_by: str | None = None
     """A `pod/container` that has logged progress."""
     silent: bool = False
-    """Every log could be read, and none shows progress within the timeout."""
+    """No log shows progress within `stallTimeoutSeconds`."""
+    never_logged: bool = False
+    """No log shows a first line of progress, and `firstProgressTimeoutSeconds` have passed."""
+
+
+class FailedRun(NamedTuple):
+    """One run of a container that exited with an error."""
+
+    pod: str
+    uid: str
+    container: str
+    finished_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class FailureLogs:
+    """What was read from the logs of failed containers."""
+
+    summaries: Mapping[FailedRun, LogSummary | None] = field(default_factory=dict)
+    """`None` for a log that could not be read."""
+    overdue: bool = False
+    """The job has waited long enough for the others."""
+
+
+@dataclass(frozen=True, slots=True)
+class DownNode:
+    """A node of the job that is gone or not Ready."""
+
+    since: datetime
+    """By the operator's clock."""
+    gone: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +99,11 @@ class Observed:
     """By the pod's name."""
     nodes: Mapping[str, bool] = field(default_factory=dict)
     """Whether each node that the planner asked about exists and is Ready."""
+    down_nodes: Mapping[str, DownNode] = field(default_factory=dict)
+    """What the watch of nodes shows. It leaves out those of a control-plane outage."""
+    progressing: bool | None = None
+    """Whether the job logs progress although a node is down. `None` until its logs were read."""
+    failure_logs: FailureLogs = FailureLogs()
     gang: GangStatus = GangStatus()
     create_failure: CreateFailure | None = None
     error: str | None = None

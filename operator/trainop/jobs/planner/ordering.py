@@ -8,10 +8,12 @@ from trainop.jobs.model.status import differs, differs_only_in_progress, to_stat
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.plan import (
     Action,
+    CheckProgress,
     DeleteJob,
     DeletePods,
     DeleteServices,
     ForgetCreateFailure,
+    ReadFailureLogs,
     SaveStatus,
     StopPods,
     SyncCompanions,
@@ -26,6 +28,10 @@ def order_actions(builder: PlanBuilder, before: JobState) -> Iterator[Action]:
     Two kinds of status record no decision, and are saved last so that pods need not wait for the
     write: one in which only counts have changed, and a new job's first.
     """
+    if builder.logs_to_read and not builder.state.finished:
+        yield ReadFailureLogs(builder.logs_to_read)
+    if builder.check_progress:
+        yield CheckProgress(builder.job.node_lost_after)
     if builder.presumed_gone:
         yield VerifyPodsGone(builder.presumed_gone)
     status = to_status(builder.job, builder.state)

@@ -1,6 +1,6 @@
 """What the planner returns: the actions of one reconcile, in the order in which to take them."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -8,6 +8,7 @@ from kubeloop import Event
 from trainop.jobs.model.objects import Pod, Service
 from trainop.jobs.model.roles import Replica
 from trainop.jobs.model.state import JobState
+from trainop.jobs.planner.inputs import FailedRun
 from trainop_api import JobStatus
 
 STOPPED_DEADLINE = 1
@@ -43,6 +44,21 @@ class WarnOnce:
     """Emit Warnings that go with no change of status, unless this process already has."""
 
     events: Sequence[Event]
+
+
+@dataclass(frozen=True, slots=True)
+class ReadFailureLogs:
+    """Start to read the logs of failed containers, and plan the job again once they are known."""
+
+    runs: Mapping[FailedRun, bool]
+    """For each, whether the kubelet has restarted the container since."""
+
+
+@dataclass(frozen=True, slots=True)
+class CheckProgress:
+    """Start to look for progress in the last `seconds` of the logs, and then plan the job again."""
+
+    seconds: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +113,8 @@ Action = (
     VerifyPodsGone
     | SaveStatus
     | WarnOnce
+    | ReadFailureLogs
+    | CheckProgress
     | SyncCompanions
     | StopPods
     | DeletePods
@@ -120,6 +138,6 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class NodesNeeded:
-    """There is no plan yet. Read these nodes, which are not watched, and ask again."""
+    """There is no plan yet. Read these nodes from the API server, and ask again."""
 
     nodes: Set[str]

@@ -6,6 +6,7 @@ from datetime import timedelta
 from kubeloop import backoff
 from trainop.jobs.model.state import JobPhase
 from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.causes import is_victim
 from trainop.jobs.planner.classify import ClassifiedReplicas
 from trainop_api import Casualty, Failure, RestartDelay
 
@@ -30,8 +31,11 @@ def fail_for_backoff_limit(builder: PlanBuilder, cause: str) -> None:
 
 
 def blame_node(builder: PlanBuilder, cause: Failure) -> None:
-    """Record the node on which a counted failure began, for `avoidNodeAfterFailures`."""
-    if cause.node and builder.job.failure_policy.avoid_node_after_failures:
+    """Record the node on which a counted failure began, for `avoidNodeAfterFailures`.
+
+    A victim's node is not to blame.
+    """
+    if cause.node and not is_victim(cause) and builder.job.failure_policy.avoid_node_after_failures:
         builder.state.record_node_failure(cause.node)
 
 

@@ -19,9 +19,10 @@ from trainop.jobs.planner.templates import replace_outdated
 from trainop.jobs.planner.waiting import explain_wait
 from trainop.jobs.render.events import exit_events
 
-# In order of precedence: each runs only if none before it has ended the job.
+# In order of precedence: each runs only if none before it has ended the job. None runs while
+# the logs of failed containers are being read, since most of them delete pods.
 _POLICIES = (
-    timeouts.check_deadline,
+    dead_nodes.find_lost_pods,
     handle_failures,
     restart_for_scheduler,
     timeouts.check_stall,
@@ -88,8 +89,10 @@ def _run_attempt(builder: PlanBuilder) -> None:
     builder.events += exit_events(job, [(each.name, 0) for each in replicas.just_succeeded])
     if replicas.job_has_succeeded:
         builder.finish(JobPhase.SUCCEEDED, job.kind.message(job, "Succeeded"))
+    if not state.finished:
+        timeouts.check_deadline(builder)
     for policy in _POLICIES:
-        if not state.finished:
+        if not (state.finished or builder.logs_to_read):
             policy(builder, replicas)
     if not state.finished:
         _mark_running_if_recovered(builder, replicas)
@@ -110,3 +113,6 @@ def _mark_running_if_recovered(builder: PlanBuilder, replicas: ClassifiedReplica
     attempt.end_recovery()
     if replicas.job_is_running:
         builder.state.mark_running(job.kind.message(job, "Running"), builder.timestamp)
+        crashing = (c.start_problem for _, pod in replicas.restarted for c in pod.all_containers)
+        if attempt.came_up and not any(crashing):
+            builder.state.mark_recovered(builder.timestamp)

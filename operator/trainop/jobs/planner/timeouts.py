@@ -1,18 +1,21 @@
-"""The three timeouts: the job's deadline, an attempt's start-up, and a stall."""
+"""The timeouts: the job's deadline, an attempt's start-up, its first progress, and a stall."""
 
 from itertools import chain, islice
 
 from trainop.jobs.model.state import JobPhase
 from trainop.jobs.planner import restarts
 from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.causes import with_reason
 from trainop.jobs.planner.classify import ClassifiedReplicas
+from trainop.jobs.planner.exits import Outcome
+from trainop.jobs.planner.failure_rules import FailureAction, matching_rule
 from trainop.jobs.render.events import some_of
 from trainop_api import Failure
 
 _NAMED_LATE_PODS = 5
 
 
-def check_deadline(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
+def check_deadline(builder: PlanBuilder) -> None:
     """Fail a job that has outlived `activeDeadlineSeconds`."""
     job, start = builder.job, builder.state.start_time
     limit = job.policy.active_deadline_seconds
@@ -43,18 +46,30 @@ def check_startup(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
 
 
 def check_stall(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
-    """End an attempt whose logs have shown no progress for `stallTimeoutSeconds`."""
+    """End an attempt whose logs have shown no progress, since it came up or since their last line.
+
+    While a node of the job is down, the silence is left for `nodeLostAfterSeconds` to explain.
+    """
     job, attempt, logs = builder.job, builder.attempt, builder.observed.logs
-    limit = job.failure_policy.stall_timeout_seconds
+    first = job.failure_policy.first_progress_timeout_seconds
+    stall = job.failure_policy.stall_timeout_seconds
     if builder.state.observed_generation != job.generation:
         attempt.record_first_log(None)  # An edit may have changed which lines count.
-    if not limit or attempt.draining or attempt.incident or replicas.failed:
+    if not (first or stall) or attempt.draining or attempt.incident or replicas.failed:
         return
-    if attempt.first_logged_by is None:
+    if attempt.first_logged_by is None and logs.logged_by:
         attempt.record_first_log(logs.logged_by)
-    elif logs.silent:
-        message = f"no container has logged progress for {limit} s"
-        _time_out(builder, Failure(reason="Stalled", message=message, time=builder.timestamp))
+    elif job.node_lost_after and builder.observed.down_nodes:
+        return
+    elif first and logs.never_logged and attempt.first_logged_by is None:
+        _hung(builder, "NoProgress", f"no container logged any progress in its first {first} s")
+    elif stall and logs.silent and attempt.first_logged_by:
+        _hung(builder, "Stalled", f"no container has logged progress for {stall} s")
+
+
+def _hung(builder: PlanBuilder, reason: str, message: str) -> None:
+    failure = with_reason(Failure(time=builder.timestamp), reason, message, disrupted=False)
+    _time_out(builder, failure)
 
 
 def _startup_failure(builder: PlanBuilder, replicas: ClassifiedReplicas, limit: int) -> Failure:
@@ -69,22 +84,26 @@ def _startup_failure(builder: PlanBuilder, replicas: ClassifiedReplicas, limit: 
     total = len(nodes) + sum(map(len, missing.values())) + len(replicas.leaving)
     late = some_of(named, shown=_NAMED_LATE_PODS, total=total) or "the job"
     first = named[0] if named else None
-    return Failure(
-        pod=first,
-        node=nodes.get(first or "") or None,
-        reason="StartupTimeout",
-        message=f"{late} did not start within {limit} s",
-        time=builder.timestamp,
-    )
+    failure = Failure(pod=first, node=nodes.get(first or "") or None, time=builder.timestamp)
+    message = f"{late} did not start within {limit} s"
+    return with_reason(failure, "StartupTimeout", message, disrupted=False)
 
 
 def _time_out(builder: PlanBuilder, failure: Failure) -> None:
-    """Restart all pods as one counted restart. Failure rules do not apply to a timeout."""
+    """Restart all pods as one counted restart, unless a rule for the category says otherwise."""
     job = builder.job
     builder.state.record_failure(failure)
-    if any(role.restart_policy == "Never" and role.replicas for role in job.roles.values()):
+    if rule := matching_rule(Outcome(failure), job.failure_policy.rules or ()):
+        action = FailureAction(rule.action)
+    elif any(role.restart_policy == "Never" and role.replicas for role in job.roles.values()):
+        action = FailureAction.FAIL_JOB
+    else:
+        action = FailureAction.COUNT
+    counted = action is FailureAction.COUNT
+    if action is FailureAction.FAIL_JOB:
         builder.finish(JobPhase.FAILED, f"Job {job.name} has failed because {failure.message}")
-    elif restarts.charge_backoff_limit(builder, 1, 1, f"The cause: {failure.message}."):
-        restarts.blame_node(builder, failure)
+    elif restarts.charge_backoff_limit(builder, 1, int(counted), f"The cause: {failure.message}."):
+        if counted:
+            restarts.blame_node(builder, failure)
         builder.mark_restarting(f"job {job.name} is restarting because {failure.message}.")
         restarts.restart_all(builder)

@@ -20,6 +20,8 @@ from trainop.jobs.reconcile.context import ReconcileContext
 from trainop.jobs.reconcile.crd_guard import CrdGuard
 from trainop.jobs.reconcile.errors import reporting_errors
 from trainop.jobs.reconcile.execute import PlanExecutor
+from trainop.jobs.reconcile.job_logs import JobLogs
+from trainop.jobs.reconcile.node_monitor import NodeMonitor
 from trainop.jobs.reconcile.observe import Observer
 from trainop.jobs.reconcile.runtime_state import LONGEST_RETRY_SECONDS
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
@@ -41,15 +43,17 @@ class JobReconciler:
         settings: Settings,
         companions: Sequence[Companion],
         guard: CrdGuard,
+        nodes: NodeMonitor,
     ) -> None:
         self._jobs, self._kind, self._settings = jobs, kind, settings
         self._now, self._guard = manager.now, guard
-        self.observer = observer = Observer(manager, jobs, kind, companions)
+        logs = JobLogs(manager, settings)
+        self.observer = observer = Observer(manager, jobs, kind, companions, logs, nodes)
         children = ChildWriter(
             manager.client, observer.pods, observer.services, settings, companions
         )
         statuses = StatusWriter(jobs, guard, companions)
-        self._executor = PlanExecutor(manager.client, statuses, children, companions)
+        self._executor = PlanExecutor(manager.client, statuses, children, companions, logs)
 
     async def reconcile(self, cached: Job) -> None:
         """Resolve the job, observe its pods, plan, and execute the plan."""
@@ -64,7 +68,7 @@ class JobReconciler:
                 pods, services = self.observer.children(stored)
                 job = resolve_job(self._kind, stored, self._settings, pods=pods, services=services)
                 state = load_state(job)
-                observed = await self.observer.observe(context, job)
+                observed = self.observer.observe(context, job)
                 plan = await self._plan(context, job, state, observed)
                 context.run_again_at(plan.next_run)
                 await self._executor.execute(context, job, observed.pods, plan.actions)
@@ -91,6 +95,7 @@ def add_job_controller(
     attach: Attach | None = None,
     workers: int = 16,
     schemas: StatusSchemas | None = None,
+    nodes: NodeMonitor | None = None,
 ) -> tuple[Controller[Any], CrdGuard]:
     """Have `manager` run the jobs of one kind."""
     jobs = manager.controller(
@@ -104,6 +109,7 @@ def add_job_controller(
     manager.task(guard.run, leader_only=False)
     manager.needs(kind.model, "get", "delete")
     companions = attach(kind, jobs) if attach else ()
-    reconciler = JobReconciler(manager, jobs, kind, settings or Settings(), companions, guard)
+    settings, nodes = settings or Settings(), nodes or NodeMonitor(manager)
+    reconciler = JobReconciler(manager, jobs, kind, settings, companions, guard, nodes)
     jobs.reconciler(reconciler.reconcile)
     return jobs, guard

@@ -11,6 +11,7 @@ from trainop.jobs.planner import plan
 from trainop.jobs.reconcile.children import ChildWriter
 from trainop.jobs.reconcile.companion import Companion
 from trainop.jobs.reconcile.context import ReconcileContext
+from trainop.jobs.reconcile.job_logs import JobLogs
 from trainop.jobs.reconcile.status_writer import StatusWriter
 from trainop.jobs.render.annotations import annotation_warnings
 
@@ -24,6 +25,7 @@ class PlanExecutor:
     statuses: StatusWriter
     children: ChildWriter
     companions: Sequence[Companion]
+    logs: JobLogs
 
     async def execute(
         self,
@@ -39,6 +41,8 @@ class PlanExecutor:
         """
         errors: list[Exception] = []
         more_to_create = False
+        if not any(isinstance(action, plan.ReadFailureLogs) for action in actions):
+            context.runtime.failure_logs.waiting_since = None
         for action in actions:
             match action:
                 case plan.VerifyPodsGone(replicas):
@@ -49,6 +53,10 @@ class PlanExecutor:
                     await self.statuses.save(context, job, action)
                 case plan.WarnOnce(events):
                     context.warn_once(events)
+                case plan.ReadFailureLogs(runs):
+                    self.logs.read_failures(context, runs)
+                case plan.CheckProgress(seconds):
+                    self.logs.check_progress(context, job, pods, seconds)
                 case plan.SyncCompanions(wanted):
                     errors += await self._sync_companions(job, pods, wanted=wanted)
                 case plan.StopPods(stopped):

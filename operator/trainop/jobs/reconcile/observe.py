@@ -1,18 +1,21 @@
 """Watches a job's pods and services, and gathers what the planner needs to know."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import Any, TypeVar
 
 from kubeloop import Controller, Event, Forbidden, Key, Manager, NotFound, Owned, Requeue, for_each
 from trainop.jobs.model.kind import Kind, ResolvedJob
 from trainop.jobs.model.labels import ANY_JOB, JOB_NAME
 from trainop.jobs.model.objects import Node, Pod, Service
-from trainop.jobs.planner.inputs import GangStatus, LogActivity, Observed
+from trainop.jobs.planner.inputs import DownNode, GangStatus, LogActivity, Observed
+from trainop.jobs.reconcile import node_monitor
 from trainop.jobs.reconcile.companion import Companion
 from trainop.jobs.reconcile.context import ReconcileContext
+from trainop.jobs.reconcile.job_logs import JobLogs
+from trainop.jobs.reconcile.node_monitor import NodeMonitor
 from trainop.jobs.reconcile.runtime_state import JobRuntimeState
-from trainop.jobs.reconcile.stall_probe import StallProbe
+from trainop.jobs.reconcile.stall_probe import probe_interval
 from trainop_api import Job
 
 log = logging.getLogger(__name__)
@@ -41,6 +44,11 @@ def _debounce(job: Job, old: Pod | Service | None, new: Pod | Service | None) ->
     return Requeue(after=seconds)
 
 
+def _depends_on_nodes(job: ResolvedJob) -> bool:
+    attempt = job.stored.status.attempt
+    return bool(job.node_lost_after or (attempt and attempt.incident))
+
+
 class Observer:
     """Does all the reading for the jobs of one kind. Its listeners run on standbys too."""
 
@@ -49,14 +57,16 @@ class Observer:
         manager: Manager,
         jobs: Controller[Any],
         kind: Kind,
-        companions: Sequence[Companion] = (),
+        companions: Sequence[Companion],
+        logs: JobLogs,
+        nodes: NodeMonitor,
     ) -> None:
         self._manager, self._jobs, self._kind, self._companions = manager, jobs, kind, companions
+        self._logs, self._nodes = logs, nodes
         self._runtime_states: dict[str, JobRuntimeState] = {}
         self.pods, self.services = self._owns(Pod), self._owns(Service)
         self.services.cache.on_change(self._retry_creates_after_deletion)
-        manager.needs(Pod, "get", subresource="log")
-        manager.needs(Node, "get")
+        nodes.on_change(self._nodes_changed)
         jobs.cache.on_change(self._job_changed)
         self.pods.cache.on_change(self._pod_changed)
 
@@ -78,10 +88,10 @@ class Observer:
         """Return the job's pods and services from the cache."""
         return self.pods.of(job), self.services.of(job)
 
-    async def observe(self, context: ReconcileContext, job: ResolvedJob) -> Observed:
-        """Return the planner's input. It makes no request, except to read logs for a stall."""
-        logs = await self._read_logs(context, job)
+    def observe(self, context: ReconcileContext, job: ResolvedJob) -> Observed:
+        """Return the planner's input. It waits for no request."""
         runtime, (pods, services) = context.runtime, self.children(job.stored)
+        now = context.now()
         companions = self._companions if self._should_run(job.stored) else ()
         gang_statuses = (companion.gang_status(job, pods) for companion in companions)
         return Observed(
@@ -92,7 +102,10 @@ class Observer:
             gang=next(filter(None, gang_statuses), GangStatus()),
             create_failure=runtime.creates.failure,
             error=runtime.error,
-            logs=logs,
+            logs=self._log_activity(context, job, pods),
+            failure_logs=runtime.failure_logs.observed(now),
+            down_nodes=self._down_nodes(context, job, pods),
+            progressing=runtime.progressing(now),
             was_suspended=runtime.was_suspended,
         )
 
@@ -116,15 +129,31 @@ class Observer:
                 log.warning(message)
         return ready
 
-    async def _read_logs(self, context: ReconcileContext, job: ResolvedJob) -> LogActivity:
-        runtime, now = context.runtime, context.now()
-        if not (job.failure_policy.stall_timeout_seconds and self._should_run(job.stored)):
-            runtime.stall_probe = None
-            return LogActivity()
-        probe = runtime.stall_probe = runtime.stall_probe or StallProbe(self._manager.client, now)
-        activity = await probe.check(job, self.pods.of(job.stored), now)
-        context.run_again_at(probe.next_read)
-        return activity
+    def _log_activity(
+        self, context: ReconcileContext, job: ResolvedJob, pods: Sequence[Pod]
+    ) -> LogActivity:
+        if probe_interval(job) and self._should_run(job.stored):
+            return self._logs.probe(context, job, pods)
+        context.runtime.stall_probe = None
+        return LogActivity()
+
+    def _down_nodes(
+        self, context: ReconcileContext, job: ResolvedJob, pods: Sequence[Pod]
+    ) -> dict[str, DownNode]:
+        """Ask the watch of nodes, for a job that has a failure policy or waits for a culprit."""
+        if not _depends_on_nodes(job):
+            return {}
+        used = {pod.spec.node_name for pod in pods if pod.spec.node_name and not pod.finished}
+        if used and job.node_lost_after and self._nodes.forbidden:
+            context.warn_once([node_monitor.NO_PERMISSION])
+        return self._nodes.down(used)
+
+    def _nodes_changed(self, nodes: Set[str] | None) -> None:
+        """Reconcile the jobs that have a pod on these nodes, or on any."""
+        for job in self._jobs.cache.all():
+            used = (pod.spec.node_name for pod in self.pods.of(job) if not pod.finished)
+            if any(used) if nodes is None else not nodes.isdisjoint(used):
+                self._jobs.enqueue(job.key, urgent=nodes is not None)
 
     def _owns(self, model: type[C]) -> Owned[C]:
         verbs = ("create", "delete", "get", "patch")
@@ -137,7 +166,7 @@ class Observer:
         runtime = self.runtime_state(new)
         runtime.record_suspension(new, suspend=self._kind.run_policy(new).suspend)
         if not self._should_run(new):
-            runtime.pods.clear()
+            runtime.stop_running()
         if old and old.metadata.generation != new.metadata.generation:
             runtime.creates.retry_now(self._manager.now())
 

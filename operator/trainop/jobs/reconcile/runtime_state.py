@@ -12,6 +12,7 @@ from kubeloop import backoff
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.inputs import CreateFailure, SeenExits
 from trainop.jobs.reconcile.event_batcher import EventBatcher
+from trainop.jobs.reconcile.failure_logs import FailureLogState
 from trainop.jobs.reconcile.stall_probe import StallProbe
 from trainop_api import Job, JobStatus, Waiting, WaitingReason
 
@@ -93,11 +94,21 @@ class CreateBackoff:
 
 
 @dataclass(slots=True)
+class ProgressCheck:
+    """Whether the job logs progress although a node is down. Both are `None` during the read."""
+
+    found: bool | None = None
+    good_until: datetime | None = None
+
+
+@dataclass(slots=True)
 class JobRuntimeState:
     pods: PodHistory = field(default_factory=PodHistory)
     creates: CreateBackoff = field(default_factory=CreateBackoff)
     events: EventBatcher = field(default_factory=EventBatcher)
     stall_probe: StallProbe | None = None
+    failure_logs: FailureLogState = field(default_factory=FailureLogState)
+    progress: ProgressCheck | None = None
     was_suspended: bool = False
     """The job was suspended, and no reconcile has acted on that yet."""
     failing_since: datetime | None = None
@@ -121,6 +132,18 @@ class JobRuntimeState:
             and before.annotations == after.annotations
             and new.status == expected
         )
+
+    def progressing(self, now: datetime) -> bool | None:
+        """Return the answer of the latest progress check, unless it is too old."""
+        if self.progress and self.progress.good_until and self.progress.good_until <= now:
+            self.progress = None
+        return self.progress.found if self.progress else None
+
+    def stop_running(self) -> None:
+        """Forget the pods and logs of a job that is suspended or has finished."""
+        self.pods.clear()
+        self.failure_logs.by_pod.clear()
+        self.stall_probe = self.progress = None
 
     def record_suspension(self, job: Job, *, suspend: bool) -> None:
         """Remember a suspension until the status shows it.

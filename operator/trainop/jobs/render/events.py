@@ -6,7 +6,7 @@ from kubeloop import Event
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.render.annotations import annotation_warnings
 from trainop.jobs.render.variables import CONVENIENCES
-from trainop_api import Failure, violations
+from trainop_api import Failure, FailureCategory, violations
 
 NAMED_PODS = 3
 
@@ -25,9 +25,10 @@ def describe_failure(failure: Failure) -> str:
     where = f" on node {failure.node}" if failure.node else ""
     if failure.exit_code is None:
         return f"Pod {failure.pod}{where} was lost ({failure.reason})."
+    lost_peer = " It had only lost a peer." * (failure.category == FailureCategory.LOST_PEER)
     return (
         f"Container {failure.container} of pod {failure.pod}{where} exited with code "
-        f"{failure.exit_code} ({failure.reason})."
+        f"{failure.exit_code} ({failure.reason}).{lost_peer}"
     )
 
 

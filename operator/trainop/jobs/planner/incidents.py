@@ -1,0 +1,85 @@
+"""Collects the failures that come close together, and waits for their cause to be among them."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+from trainop.jobs.planner import dead_nodes
+from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.causes import is_victim, without_culprit
+from trainop.jobs.planner.classify import ClassifiedReplicas
+from trainop.jobs.planner.failure_rules import apply_rules
+from trainop.jobs.planner.root_cause import CULPRIT_WAIT_SECONDS, lacks_culprit, root_cause
+from trainop.jobs.render.events import NAMED_PODS, some_of
+from trainop_api import Casualty, Incident
+
+INCIDENT_SECONDS = 2
+
+
+def collect(
+    builder: PlanBuilder, replicas: ClassifiedReplicas, casualties: list[Casualty]
+) -> list[Casualty]:
+    """Return all casualties of the incident once it is time to act on them, and none until then.
+
+    That is when the window ends or no pod is left. While only victims have exited, the window is
+    longer: the culprit may be slow to exit, or its node may not be marked as down yet.
+    """
+    attempt, incident = builder.attempt, builder.attempt.incident
+    if incident and incident.cause.index in builder.state.replicas(incident.cause.role).started:
+        casualties = _with_saved_cause(casualties, incident.cause)
+    if not casualties:
+        attempt.close_incident()  # If there was one, its pods have been scaled away.
+        return []
+    judge_at = incident.judge_at if incident else builder.now + timedelta(seconds=INCIDENT_SECONDS)
+    attempt.open_incident(Incident(judge_at=judge_at, cause=root_cause(builder, casualties)))
+    nodes = [pod.spec.node_name for _, pod in replicas.live]
+    no_node_is_down = builder.observed.down_nodes.keys().isdisjoint(nodes)
+    waits = no_node_is_down and lacks_culprit(builder, [each.failure for each in casualties])
+    longer = CULPRIT_WAIT_SECONDS - INCIDENT_SECONDS if waits else 0
+    if replicas.live and not builder.is_due(judge_at, longer):
+        return []
+    if not builder.knows_nodes([*nodes, *(each.failure.node or "" for each in casualties)]):
+        return []
+    attempt.close_incident()
+    by_replica = {
+        (each.role, each.index): each for each in (*casualties, *_on_dead_nodes(builder, replicas))
+    }
+    return list(by_replica.values())
+
+
+def say_if_no_culprit(
+    builder: PlanBuilder, replicas: ClassifiedReplicas, cause: Casualty
+) -> Casualty:
+    """Return the root cause, with a message that says so if it is only a victim."""
+    if not is_victim(cause.failure):
+        return cause
+    running = some_of([replica.name for replica, _ in replicas.live], shown=NAMED_PODS)
+    return cause.model_copy(update={"failure": without_culprit(cause.failure, running)})
+
+
+def _with_saved_cause(casualties: list[Casualty], saved: Casualty) -> list[Casualty]:
+    """Keep what the status says about the cause, unless its pod has since shown a disruption.
+
+    The saved record is usually the better one, since the pod may have been deleted meanwhile.
+    """
+    others = [each for each in casualties if (each.role, each.index) != (saved.role, saved.index)]
+    fresh = next((each for each in casualties if each.failure.pod == saved.failure.pod), saved)
+    newly_disrupted = fresh.disrupted and not saved.disrupted and fresh.failure.reason != "Deleted"
+    return [*others, fresh if newly_disrupted else saved]
+
+
+def _on_dead_nodes(builder: PlanBuilder, replicas: ClassifiedReplicas) -> list[Casualty]:
+    """Return as disruptions the pods whose node is gone or not Ready, whatever their status."""
+    outcomes = [
+        (replica, replace(outcome, failure=dead_nodes.as_lost(failure), disrupted=True))
+        for replica, outcome in replicas.failed
+        if not outcome.disrupted
+        and (failure := outcome.failure)
+        and builder.is_node_down(failure.node)
+    ]
+    outcomes += [
+        (replica, dead_nodes.lost(builder, pod))
+        for replica, pod in replicas.live
+        if builder.is_node_down(pod.spec.node_name)
+    ]
+    rules = builder.job.failure_policy.rules or ()
+    return [apply_rules(replica, outcome, rules) for replica, outcome in outcomes]
