@@ -13,7 +13,7 @@ from trainop.jobs import resolve_job
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.inputs import LogActivity
 from trainop.jobs.reconcile.log_reader import READ_BYTES, LogReader
-from trainop.jobs.reconcile.stall_probe import Cursor, StallProbe, logs_of
+from trainop.jobs.reconcile.stall_probe import Cursor, StallProbe, has_progressed, logs_of
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 
@@ -53,9 +53,9 @@ class Logs:
     def reads(self):
         return [each.path.split("/")[-2] for each in self.proxy.requests if "/log" in each.path]
 
-    def job(self, first="hung", text="step ", timeout=TIMEOUT):
-        policy = {"failurePolicy": {"stallTimeoutSeconds": timeout, "stallLogText": text}}
-        status = {"attempt": {"firstLoggedBy": first and self.where(first)}}
+    def job(self, first="hung", text="step ", timeout=TIMEOUT, **more):
+        policy = {"failurePolicy": {"stallTimeoutSeconds": timeout, "stallLogText": text, **more}}
+        status = {"attempt": {"firstLoggedBy": first and self.where(first), "cameUp": True}}
         spec = self.manifest["spec"] | {"runPolicy": policy}
         stored = PyTorchJob.model_validate(self.manifest | {"spec": spec, "status": status})
         return resolve_job(PyTorch(), stored)
@@ -225,3 +225,64 @@ async def test_a_healthy_job_costs_one_read_a_minute(logs):
 
 async def test_the_longest_timeout_is_no_overflow(logs):
     assert not (await logs.listen("hung", timeout=2**63 - 1)).silent
+
+
+async def verdicts(logs, job, names, unreadable=None, checks=8):
+    """Return what a new probe finds, a quarter of the timeout apart, with one log unreadable."""
+    probe, pods = StallProbe(LogReader(logs.client), logs.now), [logs.pods[n] for n in names]
+    path = unreadable and f"{logs.pods[unreadable].metadata.name}/log"
+    with logs.proxy.inject(Answer(500), lambda r: bool(path) and path in r.path, times=None):
+        return [await probe.check(job, pods, logs.now + n * QUARTER) for n in range(checks)]
+
+
+@pytest.mark.parametrize(
+    ("names", "unreadable", "stalls"),
+    [
+        (["hung", "mute"], "mute", True),
+        (["hung", "chatty"], "hung", True),
+        (["hung", "mute"], "hung", False),
+        (["hung"], "hung", False),
+    ],
+)
+async def test_an_unreadable_log_hides_a_stall_only_if_no_other_ever_showed_progress(
+    logs, names, unreadable, stalls
+):
+    found = await verdicts(logs, logs.job(), names, unreadable)
+
+    assert not any(each.silent for each in found[:4])
+    assert found[-1].silent is stalls
+
+
+@pytest.mark.parametrize(
+    ("names", "unreadable", "hangs"),
+    [
+        (["mute", "late"], None, True),
+        (["mute", "late"], "late", True),
+        (["mute", "late"], "mute", False),
+        (["mute", "late", "busy"], None, False),
+    ],
+)
+async def test_a_job_that_never_logs_progress_is_found_at_its_timeout(
+    logs, names, unreadable, hangs
+):
+    job = logs.job(first=None, timeout=0, firstProgressTimeoutSeconds=TIMEOUT)
+
+    found = await verdicts(logs, job, names, unreadable, checks=5)
+
+    assert [each.never_logged for each in found] == [False] * 4 + [hangs]
+
+
+@pytest.mark.parametrize(("other", "progressed"), [("busy", True), ("late", False)])
+async def test_recent_progress_is_a_line_that_counts_in_any_log(logs, other, progressed):
+    sources = logs_of(logs.job(), [logs.pods["mute"], logs.pods[other]])
+
+    assert await has_progressed(LogReader(logs.client), logs.job(), sources, TIMEOUT) is progressed
+
+
+async def test_an_old_line_is_no_recent_progress(logs):
+    sources = logs_of(logs.job(), [logs.pods["hung"]])
+
+    async def is_old():
+        return not await has_progressed(LogReader(logs.client), logs.job(), sources, 1)
+
+    assert await eventually(is_old)

@@ -96,9 +96,9 @@ class Cluster:
 
     # The scheduler and the kubelet
 
-    async def node(self, ready=True):
-        """Create a node for this namespace alone, or change whether it is Ready."""
-        name = f"node-{self.namespace}"
+    async def node(self, ready=True, name=None):
+        """Create a node, by default for this namespace alone, or change whether it is Ready."""
+        name = name or f"node-{self.namespace}"
         status = {"conditions": [{"type": "Ready", "status": "True" if ready else "Unknown"}]}
         try:
             await self.call("PATCH", f"/api/v1/nodes/{name}/status", {"status": status})

@@ -11,8 +11,7 @@ from trainop.errors import UserError
 from trainop.files.manifests import load_model
 from trainop.files.reading import read_text
 from trainop.jobs import Kind, Settings
-from trainop.jobs.reconcile.controller import add_job_controller
-from trainop.jobs.reconcile.node_monitor import NodeMonitor
+from trainop.jobs.reconcile.controller import Shared, add_job_controller
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop.kinds import all_kinds, select_kinds
 from trainop.kinds.master_wait import MasterWait, TemplateError
@@ -53,7 +52,7 @@ def assemble(
     manager: Manager, options: Options, settings: Settings, schemas: StatusSchemas | None = None
 ) -> Callable[[Kind], None]:
     """Add the shared metrics and scheduling to `manager`. Return a function that adds a kind."""
-    metrics, nodes = JobMetrics(manager), NodeMonitor(manager)
+    metrics, shared = JobMetrics(manager), Shared(manager, schemas)
     scheduling = Scheduling(
         manager,
         gang_scheduler_name=options.gang_scheduler_name,
@@ -65,7 +64,7 @@ def assemble(
     def serve(kind: Kind) -> None:
         workers = options.controller_threads
         jobs, guard = add_job_controller(
-            manager, kind, settings, scheduling.attach, workers, schemas, nodes
+            manager, kind, settings, scheduling.attach, workers, shared
         )
         metrics.watch(kind, jobs.cache, guard)
         jobs.cache.on_change(partial(_log_state, manager, kind))

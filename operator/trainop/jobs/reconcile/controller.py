@@ -21,6 +21,7 @@ from trainop.jobs.reconcile.crd_guard import CrdGuard
 from trainop.jobs.reconcile.errors import reporting_errors
 from trainop.jobs.reconcile.execute import PlanExecutor
 from trainop.jobs.reconcile.job_logs import JobLogs
+from trainop.jobs.reconcile.log_reader import LogReader
 from trainop.jobs.reconcile.node_monitor import NodeMonitor
 from trainop.jobs.reconcile.observe import Observer
 from trainop.jobs.reconcile.runtime_state import LONGEST_RETRY_SECONDS
@@ -30,6 +31,15 @@ from trainop_api import Job
 
 MAX_PODS_PLANNED_ON_THE_LOOP = 2000
 """A job with more pods is planned on a thread, so that the loop can renew the Lease meanwhile."""
+
+
+class Shared:
+    """What the controllers of all kinds have only once."""
+
+    def __init__(self, manager: Manager, schemas: StatusSchemas | None = None) -> None:
+        self.schemas = schemas or StatusSchemas(manager.client)
+        self.nodes = NodeMonitor(manager)
+        self.logs = LogReader(manager.client)
 
 
 class JobReconciler:
@@ -43,12 +53,12 @@ class JobReconciler:
         settings: Settings,
         companions: Sequence[Companion],
         guard: CrdGuard,
-        nodes: NodeMonitor,
+        shared: Shared,
     ) -> None:
         self._jobs, self._kind, self._settings = jobs, kind, settings
         self._now, self._guard = manager.now, guard
-        logs = JobLogs(manager, settings)
-        self.observer = observer = Observer(manager, jobs, kind, companions, logs, nodes)
+        logs = JobLogs(manager, shared.logs, settings)
+        self.observer = observer = Observer(manager, jobs, kind, companions, logs, shared.nodes)
         children = ChildWriter(
             manager.client, observer.pods, observer.services, settings, companions
         )
@@ -94,8 +104,7 @@ def add_job_controller(
     settings: Settings | None = None,
     attach: Attach | None = None,
     workers: int = 16,
-    schemas: StatusSchemas | None = None,
-    nodes: NodeMonitor | None = None,
+    shared: Shared | None = None,
 ) -> tuple[Controller[Any], CrdGuard]:
     """Have `manager` run the jobs of one kind."""
     jobs = manager.controller(
@@ -105,11 +114,12 @@ def add_job_controller(
         when=lambda old, new: reconciler.observer.needs_reconcile(old, new),
         max_retry_seconds=LONGEST_RETRY_SECONDS,
     )
-    guard = CrdGuard(manager.client, jobs, schemas or StatusSchemas(manager.client))
+    shared = shared or Shared(manager)
+    guard = CrdGuard(manager.client, jobs, shared.schemas)
     manager.task(guard.run, leader_only=False)
     manager.needs(kind.model, "get", "delete")
     companions = attach(kind, jobs) if attach else ()
-    settings, nodes = settings or Settings(), nodes or NodeMonitor(manager)
-    reconciler = JobReconciler(manager, jobs, kind, settings, companions, guard, nodes)
+    settings = settings or Settings()
+    reconciler = JobReconciler(manager, jobs, kind, settings, companions, guard, shared)
     jobs.reconciler(reconciler.reconcile)
     return jobs, guard

@@ -11,8 +11,8 @@ from trainop.jobs.diagnosis import LogSummary, summarise_log
 from trainop.jobs.planner.inputs import FailedRun, FailureLogs
 from trainop.jobs.reconcile.log_reader import READ_BYTES, READ_SECONDS, LogReader
 
-TAIL_LINES = (1000, 50)
-"""The second is for a log whose lines are so long that the first is over `DOWNLOAD_BYTES`."""
+TAIL_LINES = (1000, 200, 40)
+"""Each is tried if the lines are so long that the one before is over `DOWNLOAD_BYTES`."""
 DOWNLOAD_BYTES = 1024 * 1024
 READS_AT_ONCE = 16
 _RUNS_KEPT_PER_POD = 2  # its last exit, and the crash before that
@@ -67,7 +67,7 @@ async def _read_end(
     """Return the last `READ_BYTES` of a log. The kubelet's own limit would cut off its end."""
     for lines in TAIL_LINES:
         options = {"previous": previous, "tail_lines": lines, "limit_bytes": DOWNLOAD_BYTES}
-        output = await reader.read(namespace, run.pod, run.container, **options)
+        output = await reader.read(namespace, run.pod, run.container, urgent=True, **options)
         if output is None or len(output) < DOWNLOAD_BYTES:
             return output and output[-READ_BYTES:]
     return None

@@ -22,16 +22,15 @@ PROGRESS_HOLDS_FOR = timedelta(seconds=10)
 class JobLogs:
     """One for each kind. Every method returns at once, and leaves its result in the job's state."""
 
-    def __init__(self, manager: Manager, settings: Settings) -> None:
+    def __init__(self, manager: Manager, reader: LogReader, settings: Settings) -> None:
         self._keep_text, self._background = settings.failure_logs, Background()
-        # Each has its own limit, so that probes of slow kubelets cannot delay a recovery.
-        self._for_failures, self._for_probes = LogReader(manager.client), LogReader(manager.client)
+        self._reader = reader
         manager.needs(Pod, "get", subresource="log")
         manager.task(self._background.run)
 
     def read_failures(self, context: ReconcileContext, runs: Mapping[FailedRun, bool]) -> None:
         """Read the logs of failed containers, except those that are being read already."""
-        state, reader = context.runtime.failure_logs, self._for_failures
+        state, reader = context.runtime.failure_logs, self._reader
         state.waiting_since = state.waiting_since or context.now()
         context.run_again_at(state.waiting_since + timedelta(seconds=READ_SECONDS))
         new = {run: previous for run, previous in runs.items() if run not in state.reading}
@@ -40,7 +39,7 @@ class JobLogs:
         async def read() -> None:
             namespace = context.cached.metadata.namespace
             state.record(await read_failure_logs(reader, namespace, new, keep_text=self._keep_text))
-            _finish(context, reader)
+            self._finish(context)
 
         if new:
             self._background.start(read)
@@ -58,10 +57,10 @@ class JobLogs:
         async def read() -> None:
             try:
                 logs = logs_of(job, pods)
-                check.found = await has_progressed(self._for_failures, job, logs, seconds)
+                check.found = await has_progressed(self._reader, job, logs, seconds)
             finally:
                 check.good_until = context.now() + PROGRESS_HOLDS_FOR
-                _finish(context, self._for_failures)
+                self._finish(context)
 
         self._background.start(read)
 
@@ -70,7 +69,7 @@ class JobLogs:
     ) -> LogActivity:
         """Return what the last probe for a hang found, once, and start the next if it is due."""
         runtime, now = context.runtime, context.now()
-        probe = runtime.stall_probe = runtime.stall_probe or StallProbe(self._for_probes, now)
+        probe = runtime.stall_probe = runtime.stall_probe or StallProbe(self._reader, now)
         if probe.is_reading:
             return LogActivity()
         found, probe.found = probe.found, LogActivity()
@@ -84,7 +83,7 @@ class JobLogs:
             finally:
                 probe.is_reading = False
                 wait = (probe.next_read - context.now()).total_seconds()
-                _finish(context, self._for_probes, wait if probe.found == LogActivity() else 0)
+                self._finish(context, wait if probe.found == LogActivity() else 0)
 
         if now >= probe.next_read:
             probe.is_reading = True
@@ -93,9 +92,8 @@ class JobLogs:
             context.run_again_at(probe.next_read)
         return LogActivity()
 
-
-def _finish(context: ReconcileContext, reader: LogReader, after: float = 0) -> None:
-    key = context.cached.key
-    if key.namespace in reader.forbidden and context.jobs.cache.get(key):
-        context.warn_once([NO_PERMISSION])
-    context.jobs.enqueue(key, after=after)
+    def _finish(self, context: ReconcileContext, after: float = 0) -> None:
+        key = context.cached.key
+        if key.namespace in self._reader.forbidden and context.jobs.cache.get(key):
+            context.warn_once([NO_PERMISSION])
+        context.jobs.enqueue(key, after=after)

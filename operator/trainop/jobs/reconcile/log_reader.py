@@ -26,16 +26,21 @@ class LogReader:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._slots = asyncio.Semaphore(READS_AT_ONCE)
+        self._slots = {urgent: asyncio.Semaphore(READS_AT_ONCE) for urgent in (True, False)}
         self.forbidden: set[str] = set()
         """The namespaces in which the last read was forbidden."""
 
-    async def read(self, namespace: str, pod: str, container: str, **options: Any) -> bytes | None:
-        """Return part of a log, or `None` if it is unreadable. The options are `Client.logs`'s."""
+    async def read(
+        self, namespace: str, pod: str, container: str, *, urgent: bool = False, **options: Any
+    ) -> bytes | None:
+        """Return part of a log, or `None` if it is unreadable. The options are `Client.logs`'s.
+
+        `urgent` reads have slots of their own, so that probes of slow kubelets delay no recovery.
+        """
         options = {"limit_bytes": READ_BYTES, **options}
         try:
             async with (
-                self._slots,
+                self._slots[urgent],
                 asyncio.timeout(READ_SECONDS),
                 aclosing(self._client.logs(pod, namespace, container, **options)) as chunks,
             ):

@@ -110,7 +110,9 @@ async def has_progressed(
 
     async def read(log: LogSource) -> None:
         since = int(_duration(seconds).total_seconds())
-        output = await reader.read(job.namespace, log.pod, log.container, since_seconds=since)
+        output = await reader.read(
+            job.namespace, log.pod, log.container, urgent=True, since_seconds=since
+        )
         found.append(shows_progress(output or b"", text))
 
     await for_each(running[:half] + running[half:][-half:], read)
