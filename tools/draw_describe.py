@@ -22,7 +22,7 @@ from trainop.local import LocalCluster
 from trainop.views.tracker import Tracker
 
 PICTURE = Path(__file__).parents[1] / "docs" / "describe.svg"
-WIDTH = 100
+WIDTH, HEIGHT = 100, 28
 
 TRAIN = """\
 import torch
@@ -90,7 +90,8 @@ async def describe_failure() -> str:
         job = resolve_job(kind, await cluster.client.create(kind.model, failing_job()))
         async with Tracker.watch(cluster.client, job) as tracker:
             await tracker.wait_until_finished(30)
-        terminal = {"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": str(WIDTH)}
+        size = {"COLUMNS": str(WIDTH), "LINES": str(HEIGHT)}
+        terminal = {"FORCE_COLOR": "1", "TERM": "xterm", **size}
         command = [sys.executable, "-m", "trainop", "describe", job.name]
         env = {"KUBECONFIG": str(cluster.kubeconfig), **terminal}
         async with Process.start(command, env=env) as describe:

@@ -4,6 +4,7 @@ An event expires after an hour, and one that repeats keeps only its first and la
 history has neither problem and names the cause, so an incident is drawn from it all along.
 """
 
+import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -35,7 +36,8 @@ def with_incidents(job: ResolvedJob, entries: Iterable[TimelineEntry]) -> list[T
 
 def _from_history(job: ResolvedJob) -> Iterator[TimelineEntry]:
     listed, latest = 0, None
-    for record in job.stored.status.history or ():
+    history = job.stored.status.history or ()
+    for record, following in itertools.zip_longest(history, history[1:]):
         if (time := record.failed_at) is None:
             continue
         if (missing := record.number - listed - 1) > 0:
@@ -50,10 +52,13 @@ def _from_history(job: ResolvedJob) -> Iterator[TimelineEntry]:
             warning=True,
             incident=record.number,
         )
-        if record.recovered_at:
-            message = f"Running again after {duration(record.recovered_at - time)}"
-            yield TimelineEntry(time=record.recovered_at, reason="Recovered", message=message)
-        listed, latest = record.number, record.recovered_at or time
+        listed, latest = record.number, time
+        # Incidents that overlap end together, which is one recovery.
+        next_failure = following and following.failed_at
+        if (end := record.recovered_at) and not (next_failure and next_failure < end):
+            message = f"Running again after {duration(end - time)}"
+            yield TimelineEntry(time=end, reason="Recovered", message=message)
+            latest = end
 
 
 def _what_happened(job: ResolvedJob, record: IncidentRecord) -> str:

@@ -56,12 +56,14 @@ async def test_each_saved_transition_counts_once(start_operator, cluster, proxy)
     states = {"Created": 1, "Succeeded": 1, "Failed": 1}
     assert by_label(metrics, "trainop_jobs", "state") == states
     assert by_label(metrics, "trainop_jobs_waiting", "reason") == {"ImagePullBackOff": 1}
+    assert by_label(metrics, "trainop_job_failures_total", "category") == {"Signal": 1}
     assert metrics.value("trainop_job_time_to_running_seconds_count") == 1
     assert not re.search("bumpy|held-back|too-late", metrics.text)
 
     await operator.restart()
     metrics = await wait_counts(operator, cluster.namespace)
     assert by_label(metrics, "trainop_jobs", "state") == states
+    assert by_label(metrics, "trainop_job_failures_total", "category") == {}
     await cluster.clear()
     metrics = await wait_counts(operator, cluster.namespace, deleted=3)
     assert by_label(metrics, "trainop_jobs", "state") == {}

@@ -71,3 +71,14 @@ def test_the_end_of_a_job_follows_its_cause_and_does_not_repeat_it():
     ended = job(history=[incident(1, 0, recovered=False)], conditions=[failed])
     cause, end = timeline(ended, [event("PyTorchJobFailed", 0, "It failed. The cause: KeyError")])
     assert (cause.incident, end.message, end.warning) == (1, "It failed.", True)
+
+
+def test_incidents_that_overlap_have_one_recovery():
+    history = [incident(1, 9, recoveredAt=NOW), incident(3, 5, "Signal", recoveredAt=NOW)]
+    assert reasons(history, event("Resized", 60)) == [
+        "Exception",
+        "LeftOut",
+        "Signal",
+        "Resized",
+        "Recovered",
+    ]
