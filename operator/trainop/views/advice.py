@@ -104,7 +104,8 @@ _WHILE_RESTARTING: dict[str, str] = {
 def advice(job: ResolvedJob, failed_rank: int | None) -> str | None:
     """Return the text of `describe`'s "Try" line, or None if there is nothing to suggest.
 
-    With no `failed_rank`, it suggests no command to read that rank's log.
+    A command to read the log of `failed_rank` gets a line of its own, so that it can be copied.
+    With no `failed_rank`, there is none.
     """
     status = job.stored.status
     failure = None if has_recovered(status) else status.last_failure
@@ -117,7 +118,7 @@ def advice(job: ResolvedJob, failed_rank: int | None) -> str | None:
         has_log = status.state == "Failed" and failed_rank is not None and failure.container
         if has_log and (cure is None or failure.category in _EXPLAINED_BY_LOG):
             command = f"trainop logs {job.name} -n {job.namespace} --rank {failed_rank}"
-            return f"{cure} See `{command}`." if cure else command
+            return f"{cure}\n{command}" if cure else command
         return cure
     if status.state == "Suspended":
         return "Set spec.runPolicy.suspend to false, or wait for the queue that holds it."

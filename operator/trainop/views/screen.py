@@ -103,7 +103,7 @@ def _explanation(report: Report, now: datetime, detail: Detail) -> Iterator[Rend
         summary = _in_one_line(f"{waiting.reason}{since}: {waiting.message}")
         rows.append((Text("Waiting", "bold yellow"), clipped(summary)))
     if report.advice:
-        rows.append((Text("Try", "bold"), plain(report.advice)))
+        rows.append((Text("Try", "bold"), Group(*map(plain, safe_lines(report.advice)))))
     if rows:
         grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
         for row in rows:

@@ -37,7 +37,7 @@ def test_every_category_has_advice_until_the_job_has_recovered(category):
         ("Signal", {"exitCode": 137}, "OOM killer"),
         ("Signal", {"exitCode": 1, "summary": "killed by SIGKILL"}, "OOM killer"),
         ("Signal", {"exitCode": 139}, "PYTHONFAULTHANDLER"),
-        ("Exception", {}, "`trainop logs j -n ns --rank 1`"),
+        ("Exception", {}, ".\ntrainop logs j -n ns --rank 1"),
         ("OfALaterRelease", {}, "trainop logs j -n ns --rank 1"),
         (None, {}, "trainop logs j -n ns --rank 1"),
         (None, {"reason": "OOMKilled"}, "memory limit"),
