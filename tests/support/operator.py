@@ -231,3 +231,14 @@ async def _is_allowed(control_plane, account, role, namespace):
 async def _get(port, path):
     async with aiohttp.request("GET", f"http://127.0.0.1:{port}{path}") as reply:
         return reply.status, await reply.text()
+
+
+async def settle(operator):
+    """Wait until no pass is due or under way. One that a timer will bring is not waited for."""
+
+    async def is_settled():
+        metrics = await operator.metrics()
+        busy = metrics.value("workqueue_depth") + metrics.value("workqueue_unfinished_work_seconds")
+        return metrics.value("controller_runtime_reconcile_total") and not busy
+
+    await eventually(is_settled)

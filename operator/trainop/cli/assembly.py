@@ -1,16 +1,18 @@
 """Builds the operator from its flags: the kinds, their settings and their controllers."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from kubeloop import Manager
+from kubeloop import Controller, Manager
+from trainop.announcer import announcers
 from trainop.cli.flags import Options
 from trainop.errors import UserError
 from trainop.files.manifests import load_model
 from trainop.files.reading import read_text
 from trainop.jobs import Kind, Settings
+from trainop.jobs.reconcile.companion import Companion
 from trainop.jobs.reconcile.controller import Shared, add_job_controller
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop.kinds import all_kinds, select_kinds
@@ -61,11 +63,12 @@ def assemble(
         cooldown=options.autoscale_cooldown,
     )
 
+    def attach(kind: Kind, jobs: Controller[Any]) -> Sequence[Companion]:
+        return [*scheduling.attach(kind, jobs), *announcers(manager, kind, jobs)]
+
     def serve(kind: Kind) -> None:
         workers = options.controller_threads
-        jobs, guard = add_job_controller(
-            manager, kind, settings, scheduling.attach, workers, shared
-        )
+        jobs, guard = add_job_controller(manager, kind, settings, attach, workers, shared)
         metrics.watch(kind, jobs.cache, guard)
         jobs.cache.on_change(partial(_log_state, manager, kind))
 

@@ -12,9 +12,18 @@ from trainop.kinds import init_container
 
 CONTAINER = "init-pytorch"
 
-# $1 is the master's name and $2 the number of tries. Newer busybox builds have an nslookup that
-# fails on a short service name even when it resolves, so getent goes first.
+# $1 is the master's name and $2 the number of tries. If $3 is given, the first try waits until that
+# file has content, for at most $4 tenths of a second, and then for $5 seconds more.
+# Newer busybox builds have an nslookup that fails on a short service name even when it resolves,
+# so getent goes first.
 _SCRIPT = """\
+if [ -n "$3" ]; then
+  echo waiting for the master to get an address
+  for _ in `seq "$4"`; do
+    if [ -s "$3" ]; then sleep "$5"; break; fi
+    sleep 0.1
+  done
+fi
 for _ in `seq "$2"`; do
   if getent hosts "$1" || nslookup "$1"; then exit 0; fi
   echo waiting for master
@@ -65,6 +74,21 @@ class MasterWait:
             ),
         }
         return [{field: value for field, value in container.items() if value}]
+
+
+def is_built_in(container: Mapping[str, Any]) -> bool:
+    """Tell whether a container is ours, and not an administrator's or a user's of the same name."""
+    return container.get("name") == CONTAINER and _SCRIPT in (container.get("command") or ())
+
+
+def waiting_for_file(
+    built_in: Mapping[str, Any], path: str, *, at_most: int, then: float
+) -> dict[str, Any]:
+    """Return the built-in container, made to wait first for a file to have content.
+
+    It waits `at_most` so many seconds for that, and if the content comes, `then` so many more.
+    """
+    return {**built_in, "command": [*built_in["command"], path, str(at_most * 10), f"{then:g}"]}
 
 
 @lru_cache(maxsize=32)

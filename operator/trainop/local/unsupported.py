@@ -25,12 +25,14 @@ _VALUE_SOURCES = {"fieldRef", "configMapKeyRef", "secretKeyRef"}
 def refusals(spec: Json, skipped: Collection[str] = ()) -> list[str]:
     """Return `field: reason` for each part of a pod spec that the local node cannot provide.
 
-    `skipped` names the init containers that it would not run.
+    `skipped` names the init containers that it would not run. A volume that only they mount is
+    not needed.
     """
     declared = {volume.get("name"): volume for volume in spec.get("volumes") or ()}
     found = [f"{field}: {reason}" for field, reason in _POD_FIELDS.items() if spec.get(field)]
+    unneeded = _mounted_only_by(spec, skipped)
     for name, volume in declared.items():
-        if (kind := volumes.kind_of(volume)) not in volumes.SUPPORTED:
+        if (kind := volumes.kind_of(volume)) not in volumes.SUPPORTED and name not in unneeded:
             what = "a PersistentVolumeClaim" if kind == "persistentVolumeClaim" else kind
             found.append(
                 f"volumes[{name}]: {what} cannot be provided, only {', '.join(volumes.SUPPORTED)}"
@@ -44,6 +46,18 @@ def refusals(spec: Json, skipped: Collection[str] = ()) -> list[str]:
                 ]
                 found += [f"{group}[{container.get('name')}].{reason}" for reason in reasons]
     return found
+
+
+def _mounted_only_by(spec: Json, init_names: Collection[str]) -> set[str]:
+    """Return the volumes that these init containers mount, and no other container does."""
+    theirs: set[str] = set()
+    others: set[str] = set()
+    for group in ("initContainers", "containers"):
+        for container in spec.get(group) or ():
+            is_theirs = group == "initContainers" and container.get("name") in init_names
+            mounted = (mount.get("name") for mount in container.get("volumeMounts") or ())
+            (theirs if is_theirs else others).update(mounted)
+    return theirs - others
 
 
 def _unsupported_fields(container: Json) -> Iterator[str]:

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from kubeloop.envtest import eventually
 from tests.support import jobs
+from tests.support.operator import settle
 from trainop.jobs.model.labels import OPERATOR_NAME
 from trainop.jobs.reconcile.status_writer import BURST
 
@@ -22,17 +22,6 @@ async def operator(start_operator, proxy):
 
 def sent(proxy, resource):
     return [request for request in proxy.requests if request.resource == resource]
-
-
-async def settle(operator):
-    """Wait until no pass is due or under way. One that a timer will bring is not waited for."""
-
-    async def is_settled():
-        metrics = await operator.metrics()
-        busy = metrics.value("workqueue_depth") + metrics.value("workqueue_unfinished_work_seconds")
-        return metrics.value("controller_runtime_reconcile_total") and not busy
-
-    await eventually(is_settled)
 
 
 async def order_of_writes(start_operator, proxy, cluster, count):

@@ -14,6 +14,8 @@ GANG_SCHEDULING = "trainop/gang-scheduling"
 AUTOSCALE = "trainop/autoscale"
 AVOIDS_NODES = "trainop/avoids-nodes"
 TEMPLATE_HASH = "trainop/template-hash"
+MASTER_ADDRESS = "trainop/master-address"
+"""On a worker that was created before its master had an address. It is empty until then."""
 SHARED_SERVICE = "trainop/shared-service"
 """As an annotation it asks for one service for the whole job. As a label it marks the children."""
 

@@ -80,6 +80,7 @@ class PodStatus:
     phase: str = "Pending"
     reason: str = ""
     message: str = ""
+    pod_ip: str = ""
     conditions: tuple[StatusCondition, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()

@@ -1,0 +1,102 @@
+"""Decides when a PyTorch worker may first look its master's name up.
+
+A name that is looked up before its pod has an address is denied, and DNS often caches the denial
+for 30 s, for every pod that asks. So a worker that is created before then is *held*: it gets an
+empty annotation, which a downward API volume shows to its init container as a file. The operator
+fills the annotation in once the master has an address, and only then does the container ask DNS.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from trainop.jobs import ResolvedJob
+from trainop.jobs.model.labels import ATTEMPT, MASTER_ADDRESS
+from trainop.jobs.model.objects import Pod
+from trainop.kinds import master_wait
+
+LONGEST_HOLD_SECONDS = 60
+"""After this a worker asks DNS anyway, since the operator may be down or unable to tell it."""
+
+_DNS_LAG_SECONDS, _LONGEST_DNS_LAG_SECONDS = 0.5, 10
+# The default limits on the requests with which kube-controller-manager writes EndpointSlices.
+_SLICES_AT_ONCE, _SLICES_A_SECOND = 30, 20
+
+_VOLUME = "trainop-master"
+_FOLDER, _FILE = "/trainop-master", "address"
+
+
+def master_name(job: ResolvedJob) -> str:
+    """Return the name of the pod that the workers wait for."""
+    return job.pod_name("Master", 0)
+
+
+def hold_if_early(job: ResolvedJob, master: Pod | None, pod: dict[str, Any]) -> None:
+    """Edit a pod that is about to be created, if it would look the master up too early.
+
+    Only the built-in init container can be held. Any other is left as its author wrote it.
+    """
+    metadata, spec = pod["metadata"], pod["spec"]
+    init, volumes = spec.get("initContainers"), spec.get("volumes") or ()
+    if not (init and master_wait.is_built_in(init[-1])):
+        return
+    if (
+        master
+        and _has_address(job, master)
+        and _same_attempt(master, metadata["labels"].get(ATTEMPT))
+    ):
+        return
+    if any(volume.get("name") == _VOLUME for volume in volumes):
+        return
+    held = master_wait.waiting_for_file(
+        init[-1], f"{_FOLDER}/{_FILE}", at_most=_hold_seconds(job), then=_dns_lag_seconds(job)
+    )
+    held["volumeMounts"] = [{"name": _VOLUME, "mountPath": _FOLDER, "readOnly": True}]
+    item = {"path": _FILE, "fieldRef": {"fieldPath": f"metadata.annotations['{MASTER_ADDRESS}']"}}
+    spec["initContainers"] = [*init[:-1], held]
+    spec["volumes"] = [*volumes, {"name": _VOLUME, "downwardAPI": {"items": [item]}}]
+    metadata["annotations"][MASTER_ADDRESS] = ""
+
+
+def workers_to_tell(job: ResolvedJob, master: Pod, pods: Iterable[Pod]) -> list[Pod]:
+    """Return the held workers that can now be given the master's address.
+
+    One that is no longer Pending has stopped waiting by itself, and needs no write.
+    """
+    if not _has_address(job, master):
+        return []
+    return [
+        pod
+        for pod in pods
+        if pod.status.phase == "Pending"
+        and pod.metadata.annotations.get(MASTER_ADDRESS) == ""
+        and not pod.terminating
+        and _same_attempt(master, pod.metadata.labels.get(ATTEMPT))
+    ]
+
+
+def _has_address(job: ResolvedJob, master: Pod) -> bool:
+    """Tell whether DNS has this pod's address, and will keep it."""
+    leaving = master.terminating or master.finished
+    return bool(master.status.pod_ip) and not leaving and job.stored.controls(master)
+
+
+def _same_attempt(master: Pod, attempt: str | None) -> bool:
+    """Tell whether a worker of that attempt belongs with the master, as far as labels show."""
+    return attempt is None or master.metadata.labels.get(ATTEMPT, attempt) == attempt
+
+
+def _hold_seconds(job: ResolvedJob) -> int:
+    """Return the longest hold, which alone must never use up the job's time to start."""
+    limit = job.failure_policy.startup_timeout_seconds
+    return min(LONGEST_HOLD_SECONDS, limit // 2) if limit else LONGEST_HOLD_SECONDS
+
+
+def _dns_lag_seconds(job: ResolvedJob) -> float:
+    """Return how long DNS may take to learn an address that the master's pod already shows.
+
+    Each service's EndpointSlice is written twice, empty and with the address. In a large job these
+    writes queue up, and the master's may be the last.
+    """
+    services = 1 if job.shares_service else job.size
+    queued = services if 2 * services > _SLICES_AT_ONCE else 0
+    return min(_DNS_LAG_SECONDS + queued / _SLICES_A_SECOND, _LONGEST_DNS_LAG_SECONDS)
