@@ -9,17 +9,27 @@ import yaml
 
 from kubeloop import Untyped
 from kubeloop.envtest import eventually
+from tests.support.jobs import role
 from tests.support.local import SAMPLES, pod_specs
 from trainop.cli.flags import LEASE
 from trainop.jobs.model.labels import JOB_NAME
 from trainop_api import PyTorchJob
 
 HOME = "kubeflow"
+HOSTNAME = "kubernetes.io/hostname"
 PATIENCE = 300
 
 
 class Pod(Untyped, plural="pods"):
     pass
+
+
+class Node(Untyped, plural="nodes", namespaced=False):
+    pass
+
+
+def is_ready(node):
+    return any((c["type"], c["status"]) == ("Ready", "True") for c in node["status"]["conditions"])
 
 
 class Cluster:
@@ -52,6 +62,22 @@ class Cluster:
     async def leader(self):
         """Return the name of the pod that leads."""
         return (await eventually(self.lease_holder)).partition("_")[0]
+
+    async def nodes(self):
+        """Return the nodes that take any pod, in the order of their names."""
+        nodes = await self.client.list(Node)
+        usable = (node for node in nodes if is_ready(node) and not node["spec"].get("taints"))
+        return sorted(usable, key=lambda node: node.metadata.name)
+
+    def role(self, script, replicas=1, **pod_spec):
+        """Return a role that runs a Python script in the training image, and is quick to stop."""
+        container = {"image": self.training_image, "command": ["python", "-c", script]}
+        pod_spec["terminationGracePeriodSeconds"] = 1
+        return role(replicas, "Never", container=container, **pod_spec)
+
+    async def log(self, namespace, pod, container="pytorch"):
+        """Return a container's log, which is empty until it has started."""
+        return await self.kubectl("logs", "-n", namespace, pod, "-c", container, check=False)
 
     def sample(self, name):
         """Return a sample's documents, with the training image. The job is the last."""

@@ -5,7 +5,7 @@ import pytest
 
 from kubeloop.envtest import eventually
 from tests.cluster.cluster import HOME, PATIENCE, Pod
-from tests.support.jobs import pytorch_job, role
+from tests.support.jobs import pytorch_job
 from tests.support.local import pod_specs
 
 pytestmark = pytest.mark.timeout(4 * PATIENCE)
@@ -48,11 +48,7 @@ raise RuntimeError("the worker gives up")
 
 
 def job_of(cluster, **scripts):
-    def running(script):
-        container = {"image": cluster.training_image, "command": ["python", "-c", script]}
-        return role(restart="Never", container=container, terminationGracePeriodSeconds=1)
-
-    return pytorch_job("job", roles={name: running(script) for name, script in scripts.items()})
+    return pytorch_job("job", roles={name: cluster.role(each) for name, each in scripts.items()})
 
 
 def final_weights(logs):
