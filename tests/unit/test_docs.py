@@ -9,7 +9,7 @@ import yaml
 from tests.support.docs import ROOT, blocks
 from trainop.cli import main
 from trainop.files.manifests import load_model
-from trainop_api import RunPolicy, WaitingReason
+from trainop_api import Failure, FailureCategory, RunPolicy, WaitingReason
 
 PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
 each_page = pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
@@ -75,3 +75,11 @@ def test_the_waiting_reasons_are_documented_in_their_order():
     section = (ROOT / "docs/jobs.md").read_text().split("## Why a job waits")[1].split("\n## ")[0]
 
     assert re.findall(r"(?m)^\| `(\w+)` \|", section) == list(WaitingReason)
+
+
+def test_every_failure_category_is_documented():
+    section = (ROOT / "docs/failures.md").read_text().split("## Categories")[1].split("\n## ")[0]
+
+    assert re.findall(r"(?m)^\| `(\w+)` \|", section) == list(FailureCategory)
+    described = Failure.model_fields["category"].description
+    assert re.findall(r"[A-Z]\w+", described) == list(FailureCategory)

@@ -85,6 +85,32 @@ class TestStartUp:
         assert f"cannot listen on {taken}" in line
 
 
+async def test_a_private_cache_needs_no_permission_until_it_is_opened(
+    control_plane, client, namespace
+):
+    kubeconfig = await control_plane.service_account_kubeconfig("app", namespace)
+    await client.create(ConfigMap, named("first"), namespace)
+    async with (
+        Client.connect(kubeconfig) as limited,
+        Manager(limited, namespaces=[namespace]).running() as manager,
+    ):
+
+        async def open_and_follow():
+            async with manager.private_cache(ConfigMap) as cache:
+                listed = [each.metadata.name for each in cache.all()]
+                await client.create(ConfigMap, named("second"), namespace)
+                await eventually(lambda: len(cache.all()) == 2)
+            return listed
+
+        with pytest.raises(Forbidden):
+            await open_and_follow()
+
+        rule = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"]}
+        await grant(client, namespace, [rule])
+        assert await open_and_follow() == ["first"]
+        assert manager.rules() == []
+
+
 async def test_the_generated_rules_are_enough_and_no_more(control_plane, client, namespace):
     election, cleaned = LeaderElection(name="lock"), asyncio.Event()
 
