@@ -126,7 +126,8 @@ class _Run:
     async def _level(self):
         """Return what a leader holds at rest, after one job: much is built on first use."""
         world, operators = self.world, self.operators
-        await world.launch(jobs.pytorch_job("first"))
+        first = jobs.pytorch_job("first", failurePolicy={})  # It starts the watch of nodes.
+        await world.launch(first, await world.node())
         await world.report("first-master-0", jobs.exited(0))
         await world.wait_state("Succeeded", "first")
         await world.collect("first")

@@ -120,11 +120,23 @@ def advice(job: ResolvedJob, failed_rank: int | None) -> str | None:
             command = f"trainop logs {job.name} -n {job.namespace} --rank {failed_rank}"
             return f"{cure}\n{command}" if cure else command
         return cure
+    if status.state == "Running" and _may_hang_unnoticed(job):
+        return (
+            "No progress has been logged yet, so stallTimeoutSeconds has not started. To end a "
+            "hang at the start, set firstProgressTimeoutSeconds."
+        )
     if status.state == "Suspended":
         return "Set spec.runPolicy.suspend to false, or wait for the queue that holds it."
     if not status.state and job.kind.is_ours(job.stored):
         return "No operator has seen this job. Check that one runs, and serves this namespace."
     return None
+
+
+def _may_hang_unnoticed(job: ResolvedJob) -> bool:
+    policy, attempt = job.failure_policy, job.stored.status.attempt
+    has_logged = attempt is None or attempt.first_logged_by is not None
+    only_stall = policy.stall_timeout_seconds and not policy.first_progress_timeout_seconds
+    return bool(only_stall) and not has_logged
 
 
 def _for_failure(failure: Failure) -> str | None:

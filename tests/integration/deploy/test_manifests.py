@@ -89,8 +89,8 @@ async def test_only_the_overlays_grant_what_only_they_need(render):
         for verb in rule["verbs"]
     }
 
-    assert ("nodes", "get") in rights
-    assert not rights & {("nodes", "list"), ("customresourcedefinitions", "create")}
+    assert {verb for resource, verb in rights if resource == "nodes"} == {"get", "list", "watch"}
+    assert ("customresourcedefinitions", "create") not in rights
 
 
 async def test_the_charts_values_stay_text(render):

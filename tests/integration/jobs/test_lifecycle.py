@@ -120,6 +120,8 @@ async def test_a_failed_job_stops_its_live_pods_and_keeps_their_logs(cluster):
         "container": "pytorch",
         "exitCode": 1,
         "reason": "Error",
+        "category": "Exception",
+        "summary": "ValueError: nan",
         "message": "Traceback\nValueError: nan",
         "time": "",
     }

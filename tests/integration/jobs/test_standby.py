@@ -3,6 +3,10 @@
 from kubeloop import Manager
 from kubeloop.envtest import eventually
 from tests.support.jobs import exited, pytorch_job
+from trainop.jobs import Settings
+from trainop.jobs.reconcile.job_logs import JobLogs
+from trainop.jobs.reconcile.log_reader import LogReader
+from trainop.jobs.reconcile.node_monitor import NodeMonitor
 from trainop.jobs.reconcile.observe import Observer
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
@@ -12,7 +16,8 @@ async def test_a_standby_keeps_no_pod_of_a_job_that_was_cleaned_up(client, clust
     await start_operator()
     standby = Manager(client, namespaces=[cluster.namespace])
     jobs = standby.controller(PyTorchJob)
-    observer = Observer(standby, jobs, PyTorch())
+    logs = JobLogs(standby, LogReader(client), Settings())
+    observer = Observer(standby, jobs, PyTorch(), (), logs, NodeMonitor(standby))
 
     @jobs.reconciler
     async def do_nothing(_):

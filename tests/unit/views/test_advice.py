@@ -56,3 +56,14 @@ def test_a_restart_that_is_held_back_gets_the_advice_for_that():
 
 def test_no_command_is_suggested_without_a_rank():
     assert after("Exception", rank=None) == AFTER_FAILING["Exception"]
+
+
+@pytest.mark.parametrize(
+    ("first_progress", "logged_by", "warned"),
+    [(None, None, True), (60, None, False), (None, "j-master-0/pytorch", False)],
+)
+def test_a_stall_timeout_that_has_not_started_is_pointed_out(first_progress, logged_by, warned):
+    policy = {"stallTimeoutSeconds": 10, "firstProgressTimeoutSeconds": first_progress}
+    running = job(defaults={"failurePolicy": policy}, attempt={"firstLoggedBy": logged_by})
+
+    assert ("set firstProgressTimeoutSeconds" in (advice(running, None) or "")) is warned

@@ -75,9 +75,12 @@ def _awaits_culprit(
 
 def _record(builder: PlanBuilder, failure: Failure) -> None:
     """Make a crash the job's `lastFailure`, unless it follows from the one that is there."""
+    last = builder.state.last_failure
+    if last and (last.pod, last.time) == (failure.pod, failure.time):
+        return  # A crash shows during the back-off, and again once the container has restarted.
     if is_late_culprit(builder, failure):
         builder.state.correct_failure(failure)
-    elif has_culprit(builder, failure) or _was_taken_down(failure, by=builder.state.last_failure):
+    elif has_culprit(builder, failure) or _was_taken_down(failure, by=last):
         return
     else:
         builder.state.record_failure(failure)

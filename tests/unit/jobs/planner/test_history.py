@@ -101,3 +101,12 @@ def test_a_job_from_a_release_with_no_history_gets_its_reason(restart, reason):
     world.settle()
 
     assert world.status.get("reason") == reason
+
+
+def test_a_crash_that_is_seen_before_and_after_its_restart_is_one_incident():
+    world = World(pytorch_job()).launch()
+    for count in (1, 2):
+        world.report("j-worker-0", jobs.restarted(count, at=START))
+        world.settle()
+
+    assert (world.counts, len(world.status["history"])) == ((2, 2), 1)
