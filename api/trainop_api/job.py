@@ -161,7 +161,7 @@ class Job(Resource):
             Column("Age", ".metadata.creationTimestamp", "date"),
             Column("Ready", ".status.ready"),
             Column("Restarts", ".status.restarts", "integer"),
-            Column("Reason", ".status.reason"),
+            Column("Reason", ".status.currentReason"),
             Rule(
                 f"self.metadata.name.matches('{_DNS_LABEL}')",
                 "must start with a letter, end with a letter or digit, and hold only lower-case "

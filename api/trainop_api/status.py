@@ -230,7 +230,7 @@ class JobStatus(Model):
     """The restarts that count towards `backoffLimit`."""
     waiting: Waiting | None = None
     """Present only while something holds the job back."""
-    reason: str | None = None
+    current_reason: str | None = None
     """The reason in `waiting`, or that of a failure from which the job has not recovered, for
     display."""
     last_failure: Failure | None = None

@@ -18,7 +18,7 @@ spec:
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     - {name: Ready, type: string, jsonPath: .status.ready}
     - {name: Restarts, type: integer, jsonPath: .status.restarts}
-    - {name: Reason, type: string, jsonPath: .status.reason}
+    - {name: Reason, type: string, jsonPath: .status.currentReason}
     subresources:
       status: {}
       scale: {specReplicasPath: .spec.jaxReplicaSpecs.Worker.replicas, statusReplicasPath: .status.replicaStatuses.Worker.active,
@@ -2930,8 +2930,8 @@ spec:
                   message: {description: 'The pods concerned, and what the cluster said about them.',
                     type: string}
                   since: {description: When the job began to wait for this reason., type: string, format: date-time}
-              reason: {description: 'The reason in `waiting`, or that of a failure from which the job
-                  has not recovered, for display.', type: string}
+              currentReason: {description: 'The reason in `waiting`, or that of a failure from which the
+                  job has not recovered, for display.', type: string}
               lastFailure:
                 description: The pod that began the latest incident, not the peers that it took down.
                 type: object

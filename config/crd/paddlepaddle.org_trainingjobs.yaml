@@ -23,7 +23,7 @@ spec:
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
     - {name: Ready, type: string, jsonPath: .status.ready}
     - {name: Restarts, type: integer, jsonPath: .status.restarts}
-    - {name: Reason, type: string, jsonPath: .status.reason}
+    - {name: Reason, type: string, jsonPath: .status.currentReason}
     - {name: Phase, type: string, jsonPath: .status.phase}
     subresources:
       status: {}
@@ -1094,7 +1094,8 @@ spec:
                   message: {description: 'The pods concerned, and what the cluster said about them.',
                     type: string}
                   since: {description: When the job began to wait for this reason., type: string, format: date-time}
-              reason: {description: Why the job is in that phase., type: string}
+              currentReason: {description: 'The reason in `waiting`, or that of a failure from which the
+                  job has not recovered, for display.', type: string}
               lastFailure:
                 description: The pod that began the latest incident, not the peers that it took down.
                 type: object
@@ -1235,6 +1236,7 @@ spec:
                     node: {description: The node's name., type: string}
                     failures: {description: How many began there., type: integer, format: int32}
               phase: {description: 'creating, running, scaling, succeeded or failed.', type: string}
+              reason: {description: Why the job is in that phase., type: string}
         x-kubernetes-validations:
         - {rule: 'oldSelf.hasValue() || (self.metadata.name.matches(''^[a-z]([-a-z0-9]*[a-z0-9])?$''))',
           message: 'must start with a letter, end with a letter or digit, and hold only lower-case letters,

@@ -62,7 +62,7 @@ async def test_kubectl_get_shows_the_state_and_the_reason(control_plane, crds, c
     conditions = [{"type": name, "status": "True"} for name in ("Created", "Running")]
     failed = {"ready": "2/3", "restarts": 1, "lastFailure": {"reason": "OOMKilled"}}
     assert await row_after(conditions=conditions, **failed) == ["Running", "2/3", "1"]
-    assert await row_after(reason="OOMKilled") == ["Running", "2/3", "1", "OOMKilled"]
+    assert await row_after(currentReason="OOMKilled") == ["Running", "2/3", "1", "OOMKilled"]
 
 
 async def test_a_typo_in_a_template_is_refused_by_kubectl(control_plane, crds, namespace):

@@ -16,6 +16,7 @@ from trainop.cli import main
 from trainop.crds import REVISION, definition
 from trainop_api import (
     JAXJob,
+    JobStatus,
     PaddleJob,
     PyTorchJob,
     RunPolicyDefaults,
@@ -24,10 +25,11 @@ from trainop_api import (
     run_policy_violations,
     violations,
 )
+from trainop_api.edl import TrainingJobStatus
 
 FINGERPRINTS = {
     1: "72b50786f5d52599",
-    2: "8fe012e4cb4be4bb",
+    2: "0fc822d16d15e352",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 
@@ -174,3 +176,10 @@ def test_the_models_and_their_rules_load_no_network_library():
         "print(sorted({'aiohttp', 'kubernetes_asyncio', 'urllib3'} & sys.modules.keys()))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_no_field_of_the_common_status_takes_a_name_that_a_kind_has_for_its_own():
+    assert {
+        "phase",
+        "reason",
+    } <= TrainingJobStatus.model_fields.keys() - JobStatus.model_fields.keys()

@@ -253,7 +253,7 @@ class JobState:
         return self.completion_time or next(times, None)
 
     @property
-    def reason(self) -> str | None:
+    def current_reason(self) -> str | None:
         """Why the job waits, or else why it failed if it has not run since."""
         if self.waiting or self.last_failure is None:
             return self.waiting.reason if self.waiting else None

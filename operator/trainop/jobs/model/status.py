@@ -61,7 +61,7 @@ def to_status(job: ResolvedJob, state: JobState) -> JobStatus:
         "restart_delay": state.restart_delay,
         "last_failure": state.last_failure,
         "history": state.history or None,
-        "reason": state.reason,
+        "current_reason": state.current_reason,
         "node_failures": state.node_failures or None,
         "waiting": state.waiting,
         "replica_statuses": state.replica_statuses,

@@ -48,7 +48,7 @@ async def _report(context: ReconcileContext, stored: Job, error: Exception) -> N
     if not (explained or stored.status.ending):
         waiting = Waiting(reason=reason, message=event.message, since=now)
         with suppress(KubeError):
-            status = stored.status.model_copy(update={"waiting": waiting, "reason": reason})
+            status = stored.status.model_copy(update={"waiting": waiting, "current_reason": reason})
             await context.jobs.set_status(stored, status)
 
 

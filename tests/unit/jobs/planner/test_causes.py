@@ -169,7 +169,7 @@ def test_an_attempt_that_never_logs_is_a_hang_which_a_rule_can_match(action, sta
         write()
 
     assert (world.states[-1], world.counts) == (state, counts)
-    assert (cause(world), world.status["reason"]) == ((None, "Hang"), "NoProgress")
+    assert (cause(world), world.status["currentReason"]) == ((None, "Hang"), "NoProgress")
 
 
 def test_a_first_line_ends_the_first_progress_timeout():

@@ -26,7 +26,7 @@ def restarted(times):
 
 def test_an_incident_is_recorded_with_the_time_at_which_the_job_ran_again():
     world = restarted(1)
-    assert world.status["reason"] == "Error"
+    assert world.status["currentReason"] == "Error"
     assert "recoveredAt" not in world.status["history"][0]
 
     world.launch()
@@ -43,7 +43,7 @@ def test_an_incident_is_recorded_with_the_time_at_which_the_job_ran_again():
             "message": "ValueError: bug 0",
         }
     ]
-    assert "reason" not in world.status
+    assert "currentReason" not in world.status
 
 
 def test_the_first_and_the_newest_nine_are_kept():
@@ -75,7 +75,7 @@ def test_a_job_that_succeeds_shows_no_reason_but_keeps_its_last_failure():
     world.exit("j-master-0", 0)
     world.settle()
 
-    assert (world.states[-1], world.status.get("reason")) == ("Succeeded", None)
+    assert (world.states[-1], world.status.get("currentReason")) == ("Succeeded", None)
     assert world.status["lastFailure"]["reason"] == "Error"
 
 
@@ -86,7 +86,7 @@ def test_a_container_in_a_crash_loop_has_not_recovered():
     world.report("j-worker-0", status)
     world.settle()
 
-    assert world.status["reason"] == "CrashLoopBackOff"
+    assert world.status["currentReason"] == "CrashLoopBackOff"
     assert "recoveredAt" not in world.status["history"][0]
 
 
@@ -96,11 +96,11 @@ def test_a_job_from_a_release_with_no_history_gets_its_reason(restart, reason):
     world.exit("j-worker-0", 137)
     world.launch()
     del world.status["history"]
-    world.status.pop("reason", None)
+    world.status.pop("currentReason", None)
 
     world.settle()
 
-    assert world.status.get("reason") == reason
+    assert world.status.get("currentReason") == reason
 
 
 def test_a_crash_that_is_seen_before_and_after_its_restart_is_one_incident():
