@@ -29,6 +29,7 @@ from tests.support.operator import HOME, service_account
 from tests.support.processes import peak_megabytes
 from trainop.jobs import Settings, build_pod, build_service, resolve_job
 from trainop.jobs.model.labels import OPERATOR_NAME
+from trainop.kinds.master_address import hold_if_early
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 
@@ -67,6 +68,8 @@ def creations(submitted, namespace, builders=("services", "pods")):
         for replica, plural in itertools.product(job.replicas(), builders):
             is_pod = plural == "pods"
             body = build_pod(job, replica, Settings()) if is_pod else build_service(job, replica)
+            if is_pod:
+                hold_if_early(job, None, body)
             body["metadata"]["ownerReferences"] = [job.stored.owner_reference()]
             text = json.dumps(body, separators=(",", ":"))
             text = text.replace(OPERATOR_NAME, f"{OPERATOR_NAME[:-1]}0")
