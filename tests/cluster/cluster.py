@@ -69,11 +69,11 @@ class Cluster:
         usable = (node for node in nodes if is_ready(node) and not node["spec"].get("taints"))
         return sorted(usable, key=lambda node: node.metadata.name)
 
-    def role(self, script, replicas=1, **pod_spec):
+    def role(self, script, replicas=1, restart="Never", **pod_spec):
         """Return a role that runs a Python script in the training image, and is quick to stop."""
         container = {"image": self.training_image, "command": ["python", "-c", script]}
         pod_spec["terminationGracePeriodSeconds"] = 1
-        return role(replicas, "Never", container=container, **pod_spec)
+        return role(replicas, restart, container=container, **pod_spec)
 
     async def log(self, namespace, pod, container="pytorch"):
         """Return a container's log, which is empty until it has started."""

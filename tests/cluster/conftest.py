@@ -10,7 +10,7 @@ import secrets
 import pytest
 
 from kubeloop import Client
-from tests.cluster.cluster import HOME, Cluster
+from tests.cluster.cluster import HOME, HOSTNAME, Cluster
 from tests.support.docs import ROOT
 
 
@@ -34,6 +34,9 @@ async def cluster(tmp_path_factory):
         folder = tmp_path_factory.mktemp("install")
         image = "/spec/template/spec/containers/0/image"
         patch = [{"op": "replace", "path": image, "value": setting("OPERATOR_IMAGE")}]
+        if os.environ.get("NODE_COMMAND"):  # Keep the operator off the node that tests take down.
+            selector = {HOSTNAME: (await cluster.nodes())[0].metadata.labels[HOSTNAME]}
+            patch += [{"op": "add", "path": "/spec/template/spec/nodeSelector", "value": selector}]
         kustomization = {
             "resources": [os.path.relpath(ROOT / "config/default", folder)],
             "patches": [{"target": {"kind": "Deployment"}, "patch": json.dumps(patch)}],
