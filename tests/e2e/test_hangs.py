@@ -13,7 +13,8 @@ from trainop.jobs import resolve_job
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.inputs import LogActivity
 from trainop.jobs.reconcile.log_reader import READ_BYTES, LogReader
-from trainop.jobs.reconcile.stall_probe import Cursor, StallProbe, has_progressed, logs_of
+from trainop.jobs.reconcile.progress import has_progressed, logs_of
+from trainop.jobs.reconcile.stall_probe import Cursor, StallProbe
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 

@@ -22,7 +22,7 @@ def find_lost_pods(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
 
     One that never ran is merely replaced.
     """
-    if not (builder.observed.down_nodes and builder.job.node_lost_after):
+    if not (builder.job.node_lost_after and any_is_down(builder, replicas)):
         return
     nodes = _lost_nodes(builder, {pod.spec.node_name for _, pod in replicas.live})
     for replica, pod in [each for each in replicas.live if each[1].spec.node_name in nodes]:
@@ -33,6 +33,12 @@ def find_lost_pods(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
             states.mark_for_replacement(replica.index)
             message = f"Replacing {replica.name}, as its node {pod.spec.node_name} is down"
             builder.emit(NODE_NOT_READY, message, warning=True)
+
+
+def any_is_down(builder: PlanBuilder, replicas: ClassifiedReplicas) -> bool:
+    """Tell whether the watch of nodes shows a live pod's node as down."""
+    down = builder.observed.down_nodes
+    return bool(down) and any(pod.spec.node_name in down for _, pod in replicas.live)
 
 
 def _lost_nodes(builder: PlanBuilder, used: set[str]) -> set[str]:

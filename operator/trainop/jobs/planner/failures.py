@@ -118,7 +118,6 @@ def _message(
     job = builder.job
     if phase is JobPhase.FAILED and job.roles[role].restart_policy == "ExitCode":
         return f'job "{job.name}" is failing because "{role}" replica(s) failed.'
-    count = sum(each.role == role for each in casualties) + len(
-        builder.state.replicas(role).abandoned
-    )
+    abandoned = len(builder.state.replicas(role).abandoned)
+    count = abandoned + sum(each.role == role for each in casualties)
     return job.kind.message(job, phase.value, job.kind.describe_failed(phase.value, role, count))

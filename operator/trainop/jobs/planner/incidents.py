@@ -31,12 +31,12 @@ def collect(
         return []
     judge_at = incident.judge_at if incident else builder.now + timedelta(seconds=INCIDENT_SECONDS)
     attempt.open_incident(Incident(judge_at=judge_at, cause=root_cause(builder, casualties)))
-    nodes = [pod.spec.node_name for _, pod in replicas.live]
-    no_node_is_down = builder.observed.down_nodes.keys().isdisjoint(nodes)
-    waits = no_node_is_down and lacks_culprit(builder, [each.failure for each in casualties])
+    only_victims = lacks_culprit(builder, [each.failure for each in casualties])
+    waits = only_victims and not dead_nodes.any_is_down(builder, replicas)
     longer = CULPRIT_WAIT_SECONDS - INCIDENT_SECONDS if waits else 0
     if replicas.live and not builder.is_due(judge_at, longer):
         return []
+    nodes = [pod.spec.node_name for _, pod in replicas.live]
     if not builder.knows_nodes([*nodes, *(each.failure.node or "" for each in casualties)]):
         return []
     attempt.close_incident()

@@ -38,9 +38,8 @@ def plan_job(
     """Return what to save and do next. None of the arguments is changed."""
     builder = PlanBuilder(job, state, observed, now)
     if state.finished and state.observed_generation is None:
-        cleanup.clean_up(
-            builder
-        )  # It finished under another operator, so its status is left alone.
+        # It finished under another operator, so its status is left alone.
+        cleanup.clean_up(builder)
         return Plan(builder.state, tuple(changes(builder)), builder.next_run)
 
     if not state.finished:

@@ -3,7 +3,7 @@
 from itertools import chain, islice
 
 from trainop.jobs.model.state import JobPhase
-from trainop.jobs.planner import restarts
+from trainop.jobs.planner import dead_nodes, restarts
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.causes import with_reason
 from trainop.jobs.planner.classify import ClassifiedReplicas
@@ -59,7 +59,7 @@ def check_stall(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
         return
     if attempt.first_logged_by is None and logs.logged_by:
         attempt.record_first_log(logs.logged_by)
-    elif job.node_lost_after and builder.observed.down_nodes:
+    elif job.node_lost_after and dead_nodes.any_is_down(builder, replicas):
         return
     elif first and logs.never_logged and attempt.first_logged_by is None:
         _hung(builder, "NoProgress", f"no container logged any progress in its first {first} s")

@@ -12,8 +12,9 @@ from trainop.jobs.reconcile.background import Background
 from trainop.jobs.reconcile.context import ReconcileContext
 from trainop.jobs.reconcile.failure_logs import read_failure_logs
 from trainop.jobs.reconcile.log_reader import NO_PERMISSION, READ_SECONDS, LogReader
+from trainop.jobs.reconcile.progress import has_progressed, logs_of
 from trainop.jobs.reconcile.runtime_state import ProgressCheck
-from trainop.jobs.reconcile.stall_probe import StallProbe, has_progressed, logs_of
+from trainop.jobs.reconcile.stall_probe import StallProbe
 
 PROGRESS_HOLDS_FOR = timedelta(seconds=10)
 """How long the answer to `check_progress` is good."""

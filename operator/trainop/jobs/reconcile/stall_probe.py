@@ -12,31 +12,16 @@ from typing import Any, NamedTuple
 
 from kubeloop import for_each
 from trainop.jobs.model.kind import ResolvedJob
-from trainop.jobs.model.labels import JOB_ROLE, REPLICA_TYPE
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.inputs import LogActivity
 from trainop.jobs.reconcile.log_reader import READ_BYTES, LogReader
+from trainop.jobs.reconcile.progress import LogSource, duration, logs_of, shows_progress
 
 FIRST_LINE_READS = 8
 FIRST_LINE_TAIL = 1000
-PROGRESS_READS = 16
 UNREADABLE_AT_LEAST = timedelta(minutes=1)
 """How long an unreadable log puts off a verdict. By then a dead node is marked as not Ready."""
-_LONGEST_TIMEOUT = 2**30
 _LONGEST_INTERVAL = timedelta(minutes=1)
-
-
-class LogSource(NamedTuple):
-    """The log of one run of a container."""
-
-    pod: str
-    container: str
-    running: bool
-    run: tuple[str, int]
-    """The pod's UID and the container's restart count."""
-
-    def __str__(self) -> str:
-        return f"{self.pod}/{self.container}"
 
 
 class Cursor(NamedTuple):
@@ -46,28 +31,6 @@ class Cursor(NamedTuple):
     """With its timestamp, which tells it from an earlier line of the same text."""
     quiet_since: datetime
     """No progress was logged between this time and the last read."""
-
-
-def logs_of(job: ResolvedJob, pods: Sequence[Pod]) -> list[LogSource]:
-    """Return the logs of the declared containers that have run, the leader's first."""
-    declared = {role.label: role.containers for role in job.roles.values()}
-    return [
-        LogSource(
-            pod.metadata.name,
-            each.name,
-            each.state.running is not None,
-            (pod.metadata.uid, each.restart_count),
-        )
-        for pod in sorted(pods, key=lambda p: (JOB_ROLE not in p.metadata.labels, p.key))
-        for each in pod.status.container_statuses
-        if each.name in declared.get(pod.metadata.labels.get(REPLICA_TYPE, ""), ())
-        and (each.state.running or each.state.terminated or each.last_state.terminated)
-    ]
-
-
-def shows_progress(output: bytes, text: str | None) -> bool:
-    """Tell whether `output` holds `text`, or with no `text`, any complete line."""
-    return text.encode() in output if text else b"\n" in output or b"\r" in output
 
 
 def surely_lacks(text: str, output: bytes, *, after: bytes, up_to: bytes) -> bool:
@@ -94,29 +57,7 @@ def probe_interval(job: ResolvedJob) -> timedelta | None:
     if not (attempt and attempt.first_logged_by):
         timeouts.append(policy.first_progress_timeout_seconds)
     seconds = min(filter(None, timeouts), default=0)
-    return max(_duration(seconds) / 4, timedelta(seconds=1)) if seconds else None
-
-
-def _duration(seconds: int | None) -> timedelta:
-    return timedelta(seconds=min(seconds or 0, _LONGEST_TIMEOUT))
-
-
-async def has_progressed(
-    reader: LogReader, job: ResolvedJob, logs: Sequence[LogSource], seconds: int
-) -> bool:
-    """Tell whether the last `seconds` show progress, in the first few logs or the last few."""
-    running = [log for log in logs if log.running]
-    half, text, found = PROGRESS_READS // 2, job.failure_policy.stall_log_text, []
-
-    async def read(log: LogSource) -> None:
-        since = int(_duration(seconds).total_seconds())
-        output = await reader.read(
-            job.namespace, log.pod, log.container, urgent=True, since_seconds=since
-        )
-        found.append(shows_progress(output or b"", text))
-
-    await for_each(running[:half] + running[half:][-half:], read)
-    return any(found)
+    return max(duration(seconds) / 4, timedelta(seconds=1)) if seconds else None
 
 
 @dataclass(slots=True)
@@ -168,7 +109,7 @@ class StallProbe:
     async def _check_first_line(self, job: ResolvedJob, now: datetime) -> LogActivity:
         """Try the leader's log, then a few others in rotation, or all once the time is up."""
         leader, *others = self.logs
-        timeout = _duration(job.failure_policy.first_progress_timeout_seconds)
+        timeout = duration(job.failure_policy.first_progress_timeout_seconds)
         is_due = bool(timeout and self.running_since and now - self.running_since >= timeout)
         if not is_due:
             start = self.turn * FIRST_LINE_READS % max(len(others), 1)
@@ -204,7 +145,7 @@ class StallProbe:
 
     async def _is_silent(self, job: ResolvedJob, logs: Sequence[LogSource], now: datetime) -> bool:
         """Tell whether the logs, of which the first is the active one, have all been quiet."""
-        timeout = _duration(job.failure_policy.stall_timeout_seconds)
+        timeout = duration(job.failure_policy.stall_timeout_seconds)
         quarter = probe_interval(job) or timeout
         first = await self._quiet_for(job, logs[0], now)
         if first is not None and first < quarter:

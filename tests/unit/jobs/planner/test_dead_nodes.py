@@ -137,3 +137,14 @@ def test_a_pod_that_never_ran_is_replaced_for_nothing():
 
     assert world.uids()[POD] != lost
     assert (world.counts, world.status.get("lastFailure")) == ((0, 0), None)
+
+
+def test_a_lost_pod_that_stays_on_its_node_does_not_hide_a_later_stall():
+    world = launched({"stallTimeoutSeconds": 5, "forceDeleteAfterSeconds": 0})
+    world.seen["logs"] = LogActivity(logged_by="j-master-0/pytorch")
+    goes_down(world, gone=True)
+
+    world.seen["logs"] = LogActivity(silent=True)
+    world.settle()
+
+    assert world.status["lastFailure"]["reason"] == "Stalled"
