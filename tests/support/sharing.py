@@ -99,6 +99,7 @@ class SchedulingCluster(Cluster):
     async def run_new_pods(self, count, name):
         """Wait for `count` live pods, bind and start the new ones, and wait until all are ready."""
         pods = await self.wait_live_pods(count, name)
+        await self.node(name=ANY_NODE)
         for pod in pods:
             if not pod["spec"].get("nodeName"):
                 await self.bind(pod.metadata.name, ANY_NODE)

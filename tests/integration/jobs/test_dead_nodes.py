@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from kubeloop.envtest import ControlPlane
+from kubeloop.envtest import ControlPlane, eventually
 from tests.support.jobs import exited, pytorch_job, states
 from tests.support.operator import generated_roles
 from trainop.crds import definition
@@ -31,6 +31,10 @@ async def nodes(cluster):
         await cluster.node(name=name)
 
 
+def is_open_watch_of_nodes(request):
+    return request.path.endswith("/nodes") and "watch" in request.query and request.status == 200
+
+
 def gang(name="j", after=1):
     policy = {"restartScope": "Gang", "nodeLostAfterSeconds": after}
     return pytorch_job(name, workers=1, backoffLimit=0, failurePolicy=policy)
@@ -38,13 +42,17 @@ def gang(name="j", after=1):
 
 @pytest.mark.parametrize("fate", ["not ready", "deleted"])
 async def test_a_dead_node_restarts_the_job_for_free_with_no_eviction(
-    cluster, start_operator, fate
+    cluster, start_operator, proxy, fate
 ):
-    await start_operator()
+    await start_operator(proxy=proxy)
     job = gang(after=1 if fate == "not ready" else 3600)
     for role in job["spec"]["pytorchReplicaSpecs"].values():
         role["template"]["spec"]["terminationGracePeriodSeconds"] = 1
-    pods = await cluster.launch(job, "a")
+    await cluster.submit(job)
+    await cluster.wait_pods(2)
+    await cluster.bind("j-master-0", "a")
+    await eventually(lambda: any(map(is_open_watch_of_nodes, proxy.requests)), 60)
+    pods = await cluster.run_all(2, node="a")
 
     if fate == "deleted":
         await cluster.client.delete(Node, "a")

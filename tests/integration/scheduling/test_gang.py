@@ -14,7 +14,7 @@ from tests.support.capacity import GPU
 from tests.support.crds import UPSTREAM, needs_upstream
 from tests.support.jobs import unschedulable
 from tests.support.sharing import ANY_NODE, gpu_job, open_cluster, uids
-from trainop.jobs.model.labels import TEMPLATE_HASH
+from trainop.jobs.model.labels import MASTER_ADDRESS, TEMPLATE_HASH
 from trainop.scheduling import Scheduling
 from trainop_api import PyTorchJob
 
@@ -90,6 +90,7 @@ async def test_a_volcano_job_waits_quietly_until_its_group_is_admitted(volcano):
             "volcano.sh/task-spec": role,
             "scheduling.k8s.io/task-spec": role,
             TEMPLATE_HASH: ANY,
+            **({MASTER_ADDRESS: ""} if role == "worker" else {}),
         }
     await volcano.wait_waiting(None, "queued")
 

@@ -71,6 +71,7 @@ class DownNode:
     since: datetime
     """By the operator's clock."""
     gone: bool = False
+    """It was deleted, so there is nothing to wait for."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from kubeloop import Event, KubeError, Manager
 from trainop.jobs.model.objects import Node
@@ -13,6 +13,7 @@ from trainop.jobs.planner.inputs import DownNode
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 60
+_AN_HOUR = timedelta(hours=1)  # No pod outlives its node by this much.
 
 NO_PERMISSION = Event(
     "NodesUnwatched",
@@ -31,6 +32,9 @@ class NodeHealth:
 
     nodes: set[str] = field(default_factory=set)
     not_ready: dict[str, datetime] = field(default_factory=dict)
+    absent: dict[str, DownNode] = field(default_factory=dict)
+    """The nodes that were seen to be deleted, which are `gone`, and others that pods name. Those
+    may be about to join, so they get as much time as a node that is not Ready."""
 
     @property
     def is_outage(self) -> bool:
@@ -41,8 +45,13 @@ class NodeHealth:
         was_outage, was_down = self.is_outage, name in self.not_ready
         if ready is None:
             self.nodes.discard(name)
+            self.absent = {
+                n: each for n, each in self.absent.items() if now - each.since < _AN_HOUR
+            }
+            self.absent[name] = DownNode(now, gone=True)
         else:
             self.nodes.add(name)
+            self.absent.pop(name, None)
         if ready is False:
             self.not_ready.setdefault(name, now)
         else:
@@ -55,12 +64,13 @@ class NodeHealth:
 
     def down(self, names: Iterable[str], now: datetime) -> dict[str, DownNode]:
         """Return those of the nodes that are down."""
-        not_ready = {} if self.is_outage else self.not_ready
-        return {
-            name: DownNode(not_ready.get(name, now), gone=name not in self.nodes)
-            for name in names
-            if name in not_ready or name not in self.nodes
-        }
+        down = {}
+        for name in names:
+            if name not in self.nodes:
+                down[name] = self.absent.setdefault(name, DownNode(now))
+            elif name in self.not_ready and not self.is_outage:
+                down[name] = DownNode(self.not_ready[name])
+        return down
 
 
 class NodeMonitor:
