@@ -4,7 +4,8 @@ Start at `summary.py`, which chooses among the errors in a log. `patterns.py` ha
 messages, and `verdict.py` weighs the log against what Kubernetes reports.
 """
 
+from trainop.jobs.diagnosis.launchers import KILLS
 from trainop.jobs.diagnosis.summary import LogSummary, summarise_log
 from trainop.jobs.diagnosis.verdict import categorise
 
-__all__ = ["LogSummary", "categorise", "summarise_log"]
+__all__ = ["KILLS", "LogSummary", "categorise", "summarise_log"]

@@ -3,7 +3,7 @@
 import signal
 from functools import lru_cache
 
-from trainop.jobs.diagnosis import LogSummary, categorise, summarise_log
+from trainop.jobs.diagnosis import KILLS, LogSummary, categorise, summarise_log
 from trainop.jobs.model.objects import ContainerStateTerminated, Pod
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.inputs import FailedRun
@@ -11,7 +11,7 @@ from trainop_api import Failure, FailureCategory
 
 MESSAGE_BYTES = 1024
 SUMMARY_LENGTH = 200
-KILLED = (135, 137, 139)
+KILLED = tuple(128 + each for each in KILLS)
 """The exit codes of SIGBUS, SIGKILL and SIGSEGV. Losing a peer causes none of them."""
 
 _SIGNAL_NAMES = {each.value: each.name for each in signal.Signals}
