@@ -117,7 +117,8 @@ class FailurePolicy(Model):
 
     force_delete_after_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
     """A pod still terminating this long after its grace period, on a node that is gone or not
-    Ready, is force-deleted. Its processes may still be running there. 0 turns it off."""
+    Ready, is force-deleted. Its processes may still be running there. 0 turns it off. If it is
+    unset, that is done at the end of the grace period, and only once the job has lost a node."""
 
     avoid_node_after_failures: Annotated[Int32 | None, NOT_NEGATIVE] = None
     """New pods avoid a node on which this many counted failures began. 0 turns it off."""

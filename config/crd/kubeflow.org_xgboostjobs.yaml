@@ -247,7 +247,8 @@ spec:
                       forceDeleteAfterSeconds:
                         description: A pod still terminating this long after its grace period, on a node
                           that is gone or not Ready, is force-deleted. Its processes may still be running
-                          there. 0 turns it off.
+                          there. 0 turns it off. If it is unset, that is done at the end of the grace
+                          period, and only once the job has lost a node.
                         type: integer
                         format: int64
                         x-kubernetes-validations:
