@@ -17,6 +17,7 @@ from trainop_api.edl import (
 )
 from trainop_api.failure_policy import FailurePolicy, FailureRule, OnExitCodes, OnPodCondition
 from trainop_api.generic import GenericJob, GenericJobSpec, SuccessPolicy
+from trainop_api.goodput import Activity, Goodput
 from trainop_api.jax import JAXJob, JAXJobSpec
 from trainop_api.job import Job, JobSpec, ReplicaSpec, ReplicaSpecs
 from trainop_api.paddle import PaddleElasticPolicy, PaddleJob, PaddleJobSpec
@@ -35,8 +36,10 @@ from trainop_api.status import (
     Failure,
     Incident,
     IncidentRecord,
+    InPlaceFallback,
     JobCondition,
     JobStatus,
+    KeptPods,
     NodeFailures,
     ReplicaStatus,
     RestartDelay,
@@ -50,6 +53,7 @@ from trainop_api.xgboost import XGBoostJob, XGBoostJobSpec
 __all__ = [
     "MANAGED_BY_MULTIKUEUE",
     "MANAGED_BY_OPERATOR",
+    "Activity",
     "Attempt",
     "Casualty",
     "EDLMaster",
@@ -63,6 +67,8 @@ __all__ = [
     "FailureRule",
     "GenericJob",
     "GenericJobSpec",
+    "Goodput",
+    "InPlaceFallback",
     "Incident",
     "IncidentRecord",
     "JAXJob",
@@ -71,6 +77,7 @@ __all__ = [
     "JobCondition",
     "JobSpec",
     "JobStatus",
+    "KeptPods",
     "NodeFailures",
     "OnExitCodes",
     "OnPodCondition",

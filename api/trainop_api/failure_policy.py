@@ -1,5 +1,6 @@
 """What a job does when a pod fails."""
 
+import re
 from typing import Annotated
 
 from kubeloop import Int32, Int64, Keywords, Marker, Model, Rule
@@ -7,6 +8,7 @@ from trainop_api.categories import FailureCategory
 from trainop_api.rules import MAX_FAILURE_RULES, NOT_NEGATIVE, one_of
 
 _NOT_EMPTY = Rule("size(self) > 0", "must have at least one entry", len)
+_MODULE_NAME = r"^[A-Za-z_][A-Za-z0-9_]*([.][A-Za-z_][A-Za-z0-9_]*)*$"
 _MATCHERS = ("onExitCodes", "onPodConditions", "onCategories")
 
 
@@ -77,12 +79,39 @@ class FailureRule(Model):
         ]
 
 
+ModuleName = Annotated[
+    str,
+    Keywords(maxLength=200),
+    Rule(
+        f"self.matches('{_MODULE_NAME}')",
+        "must be a name that Python can import, such as torch.distributed",
+        lambda name: re.fullmatch(_MODULE_NAME, name),
+    ),
+]
+
+
 class FailurePolicy(Model):
     """What restarts after a failure, and when a job counts as stuck."""
 
     restart_scope: Annotated[str | None, one_of("Pod", "Gang")] = None
     """Pod (the default) replaces the pod that failed. Gang replaces all pods, as a new attempt.
     It can be edited only while the job is suspended."""
+
+    restart_strategy: Annotated[str | None, one_of("Recreate", "InPlace")] = None
+    """How a gang restarts. Recreate (the default) deletes all pods. InPlace keeps the healthy pods
+    and restarts their processes. It can be edited only while the job is suspended."""
+
+    stop_grace_seconds: Annotated[Int64 | None, NOT_NEGATIVE] = None
+    """When all ranks restart, the survivors get this long from SIGTERM to SIGKILL. The default and
+    the most is the pod's terminationGracePeriodSeconds."""
+
+    recreate_after_restarts: Annotated[Int32 | None, NOT_NEGATIVE] = None
+    """After this many restarts in place with no 10 minutes of running between them, the next one
+    recreates all pods. The default is 3, and 0 turns it off."""
+
+    preload_modules: Annotated[tuple[ModuleName, ...] | None, Keywords(maxItems=32)] = None
+    """With InPlace, the process for the next attempt starts early and imports these Python modules.
+    That takes the memory of a second interpreter, and needs a command that begins with python."""
 
     rules: Annotated[
         tuple[FailureRule, ...] | None,
@@ -122,3 +151,18 @@ class FailurePolicy(Model):
 
     avoid_node_after_failures: Annotated[Int32 | None, NOT_NEGATIVE] = None
     """New pods avoid a node on which this many counted failures began. 0 turns it off."""
+
+    @classmethod
+    def crd_markers(cls) -> list[Marker]:
+        return [
+            Rule(
+                "self.?restartStrategy.orValue('') != 'InPlace' || "
+                "self.?restartScope.orValue('') == 'Gang'",
+                "InPlace restarts all ranks together: add restartScope: Gang",
+                lambda policy: (
+                    policy.get("restartStrategy") != "InPlace"
+                    or policy.get("restartScope") == "Gang"
+                ),
+                field=".restartStrategy",
+            )
+        ]

@@ -15,6 +15,7 @@ from trainop_api.rules import (
     roles,
     single_replica,
 )
+from trainop_api.run_policy import not_in_place_if_elastic
 
 
 class RdzvConf(Model):
@@ -109,6 +110,9 @@ class PyTorchJobSpec(JobSpec):
                 ),
                 on="create",
                 field=".elasticPolicy.nProcPerNode",
+            ),
+            not_in_place_if_elastic(
+                "elasticPolicy", "has(self.elasticPolicy)", lambda spec: "elasticPolicy" in spec
             ),
         ]
 

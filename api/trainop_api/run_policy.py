@@ -1,7 +1,7 @@
 """The limits and clean-up of a job, whatever its kind."""
 
-from collections.abc import Mapping
-from typing import Annotated
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
 
 from pydantic import WithJsonSchema
 
@@ -18,9 +18,29 @@ def is_gang_cel(policy: str) -> str:
     return f"({policy}.?failurePolicy.?restartScope.orValue('') == 'Gang')"
 
 
+def is_in_place_cel(policy: str) -> str:
+    """Return CEL for whether the run policy in expression `policy` restarts a gang in place."""
+    return f"({policy}.?failurePolicy.?restartStrategy.orValue('') == 'InPlace')"
+
+
 def has_rules_cel(policy: str) -> str:
     """Return CEL for whether the run policy in expression `policy` has any failure rule."""
     return f"(size({policy}.?failurePolicy.?rules.orValue([])) > 0)"
+
+
+def not_in_place_if_elastic(field: str, cel: str, is_elastic: Callable[[Any], object]) -> Rule:
+    """On a job's spec: refuse `InPlace` if `field` makes the job elastic, as `cel` tells."""
+
+    def check(spec: dict[str, Any]) -> bool:
+        strategy = spec["runPolicy"].get("failurePolicy", {}).get("restartStrategy")
+        return strategy != "InPlace" or not is_elastic(spec)
+
+    return Rule(
+        f"!({cel}) || !{is_in_place_cel('self.runPolicy')}",
+        f"InPlace needs a fixed set of ranks: remove it or {field}",
+        check,
+        field=".runPolicy.failurePolicy.restartStrategy",
+    )
 
 
 class SchedulingPolicy(Model):
@@ -106,6 +126,14 @@ class RunPolicy(Model):
                 "self.failurePolicy.rules == oldSelf.failurePolicy.rules"
                 f" : !{has_rules_cel('oldSelf')}))",
                 "restartScope and rules can change only while the job is suspended: "
+                "set runPolicy.suspend first",
+                on="update",
+                field=".failurePolicy",
+            ),
+            Rule(
+                "self.suspend || oldSelf.suspend || "
+                f"{is_in_place_cel('self')} == {is_in_place_cel('oldSelf')}",
+                "restartStrategy can change only while the job is suspended: "
                 "set runPolicy.suspend first",
                 on="update",
                 field=".failurePolicy",

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from kubeloop import Int32, Int64, Model, SchemaOf, Time
+from trainop_api.goodput import Goodput
 from trainop_api.run_policy import RunPolicyDefaults
 
 
@@ -162,13 +163,35 @@ class RoleRecord(Model):
     """Container restarts already counted: for each count, the indexes whose pod has it."""
 
 
+class KeptPods(Model):
+    """The pods that an attempt took over from the one before, by a restart in place."""
+
+    first_attempt: Int32
+    """The attempt for which all pods were last created."""
+    streak: Int32
+    """Restarts in place since then, or since the job last ran for 10 minutes."""
+    waiting_since: datetime | None = None
+    """When the previous attempt ended. Absent once this one has been ordered to run."""
+
+
+class InPlaceFallback(Model):
+    """Why a job that asks for InPlace restarts by recreating its pods."""
+
+    reason: str
+    """In one word, such as NoCommand or Unreachable."""
+    message: str
+    """The cause, and what to do about it."""
+
+
 class Attempt(Model):
-    """One set of pods. A gang restart or a suspension ends it."""
+    """One run of all ranks. A gang restart or a suspension ends it."""
 
     number: Int32 | None = None
     """Counts from 0."""
     draining: bool | None = None
     """True until the pods of the previous attempt are gone."""
+    kept_pods: KeptPods | None = None
+    """Present if the attempt began with a restart in place."""
     starting_since: datetime | None = None
     """When the clock of startupTimeoutSeconds started, moved forward by any pauses."""
     paused_since: datetime | None = None
@@ -225,7 +248,11 @@ class JobStatus(Model):
     wanted_replicas: Int32 | None = None
     """The sum of `replicas` over all roles."""
     restarts: Int32 | None = None
-    """All restarts so far, including in-place restarts of containers."""
+    """All restarts so far, including those of containers by the kubelet."""
+    in_place_restarts: Int32 | None = None
+    """The restarts that kept the healthy pods, under restartStrategy InPlace."""
+    in_place_fallback: InPlaceFallback | None = None
+    """Present while the job asks for InPlace and cannot have it."""
     counted_restarts: Int32 | None = None
     """The restarts that count towards `backoffLimit`."""
     waiting: Waiting | None = None
@@ -237,6 +264,8 @@ class JobStatus(Model):
     """The pod that began the latest incident, not the peers that it took down."""
     history: tuple[IncidentRecord, ...] | None = None
     """The first incident and the newest nine, oldest first, in at most 8 KiB."""
+    goodput: Goodput | None = None
+    """How the job has spent its time."""
     defaults: RunPolicyDefaults | None = None
     """The administrator's defaults that this job got before its first pod."""
     attempt: Attempt | None = None

@@ -5,9 +5,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kubeloop import Rule
+from kubeloop import Marker, Rule
 from trainop_api.job import Job, JobSpec, ReplicaSpecs
 from trainop_api.rules import ANY_ROLES, main_container, one_of
+from trainop_api.run_policy import not_in_place_if_elastic
 
 
 def _lowered(roles: Iterable[str]) -> set[str]:
@@ -45,6 +46,17 @@ class TFJobSpec(JobSpec):
     enable_dynamic_worker: bool | None = None
     """Lets workers come and go: each is told only of itself and the parameter servers, and one
     that fails for good does not fail the job."""
+
+    @classmethod
+    def crd_markers(cls) -> list[Marker]:
+        return [
+            *super().crd_markers(),
+            not_in_place_if_elastic(
+                "enableDynamicWorker",
+                "self.?enableDynamicWorker.orValue(false)",
+                lambda spec: spec.get("enableDynamicWorker"),
+            ),
+        ]
 
 
 class TFJob(Job, group="kubeflow.org", version="v1", plural="tfjobs"):

@@ -128,6 +128,42 @@ spec:
                         x-kubernetes-validations:
                         - {rule: '(self in [''Pod'', ''Gang'']) || (oldSelf.hasValue() && oldSelf.value()
                             == self)', message: must be Pod or Gang, optionalOldSelf: true}
+                      restartStrategy:
+                        description: How a gang restarts. Recreate (the default) deletes all pods. InPlace
+                          keeps the healthy pods and restarts their processes. It can be edited only while
+                          the job is suspended.
+                        type: string
+                        x-kubernetes-validations:
+                        - {rule: '(self in [''Recreate'', ''InPlace'']) || (oldSelf.hasValue() && oldSelf.value()
+                            == self)', message: must be Recreate or InPlace, optionalOldSelf: true}
+                      stopGraceSeconds:
+                        description: When all ranks restart, the survivors get this long from SIGTERM
+                          to SIGKILL. The default and the most is the pod's terminationGracePeriodSeconds.
+                        type: integer
+                        format: int64
+                        x-kubernetes-validations:
+                        - {rule: (self >= 0) || (oldSelf.hasValue() && oldSelf.value() == self), message: must
+                            be 0 or more, optionalOldSelf: true}
+                      recreateAfterRestarts:
+                        description: After this many restarts in place with no 10 minutes of running between
+                          them, the next one recreates all pods. The default is 3, and 0 turns it off.
+                        type: integer
+                        format: int32
+                        x-kubernetes-validations:
+                        - {rule: (self >= 0) || (oldSelf.hasValue() && oldSelf.value() == self), message: must
+                            be 0 or more, optionalOldSelf: true}
+                      preloadModules:
+                        description: With InPlace, the process for the next attempt starts early and imports
+                          these Python modules. That takes the memory of a second interpreter, and needs
+                          a command that begins with python.
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 200
+                          x-kubernetes-validations:
+                          - {rule: 'self.matches(''^[A-Za-z_][A-Za-z0-9_]*([.][A-Za-z_][A-Za-z0-9_]*)*$'')',
+                            message: 'must be a name that Python can import, such as torch.distributed'}
+                        maxItems: 32
                       rules:
                         description: The first rule that matches a failure decides. With no match, the
                           role's restartPolicy does. They can be edited only while the job is suspended.
@@ -262,6 +298,11 @@ spec:
                         x-kubernetes-validations:
                         - {rule: (self >= 0) || (oldSelf.hasValue() && oldSelf.value() == self), message: must
                             be 0 or more, optionalOldSelf: true}
+                    x-kubernetes-validations:
+                    - {rule: '(self.?restartStrategy.orValue('''') != ''InPlace'' || self.?restartScope.orValue('''')
+                        == ''Gang'') || (oldSelf.hasValue() && oldSelf.value() == self)', message: 'InPlace
+                        restarts all ranks together: add restartScope: Gang', fieldPath: .restartStrategy,
+                      optionalOldSelf: true}
                 default: {}
                 x-kubernetes-validations:
                 - {rule: oldSelf.hasValue() || (!has(self.failurePolicy) || !has(self.managedBy) || self.managedBy
@@ -281,6 +322,10 @@ spec:
                     == oldSelf.failurePolicy.rules : !(size(oldSelf.?failurePolicy.?rules.orValue([]))
                     > 0)))', message: 'restartScope and rules can change only while the job is suspended:
                     set runPolicy.suspend first', fieldPath: .failurePolicy}
+                - {rule: 'self.suspend || oldSelf.suspend || (self.?failurePolicy.?restartStrategy.orValue('''')
+                    == ''InPlace'') == (oldSelf.?failurePolicy.?restartStrategy.orValue('''') == ''InPlace'')',
+                  message: 'restartStrategy can change only while the job is suspended: set runPolicy.suspend
+                    first', fieldPath: .failurePolicy}
               xgbReplicaSpecs:
                 description: 'The roles: Master (one replica) and, if wanted, Worker. Each needs a container
                   named xgboost.'
@@ -2919,8 +2964,17 @@ spec:
               ready: {description: 'Ready and wanted replicas, like `3/4`, for display.', type: string}
               readyReplicas: {description: Replicas whose pod is running and ready., type: integer, format: int32}
               wantedReplicas: {description: The sum of `replicas` over all roles., type: integer, format: int32}
-              restarts: {description: 'All restarts so far, including in-place restarts of containers.',
+              restarts: {description: 'All restarts so far, including those of containers by the kubelet.',
                 type: integer, format: int32}
+              inPlaceRestarts: {description: 'The restarts that kept the healthy pods, under restartStrategy
+                  InPlace.', type: integer, format: int32}
+              inPlaceFallback:
+                description: Present while the job asks for InPlace and cannot have it.
+                required: [reason, message]
+                type: object
+                properties:
+                  reason: {description: 'In one word, such as NoCommand or Unreachable.', type: string}
+                  message: {description: 'The cause, and what to do about it.', type: string}
               countedRestarts: {description: The restarts that count towards `backoffLimit`., type: integer,
                 format: int32}
               waiting:
@@ -2971,6 +3025,21 @@ spec:
                     node: {description: The node that this pod ran on., type: string}
                     category: {description: As in lastFailure., type: string}
                     message: {description: The cause in one line., type: string}
+              goodput:
+                description: How the job has spent its time.
+                type: object
+                properties:
+                  startingSeconds: {description: 'From the request for pods until training began, at the
+                      first start and after a resume.', type: integer, format: int64}
+                  trainingSeconds: {description: 'An upper bound, since steps that are redone after a
+                      checkpoint cannot be seen.', type: integer, format: int64}
+                  recoveringSeconds: {description: From a failure until training began again., type: integer,
+                    format: int64}
+                  stalledSeconds: {description: From the last progress until a timeout found the hang.,
+                    type: integer, format: int64}
+                  activity: {description: 'Starting, Training or Recovering. Absent while the job is queued,
+                      suspended or finished.', type: string}
+                  since: {description: When that activity began., type: string, format: date-time}
               defaults:
                 description: The administrator's defaults that this job got before its first pod.
                 type: object
@@ -2987,6 +3056,17 @@ spec:
                 properties:
                   number: {description: Counts from 0., type: integer, format: int32}
                   draining: {description: True until the pods of the previous attempt are gone., type: boolean}
+                  keptPods:
+                    description: Present if the attempt began with a restart in place.
+                    required: [firstAttempt, streak]
+                    type: object
+                    properties:
+                      firstAttempt: {description: The attempt for which all pods were last created., type: integer,
+                        format: int32}
+                      streak: {description: 'Restarts in place since then, or since the job last ran for
+                          10 minutes.', type: integer, format: int32}
+                      waitingSince: {description: When the previous attempt ended. Absent once this one
+                          has been ordered to run., type: string, format: date-time}
                   startingSince: {description: 'When the clock of startupTimeoutSeconds started, moved
                       forward by any pauses.', type: string, format: date-time}
                   pausedSince: {description: When the clock of startupTimeoutSeconds was paused., type: string,

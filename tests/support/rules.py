@@ -88,6 +88,8 @@ MULTIKUEUE = "kueue.x-k8s.io/multikueue"
 _ON_CONDITION = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
 _ALWAYS = {f"{ROLES}.Worker.restartPolicy": "Always"}
 _GANG = {f"{FAILURE}.restartScope": "Gang"}
+_STRATEGY = f"{FAILURE}.restartStrategy"
+_IN_PLACE = {**_GANG, _STRATEGY: "InPlace"}
 _MAIN = f"{ROLES}.Worker.template.spec.containers.0"
 _INIT = f"{ROLES}.Worker.template.spec.initContainers"
 _RESTART_ON_42 = {
@@ -137,6 +139,8 @@ INVALID = {
             f"{FAILURE}.nodeLostAfterSeconds",
             f"{FAILURE}.forceDeleteAfterSeconds",
             f"{FAILURE}.avoidNodeAfterFailures",
+            f"{FAILURE}.stopGraceSeconds",
+            f"{FAILURE}.recreateAfterRestarts",
             f"{ELASTIC}.minReplicas",
             f"{ELASTIC}.maxRestarts",
         )
@@ -148,6 +152,15 @@ INVALID = {
         f"{ELASTIC}.nProcPerNode", {f"{ELASTIC}.nProcPerNode": 2, "spec.nprocPerNode": "2"}
     ),
     "unknown restartScope": _set(f"{FAILURE}.restartScope", "Job"),
+    "unknown restartStrategy": _set(_STRATEGY, "Inplace"),
+    "InPlace without Gang": _set(_STRATEGY, "InPlace"),
+    "InPlace with elasticPolicy": _case(_STRATEGY, {**_IN_PLACE, ELASTIC: {}}),
+    "InPlace with dynamic workers": _case(
+        _STRATEGY, {**_IN_PLACE, "spec.enableDynamicWorker": True}, TFJob
+    ),
+    "a statement to preload": _case(
+        f"{FAILURE}.preloadModules[1]", {f"{FAILURE}.preloadModules": ["torch", "import torch"]}
+    ),
     "Always with Gang": _case(FAILURE, {**_ALWAYS, **_GANG}),
     "Always with rules": _case(FAILURE, {**_ALWAYS, f"{FAILURE}.rules": [_ON_CONDITION]}),
     "a container's OnFailure with Gang": _case(
@@ -243,6 +256,7 @@ VALID = {
             f"{FAILURE}.rules": [_on_codes(containerName="fetch")],
         },
     ),
+    "InPlace": _case(None, {**_IN_PLACE, f"{FAILURE}.preloadModules": ["torch._dynamo"]}),
     "restartPolicyRules alone": _case(None, _RESTART_ON_42),
     "a container's Never with Gang": _case(None, {f"{_MAIN}.restartPolicy": "Never", **_GANG}),
     "a sidecar with Gang": _case(

@@ -162,6 +162,7 @@ async def test_a_stored_job_without_a_spec_stays_writable(client):
 GANG = {f"{FAILURE}.restartScope": "Gang"}
 RULES = {f"{FAILURE}.rules": [{"action": "Ignore", "onPodConditions": [{"type": "A"}]}]}
 OTHER_RULES = {f"{FAILURE}.rules": [{"action": "Count", "onPodConditions": [{"type": "A"}]}]}
+IN_PLACE = {f"{FAILURE}.restartStrategy": "InPlace"}
 SUSPENDED = {f"{POLICY}.suspend": True}
 MANAGED = {f"{POLICY}.managedBy": MULTIKUEUE}
 QUEUE = f"{POLICY}.schedulingPolicy.queue"
@@ -182,6 +183,10 @@ ALWAYS = {f"{ROLES}.Worker.restartPolicy": "Always"}
         ({}, GANG, "only while the job is suspended"),
         (GANG, {FAILURE: None}, "only while the job is suspended"),
         (GANG, {POLICY: None}, "only while the job is suspended"),
+        (GANG, IN_PLACE, "restartStrategy can change only while the job is suspended"),
+        (GANG | IN_PLACE, {f"{FAILURE}.restartStrategy": None}, "only while the job is suspended"),
+        (SUSPENDED | GANG, IN_PLACE, None),
+        (GANG | IN_PLACE, {f"{FAILURE}.stopGraceSeconds": 1}, None),
         ({}, RULES, "only while the job is suspended"),
         (RULES, OTHER_RULES, "only while the job is suspended"),
         (RULES, {f"{FAILURE}.rules": None}, "only while the job is suspended"),

@@ -29,7 +29,7 @@ from trainop_api.edl import TrainingJobStatus
 
 FINGERPRINTS = {
     1: "72b50786f5d52599",
-    2: "0fc822d16d15e352",
+    2: "bce29b77ddda8ec9",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 

@@ -15,8 +15,9 @@ from trainop_api import Job, JobStatus
 log = logging.getLogger(__name__)
 
 _READ_SECONDS = 10
-_ONLY_REPORTED = {"currentReason", "history"}  # Jobs run correctly on a CRD that lacks these.
-_NEEDED = {field.alias or name for name, field in JobStatus.model_fields.items()} - _ONLY_REPORTED
+_OPTIONAL = {"currentReason", "history", "goodput", "inPlaceRestarts", "inPlaceFallback"}
+"""Jobs run correctly on a CRD that lacks these, though not in place."""
+_NEEDED = {field.alias or name for name, field in JobStatus.model_fields.items()} - _OPTIONAL
 
 
 class _Link(msgspec.Struct):
