@@ -7,7 +7,7 @@ import shutil
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
-from kubeloop import Conflict, Key, KubeError, Manager, NotFound
+from kubeloop import Conflict, Invalid, Key, KubeError, Manager, NotFound
 from kubeloop.envtest import ControlPlane, Process, reserved_port
 from trainop.jobs import Kind
 from trainop.local.addresses import LOOPBACK, Addresses
@@ -18,6 +18,7 @@ from trainop.local.kubelet import serve_logs
 from trainop.local.launch import Launcher, inherited_environment
 from trainop.local.objects import RawNode, RawPod, containers_of
 from trainop.local.pod import PodRunner
+from trainop.local.supervised import announce_port, is_supervised, listening_files
 from trainop.local.unsupported import refusals
 from trainop.local.volumes import Volumes
 
@@ -106,20 +107,20 @@ class LocalNode:
             self._tasks.create_task(self._admit_and_run(new))
 
     async def _admit_and_run(self, pod: RawPod) -> None:
-        while True:
-            try:
-                roles = await self._admit(pod)
-                break
-            except (NotFound, Conflict):
-                return
-            except KubeError:
-                await asyncio.sleep(1)
-        if roles is not None:
-            await self._run(
-                pod.model_copy(update={"spec": pod.spec | {"nodeName": NODE_NAME}}), roles
-            )
+        with reserved_port() if is_supervised(pod) else contextlib.nullcontext() as report_port:
+            while True:
+                try:
+                    roles = await self._admit(pod, report_port)
+                    break
+                except (NotFound, Conflict, Invalid):
+                    return  # it is gone, or another pod has taken its name
+                except KubeError:
+                    await asyncio.sleep(1)
+            if roles is not None:
+                bound = pod.model_copy(update={"spec": pod.spec | {"nodeName": NODE_NAME}})
+                await self._run(bound, roles, report_port)
 
-    async def _admit(self, pod: RawPod) -> list[str] | None:
+    async def _admit(self, pod: RawPod, report_port: int | None) -> list[str] | None:
         """Bind the pod and return its job's roles, or mark it Unschedulable and return None."""
         namespace, name = pod.key
         identity = {"name": name, "uid": pod.metadata.uid}
@@ -130,6 +131,8 @@ class LocalNode:
             await self._client.patch(RawPod, name, patch, namespace, "status", "strategic")
             return None
         roles = await self._roles(pod)
+        if report_port:
+            await announce_port(self._client, pod, report_port)
         if not pod.spec.get("nodeName"):
             binding = {"metadata": identity, "target": {"name": NODE_NAME}}
             path = f"/api/v1/namespaces/{namespace}/pods/{name}/binding"
@@ -144,12 +147,13 @@ class LocalNode:
         job = await self._client.get(kind.model, owner.name, pod.metadata.namespace)
         return [role.lower() for role in kind.replica_specs(job)]
 
-    async def _run(self, pod: RawPod, roles: Sequence[str]) -> None:
+    async def _run(self, pod: RawPod, roles: Sequence[str], report_port: int | None) -> None:
         namespace, uid = pod.metadata.namespace, pod.metadata.uid
         folder = self._folder / uid
         folder.mkdir()
         reader = ConfigReader(self._client, namespace)
-        volumes = Volumes(pod.spec.get("volumes", ()), folder / "volumes", reader)
+        fixed = listening_files(report_port) if report_port else {}
+        volumes = Volumes(pod, folder / "volumes", reader, fixed)
         runner = self._runners[uid] = PodRunner(
             self._client,
             Launcher(pod, self._inherited, self._addresses(pod, roles), reader, volumes),

@@ -34,6 +34,7 @@ class PodRunner:
     ) -> None:
         self._client = client
         self._pod = pod = launcher.pod
+        self._volumes = launcher.volumes
         self._skipped = skipped
         self._changed = asyncio.Event()
         self._deleted = asyncio.Event()
@@ -58,6 +59,8 @@ class PodRunner:
 
     def update(self, pod: RawPod | None) -> None:
         """Act on the pod's latest state. None means that it no longer exists."""
+        if pod is not None:
+            self._volumes.refresh(pod)
         if pod is None or pod.terminating:
             self._deleted.set()
             grace = pod.metadata.deletion_grace_period_seconds if pod else 0

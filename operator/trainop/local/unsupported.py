@@ -32,11 +32,8 @@ def refusals(spec: Json, skipped: Collection[str] = ()) -> list[str]:
     found = [f"{field}: {reason}" for field, reason in _POD_FIELDS.items() if spec.get(field)]
     unneeded = _mounted_only_by(spec, skipped)
     for name, volume in declared.items():
-        if (kind := volumes.kind_of(volume)) not in volumes.SUPPORTED and name not in unneeded:
-            what = "a PersistentVolumeClaim" if kind == "persistentVolumeClaim" else kind
-            found.append(
-                f"volumes[{name}]: {what} cannot be provided, only {', '.join(volumes.SUPPORTED)}"
-            )
+        if name not in unneeded:
+            found += [f"volumes[{name}]: {reason}" for reason in _unsupported_source(volume)]
     for group in ("initContainers", "containers"):
         for container in spec.get(group) or ():
             if group == "containers" or container.get("name") not in skipped:
@@ -58,6 +55,15 @@ def _mounted_only_by(spec: Json, init_names: Collection[str]) -> set[str]:
             mounted = (mount.get("name") for mount in container.get("volumeMounts") or ())
             (theirs if is_theirs else others).update(mounted)
     return theirs - others
+
+
+def _unsupported_source(volume: Json) -> Iterator[str]:
+    if (kind := volumes.kind_of(volume)) not in volumes.SUPPORTED:
+        what = "a PersistentVolumeClaim" if kind == "persistentVolumeClaim" else kind
+        yield f"{what} cannot be provided, only {', '.join(volumes.SUPPORTED)}"
+    items = (volume.get("downwardAPI") or {}).get("items") or ()
+    if any(item.get("resourceFieldRef") for item in items):
+        yield "a resourceFieldRef cannot be provided"
 
 
 def _unsupported_fields(container: Json) -> Iterator[str]:

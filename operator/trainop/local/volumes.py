@@ -5,14 +5,16 @@ the mount path, it is replaced by the path of that folder.
 """
 
 import asyncio
+import contextlib
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from trainop.local.config_reader import ConfigReader, ContainerConfigError
-from trainop.local.objects import Json
+from trainop.local.downward import DownwardVolume
+from trainop.local.objects import Json, RawPod
 
-SUPPORTED = ("emptyDir", "configMap", "secret", "hostPath")
+SUPPORTED = ("emptyDir", "configMap", "secret", "downwardAPI", "hostPath")
 
 _SHARED_SCRATCH = ("/dev/shm", "/tmp")
 
@@ -43,12 +45,24 @@ def relocate(text: str, locations: Mapping[str, Path]) -> str:
 
 
 class Volumes:
-    """The volumes of one pod. Each is filled once, when a container first needs it."""
+    """The volumes of one pod. Each is filled when a container first needs it.
 
-    def __init__(self, declared: Iterable[Json], folder: Path, reader: ConfigReader) -> None:
-        self._declared = {volume["name"]: volume for volume in declared}
+    Only downwardAPI volumes change after that. `fixed` has files to add to them, by volume.
+    """
+
+    def __init__(
+        self,
+        pod: RawPod,
+        folder: Path,
+        reader: ConfigReader,
+        fixed: Mapping[str, Mapping[str, str]],
+    ) -> None:
+        self._pod = pod
+        self._declared = {volume["name"]: volume for volume in pod.spec.get("volumes", ())}
         self._folder = folder
         self._reader = reader
+        self._fixed = fixed
+        self._downward: list[DownwardVolume] = []
         self._filled: dict[str, Path] = {}
         self._filling = asyncio.Lock()
 
@@ -67,11 +81,24 @@ class Volumes:
                 locations[mount["mountPath"].rstrip("/")] = location
         return locations
 
+    def refresh(self, pod: RawPod) -> None:
+        """Show the pod's latest labels and annotations in its downwardAPI volumes."""
+        self._pod = pod
+        for volume in self._downward:
+            # Nothing is read-only here. A process that ruins its volume must not stop the node.
+            with contextlib.suppress(OSError):
+                volume.write(pod)
+
     async def _fill(self, volume: Json) -> Path:
         kind = kind_of(volume)
         if kind == "hostPath":
             return _host_path(volume[kind])
         folder = self._folder / str(volume["name"])
+        if kind == "downwardAPI":
+            downward = DownwardVolume(volume[kind], folder, self._fixed.get(volume["name"], {}))
+            downward.write(self._pod)
+            self._downward.append(downward)
+            return folder
         data = {} if kind == "emptyDir" else await self._reader.read(kind, volume[kind])
         await asyncio.to_thread(_write_files, folder, volume.get(kind, {}), data)
         return folder

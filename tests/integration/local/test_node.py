@@ -84,6 +84,11 @@ def sh(script, name="main", **fields):
     return {"name": name, "image": "ignored", "command": ["sh", "-c"], "args": [script], **fields}
 
 
+def downward(name, /, **fields):
+    items = [{"path": path, "fieldRef": {"fieldPath": field}} for path, field in fields.items()]
+    return {"name": name, "downwardAPI": {"items": items}}
+
+
 def exit_of(status, group="containerStatuses"):
     return status[group][0]["state"]["terminated"]
 
@@ -209,6 +214,48 @@ async def test_a_container_waits_for_its_config_map_and_runs_in_our_python(pods)
     await pods.add("configmaps", "code", data={"train.py": "import psutil; print(psutil.__file__)"})
     await pods.ended()
     assert await pods.log() == f"{psutil.__file__}\n"
+
+
+async def test_a_downward_volume_follows_the_pod_and_leaves_an_open_file_whole(pods):
+    script = """
+        cd /info; exec 3< deep/note
+        echo "`cat name` `cat deep/note` [`cat absent`]"
+        until grep -q new deep/note && grep -q stage labels; do sleep 0.05; done
+        cat - deep/note labels <&3
+    """
+    fields = {
+        "name": "metadata.name",
+        "labels": "metadata.labels",
+        "deep/note": "metadata.annotations['note']",
+        "absent": "metadata.annotations['absent']",
+    }
+    await pods.create(
+        sh(script, volumeMounts=[{"name": "info", "mountPath": "/info"}]),
+        metadata={"labels": {"team": "ml"}, "annotations": {"note": "old,"}},
+        volumes=[downward("info", **fields)],
+    )
+    await pods.is_ready()
+
+    changes = {"labels": {"stage": "two"}, "annotations": {"note": "new,"}}
+    await pods.client.patch(Pod, "p", {"metadata": changes}, pods.namespace)
+
+    await pods.ended()
+    assert await pods.log() == 'p old, []\nold,new,stage="two"\nteam="ml"'
+
+
+async def test_a_supervisor_is_given_loopback_and_the_port_that_its_pod_announces(pods):
+    mount = {"name": "trainop-supervisor", "mountPath": "/trainop-supervisor"}
+    await pods.create(
+        sh("cd /trainop-supervisor; echo `cat address` `cat port`", volumeMounts=[mount]),
+        metadata={"annotations": {"trainop/report-port": "1"}},
+        volumes=[downward(mount["name"], port="metadata.annotations['trainop/report-port']")],
+    )
+    await pods.ended()
+
+    pod = await pods.client.get(Pod, "p", pods.namespace)
+    port = pod.metadata.annotations["trainop/report-port"]
+    assert port != "1"
+    assert await pods.log() == f"127.0.0.1 {port}\n"
 
 
 async def test_what_cannot_be_provided_keeps_the_pod_unscheduled(pods):

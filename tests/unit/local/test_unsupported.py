@@ -4,6 +4,7 @@ from trainop.local import refusals
 from trainop.local.container import back_off
 
 SCRATCH = {"volumes": [{"name": "v", "emptyDir": {}}]}
+CPU_LIMIT = {"path": "cpu", "resourceFieldRef": {"resource": "limits.cpu"}}
 
 
 def pod(container=None, **spec):
@@ -18,6 +19,10 @@ def mounted(path):
     ("spec", "start"),
     [
         (pod(volumes=[{"name": "v", "nfs": {}}]), "volumes[v]: nfs cannot"),
+        (
+            pod(volumes=[{"name": "v", "downwardAPI": {"items": [CPU_LIMIT]}}]),
+            "volumes[v]: a resourceFieldRef cannot",
+        ),
         (pod({"command": None, "args": ["x"]}), "containers[c].command: must be given"),
         (pod({"livenessProbe": {"exec": {}}}), "containers[c].livenessProbe"),
         (pod({"workingDir": "/no/such"}), "containers[c].workingDir: /no/such"),
