@@ -14,7 +14,7 @@ import subprocess
 import sys
 
 from kubeloop.envtest import find_binaries
-from tests.support.helm import find_helm
+from tests.support.conda import find_helm, find_oldest_python
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 0x1
 INSIDE = "--inside"
@@ -34,9 +34,10 @@ def main(command):
             fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
         command = command[1:]
     elif prefix := unshare():
-        print("Fetching the control plane and Helm, unless they are cached", flush=True)
+        print("Fetching the control plane, Helm and Python 3.8, unless they are cached", flush=True)
         asyncio.run(find_binaries(controller_manager=True))
         asyncio.run(find_helm())
+        asyncio.run(find_oldest_python())
         command = [*prefix, sys.executable, "-m", "tests.isolated", INSIDE, *command]
     else:
         print("No network namespace here: training will listen on every interface", flush=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from kubeloop.envtest import ControlPlane
+from tests.support.conda import find_helm
 from tests.support.docs import ROOT
-from tests.support.helm import find_helm
 
 
 @pytest.fixture(scope="module")
