@@ -139,7 +139,7 @@ def test_the_local_node_runs_a_held_worker():
 
     spec["containers"][0]["volumeMounts"] = spec["initContainers"][0]["volumeMounts"]
     [refusal] = refusals(spec, skipped=["init-pytorch"])
-    assert refusal.startswith("volumes[trainop-master]: downwardAPI cannot be provided")
+    assert refusal.startswith("containers[pytorch].volumeMounts[trainop-master]: nothing can be")
 
 
 def steps_of_the_script(folder, job, told_after=None):

@@ -1,7 +1,7 @@
 """Chooses the cause of a failure among all the errors in a container's log."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from trainop.jobs.diagnosis.errors import Error, Fate, is_old
 from trainop.jobs.diagnosis.exceptions import real_exceptions
@@ -15,6 +15,7 @@ from trainop.jobs.diagnosis.launchers import (
 )
 from trainop.jobs.diagnosis.lines import Line, last_lines
 from trainop.jobs.diagnosis.native import native_errors
+from trainop.jobs.diagnosis.supervisor_lines import own_output
 from trainop.jobs.diagnosis.tracebacks import find_chains
 from trainop_api import FailureCategory
 
@@ -34,11 +35,13 @@ class LogSummary:
     """The signal that a launcher says killed the worker that failed first."""
     category: FailureCategory | None = None
     """What the error shows. `None` if there is no error, or only a signal."""
+    ending: str = field(default="", compare=False)
+    """The last lines, for a command whose container lives on, and so has no termination message."""
 
 
 def summarise_log(text: str) -> LogSummary:
     """Find the cause of a failure in the end of a log, which may start in the middle of a line."""
-    lines = last_round(last_lines(text))
+    lines = last_round(last_lines(own_output(text)))
     deaths = find_deaths(lines)
     cause = _choose(_recent_errors(lines), has_siblings=deaths.has_siblings)
     if cause is None:

@@ -14,11 +14,13 @@ from typing import Any, Generic
 from typing_extensions import TypeVar
 
 from kubeloop import Event, Scale
+from trainop.jobs.model.in_place_obstacles import template_obstacle
 from trainop.jobs.model.labels import JOB_NAME, OPERATOR_NAME, REPLICA_TYPE
 from trainop.jobs.model.roles import Elasticity, Replica, Role, Tally, pod_name
 from trainop_api import (
     MANAGED_BY_OPERATOR,
     FailurePolicy,
+    InPlaceFallback,
     Job,
     JobStatus,
     ReplicaSpec,
@@ -71,6 +73,35 @@ class ResolvedJob(Generic[J_co]):
         return self.failure_policy.restart_scope == "Gang"
 
     @property
+    def asks_for_in_place(self) -> bool:
+        return self.failure_policy.restart_strategy == "InPlace" and self.restarts_as_gang
+
+    @cached_property
+    def in_place_obstacle(self) -> InPlaceFallback | None:
+        """What in the spec keeps a job that asks for it from restarting in place."""
+        if not self.asks_for_in_place:
+            return None
+        if self.elasticity:
+            return InPlaceFallback(reason="Elastic", message="The job has no fixed set of ranks")
+        obstacles = (template_obstacle(role) for role in self.roles.values() if role.buildable)
+        return next(filter(None, obstacles), None)
+
+    @cached_property
+    def crd_is_too_old(self) -> bool:
+        """Whether the CRD drops what a restart in place must save, as it has dropped `goodput`.
+
+        Such a CRD refuses `InPlace` in a spec, but not among the administrator's defaults.
+        """
+        status = self.stored.status
+        runs = status.start_time and status.attempt and not status.attempt.draining
+        return bool(runs) and status.goodput is None
+
+    @cached_property
+    def restarts_in_place(self) -> bool:
+        """Whether the job's pods get a supervisor, as far as the stored job can tell."""
+        return self.asks_for_in_place and not (self.in_place_obstacle or self.crd_is_too_old)
+
+    @property
     def judges_incidents(self) -> bool:
         """Whether the operator sees every exit, and treats those close together as one failure."""
         return self.restarts_as_gang or bool(self.failure_policy.rules)
@@ -101,8 +132,16 @@ class ResolvedJob(Generic[J_co]):
     @cached_property
     def template_hashes(self) -> Mapping[str, str]:
         """A short hash of each role's template, which tells the pods of an older template."""
-        texts = {name: json.dumps(r.template, sort_keys=True) for name, r in self.roles.items()}
-        return {name: hashlib.sha256(t.encode()).hexdigest()[:10] for name, t in texts.items()}
+        return {name: _short_hash(role.template) for name, role in self.roles.items()}
+
+    @cached_property
+    def spec_hashes(self) -> Mapping[str, str]:
+        """Like `template_hashes`, but also of the variables that the rest of the spec decides."""
+        return {
+            name: _short_hash([role.template, self.kind.env(self, self.replica(role, 0))])
+            for name, role in self.roles.items()
+            if role.buildable and not self.obstacle
+        }
 
     @property
     def host_suffix(self) -> str:
@@ -154,6 +193,10 @@ class ResolvedJob(Generic[J_co]):
             OPERATOR_NAME: self.kind.controller_name,
             REPLICA_TYPE: role.label,
         }
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]
 
 
 class Kind(Generic[J]):

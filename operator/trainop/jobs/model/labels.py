@@ -19,5 +19,16 @@ MASTER_ADDRESS = "trainop/master-address"
 SHARED_SERVICE = "trainop/shared-service"
 """As an annotation it asks for one service for the whole job. As a label it marks the children."""
 
+# On a pod that restarts in place.
+SUPERVISOR = "trainop/supervisor"
+SUPERVISOR_HOOK = "trainop/supervisor-hook"
+ORDER = "trainop/order"
+REPORT_PORT = "trainop/report-port"
+SPEC_HASH = "trainop/spec-hash"
+JOINED = "trainop/joined"
+"""The pod replaced one of a gang that kept its others, so DNS may still have its old address."""
+
+OF_SUPERVISED_PODS = (SUPERVISOR, SUPERVISOR_HOOK, ORDER, REPORT_PORT, SPEC_HASH, JOINED)
+
 ANY_JOB = {OPERATOR_NAME: None}
 """Selects the children of every kind of job, so that all kinds share one watch."""

@@ -4,6 +4,8 @@ from datetime import datetime, timedelta
 
 from kubeloop import Resource, compact
 
+DEFAULT_GRACE_SECONDS = 30
+
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 _LONGEST_GO_DURATION = 2**63 // 10**9
 
@@ -72,6 +74,7 @@ class PodSpec:
     node_name: str = ""
     restart_policy: str = "Always"
     active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int = DEFAULT_GRACE_SECONDS
     scheduling_gates: tuple[SchedulingGate, ...] = ()
 
 
@@ -128,6 +131,11 @@ class Pod(Resource, plural="pods"):
         """Whether a scheduler has tried, and found no node."""
         unscheduled = self.condition("PodScheduled", "False")
         return unscheduled is not None and unscheduled.reason == "Unschedulable"
+
+    def runs(self, container: str) -> bool:
+        """Tell whether the pod is Running, and that container in it."""
+        statuses = self.status.container_statuses if self.status.phase == "Running" else ()
+        return any(each.name == container and each.state.running for each in statuses)
 
     def condition(self, type: str, status: str = "True") -> StatusCondition | None:
         """Return the condition of that type, if it has that status."""

@@ -29,6 +29,11 @@ def defaults_for(
     failure_policy = taken.pop("failurePolicy", {})
     if failure_policy.get("restartScope") == "Gang" and (elastic or kubelet_restarts):
         del failure_policy["restartScope"]
+    own_scope = own.failure_policy and own.failure_policy.restart_scope
+    is_gang = (own_scope or failure_policy.get("restartScope")) == "Gang"
+    if failure_policy.get("restartStrategy") == "InPlace" and (elastic or not is_gang):
+        del failure_policy["restartStrategy"]
+        failure_policy.pop("preloadModules", None)
     if kubelet_restarts:
         failure_policy.pop("rules", None)
     if failure_policy:

@@ -13,9 +13,12 @@ from trainop.jobs.model import conditions, history
 from trainop.jobs.model.index_ranges import IndexRanges
 from trainop_api import (
     Failure,
+    Goodput,
     Incident,
     IncidentRecord,
+    InPlaceFallback,
     JobCondition,
+    KeptPods,
     NodeFailures,
     ReplicaStatus,
     RestartDelay,
@@ -133,10 +136,11 @@ class ReplicaStates:
 
 @dataclass(slots=True)
 class AttemptState:
-    """One set of pods, until a gang restart or a suspension. `Attempt` explains the fields."""
+    """One run of all ranks, until a gang restart or a suspension. See `Attempt` for the fields."""
 
     number: int = 0
     draining: bool = False
+    kept_pods: KeptPods | None = None
     starting_since: datetime | None = None
     paused_since: datetime | None = None
     came_up: bool = False
@@ -144,6 +148,16 @@ class AttemptState:
     first_logged_by: str | None = None
     incident: Incident | None = None
     roles: dict[str, ReplicaStates] = field(default_factory=dict)
+
+    @property
+    def barrier_since(self) -> datetime | None:
+        """Since when the attempt has waited for all its pods to be ready for the order to run."""
+        return self.kept_pods.waiting_since if self.kept_pods else None
+
+    @property
+    def oldest_label(self) -> int:
+        """The lowest attempt that a pod of this one may be labelled with."""
+        return self.kept_pods.first_attempt if self.kept_pods else self.number
 
     def finish_draining(self) -> None:
         """The pods of the previous attempt are all gone."""
@@ -222,10 +236,13 @@ class JobState:
     attempt: AttemptState = field(default_factory=AttemptState)
     restarts: int = 0
     counted_restarts: int = 0
+    in_place_restarts: int = 0
+    in_place_fallback: InPlaceFallback | None = None
     restart_delay: RestartDelay | None = None
     last_failure: Failure | None = None
     history: tuple[IncidentRecord, ...] = ()
     node_failures: tuple[NodeFailures, ...] = ()
+    goodput: Goodput | None = None
     waiting: Waiting | None = None
     replica_statuses: Mapping[str, ReplicaStatus] | None = None
     ready_replicas: int | None = None
@@ -288,7 +305,7 @@ class JobState:
 
     def suspend(self, message: str, now: datetime) -> None:
         self._enter(JobPhase.SUSPENDED, message, now)
-        self.restart_delay = None
+        self.restart_delay = self.in_place_fallback = None
 
     def resume(self, message: str, now: datetime) -> None:
         """Leave `SUSPENDED`. `activeDeadlineSeconds` starts again."""
@@ -316,6 +333,23 @@ class JobState:
     def begin_attempt(self, number: int) -> None:
         """End the present attempt. All its pods must go before the next gets any."""
         self.has_attempt, self.attempt = True, AttemptState(number, draining=True)
+
+    def begin_attempt_in_place(self, number: int, streak: int, now: datetime) -> None:
+        """End the present attempt. The next keeps its pods, and waits until all have stopped."""
+        kept = KeptPods(first_attempt=self.attempt.oldest_label, streak=streak, waiting_since=now)
+        roles = {name: ReplicaStates(each.size) for name, each in self.attempt.roles.items()}
+        self.attempt = AttemptState(number, kept_pods=kept, roles=roles)
+
+    def lift_barrier(self) -> None:
+        """Let an attempt that kept its pods run. From now on, losing any of them is a failure."""
+        if kept := self.attempt.kept_pods:
+            self.attempt.kept_pods = kept.model_copy(update={"waiting_since": None})
+            self.in_place_restarts += 1
+        for replicas in self.attempt.roles.values():
+            replicas.started = IndexRanges(range(replicas.size or 0))
+
+    def record_fallback(self, fallback: InPlaceFallback | None) -> None:
+        self.in_place_fallback = fallback
 
     def start_deadline_clock(self, now: datetime) -> None:
         self.start_time = self.start_time or now
@@ -353,6 +387,9 @@ class JobState:
         self.node_failures = ()
 
     # What is only reported
+
+    def report_goodput(self, goodput: Goodput) -> None:
+        self.goodput = goodput
 
     def report_waiting(self, waiting: Waiting | None) -> None:
         self.waiting = waiting

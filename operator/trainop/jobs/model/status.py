@@ -32,10 +32,13 @@ def load_state(job: ResolvedJob) -> JobState:
         attempt=_load_attempt(status.attempt) if status.attempt else AttemptState(),
         restarts=status.restarts or 0,
         counted_restarts=status.counted_restarts or 0,
+        in_place_restarts=status.in_place_restarts or 0,
+        in_place_fallback=status.in_place_fallback,
         restart_delay=status.restart_delay,
         last_failure=status.last_failure,
         history=status.history or (),
         node_failures=status.node_failures or (),
+        goodput=status.goodput,
         waiting=status.waiting,
         replica_statuses=status.replica_statuses,
         ready_replicas=status.ready_replicas,
@@ -58,11 +61,14 @@ def to_status(job: ResolvedJob, state: JobState) -> JobStatus:
         "attempt": stored.attempt if frozen else _attempt_record(job, state),
         "restarts": state.restarts,
         "counted_restarts": state.counted_restarts,
+        "in_place_restarts": state.in_place_restarts or None,
+        "in_place_fallback": state.in_place_fallback,
         "restart_delay": state.restart_delay,
         "last_failure": state.last_failure,
         "history": state.history or None,
         "current_reason": state.current_reason,
         "node_failures": state.node_failures or None,
+        "goodput": state.goodput,
         "waiting": state.waiting,
         "replica_statuses": state.replica_statuses,
         "ready": None if wanted is None else f"{ready or 0}/{wanted}",
@@ -74,7 +80,7 @@ def to_status(job: ResolvedJob, state: JobState) -> JobStatus:
 
 def differs(job: ResolvedJob, status: JobStatus) -> bool:
     """Tell whether `status` differs from the job's stored status."""
-    return bool(status != job.stored.status)
+    return bool(_comparable(job, status) != job.stored.status)
 
 
 def differs_only_in_progress(job: ResolvedJob, status: JobStatus) -> bool:
@@ -82,7 +88,14 @@ def differs_only_in_progress(job: ResolvedJob, status: JobStatus) -> bool:
     stored: JobStatus = job.stored.status
     if status.conditions != stored.conditions:
         return False
-    return status.model_dump(exclude=_PROGRESS) == stored.model_dump(exclude=_PROGRESS)
+    new = _comparable(job, status)
+    return new.model_dump(exclude=_PROGRESS) == stored.model_dump(exclude=_PROGRESS)
+
+
+def _comparable(job: ResolvedJob, status: JobStatus) -> JobStatus:
+    """Leave out a first `goodput`. It is worth no write of its own, and an old CRD drops it."""
+    is_first = status.goodput is not None and job.stored.status.goodput is None
+    return status.model_copy(update={"goodput": None}) if is_first else status
 
 
 def load_replicas(record: RoleRecord) -> ReplicaStates:
@@ -121,6 +134,7 @@ def _load_attempt(attempt: Attempt) -> AttemptState:
     return AttemptState(
         number=attempt.number or 0,
         draining=bool(attempt.draining),
+        kept_pods=attempt.kept_pods,
         starting_since=attempt.starting_since,
         paused_since=attempt.paused_since,
         came_up=bool(attempt.came_up),
@@ -137,6 +151,7 @@ def _attempt_record(job: ResolvedJob, state: JobState) -> Attempt:
     return Attempt(
         number=attempt.number,
         draining=attempt.draining or None,
+        kept_pods=attempt.kept_pods,
         starting_since=attempt.starting_since,
         paused_since=attempt.paused_since,
         came_up=attempt.came_up or None,

@@ -9,6 +9,7 @@ from trainop.jobs.diagnosis import LogSummary
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.labels import ATTEMPT
 from trainop.jobs.model.objects import Pod, Service
+from trainop.jobs.model.orders import Order
 from trainop.jobs.model.roles import Replica
 from trainop.jobs.model.state import AttemptState, JobPhase, JobState
 from trainop.jobs.planner.inputs import FailedRun, Observed
@@ -33,6 +34,7 @@ class PlanBuilder:
         """Emitted once by each process, with no change of status."""
         self.presumed_gone: list[Replica] = []
         """Replicas whose pod had started, and is no longer in the cache."""
+        self.orders: list[tuple[Pod, Order]] = []
         self.pods_to_stop: list[Pod] = []
         self.pods_to_delete: list[Pod] = []
         self.pods_to_force_delete: list[Pod] = []
@@ -47,6 +49,8 @@ class PlanBuilder:
         self.logs_to_read: dict[FailedRun, bool] = {}
         """The logs without which no failure is acted on. See `ReadFailureLogs`."""
         self.check_progress = False
+        self.stalled_since: datetime | None = None
+        """The job's last progress, if this plan has found that it hangs."""
         self.next_run: datetime | None = None
 
     @property

@@ -1,6 +1,7 @@
 """Describes a failure: its category, a summary of one line, and a message."""
 
 import signal
+from dataclasses import replace
 from functools import lru_cache
 
 from trainop.jobs.diagnosis import KILLS, LogSummary, categorise, summarise_log
@@ -25,13 +26,17 @@ def container_failure(
     exit: ContainerStateTerminated,
     *,
     previous: bool = False,
+    attempt: int | None = None,
 ) -> Failure:
     """Describe one container's exit, by its log if that shows why, else by its termination message.
 
-    `previous` says that the kubelet has since restarted the container.
+    `previous` says that the kubelet has since restarted the container. An `attempt` says that only
+    its command has exited, so the end of the log stands in for the termination message.
     """
-    run = FailedRun(pod.metadata.name, pod.metadata.uid, container, exit.finished_at)
+    run = FailedRun(pod.metadata.name, pod.metadata.uid, container, exit.finished_at, attempt)
     log = builder.failure_log(pod, run, previous=previous)
+    if log and attempt is not None:
+        exit = replace(exit, message=log.ending)
     found = log if log and log != LogSummary() else _summarise_termination_message(exit.message)
     reason = exit.reason or "Error"
     # A process that was killed printed no traceback, so one in its log is about something else.

@@ -14,6 +14,7 @@ from trainop.jobs.model.state import ReplicaPhase, ReplicaStates
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.causes import with_reason
 from trainop.jobs.planner.exits import Outcome, pod_outcome
+from trainop.jobs.planner.reports import is_kept, reported_outcome, runs_attempt
 from trainop_api import Failure
 
 
@@ -38,7 +39,8 @@ class ClassifiedReplicas:
     def fail(self, replica: Replica, pod: Pod, outcome: Outcome) -> None:
         """Classify a live replica as failed after all."""
         self.live = [each for each in self.live if each[1] is not pod]
-        self.active[replica.role.name] -= pod.status.phase == "Running"
+        if pod.status.phase == "Running" and self.active[replica.role.name]:
+            self.active[replica.role.name] -= 1
         self.failed.append((replica, outcome))
 
 
@@ -75,7 +77,9 @@ def _classify_role(
     for index in sorted({*pods, *states.started, *states.replacing, *states.container_restarts}):
         replica, pod = pods.get(index) or (builder.job.replica(role, index), None)
         # A create that timed out can still take effect after its attempt has been drained.
-        is_stale = replica.name in attempts and attempts[replica.name] < builder.attempt.number
+        is_stale = (
+            replica.name in attempts and attempts[replica.name] < builder.attempt.oldest_label
+        )
         if is_stale or index >= role.replicas:
             states.mark_for_replacement(index)
         if index < role.replicas:
@@ -103,14 +107,20 @@ def _classify_replica(
     if pod and (phase is ReplicaPhase.REPLACING or deleted_unused):
         result.leaving.append(pod)
         return
+    if pod and builder.attempt.barrier_since and _left_the_barrier(builder, role, pod):
+        states.mark_for_replacement(index)
+        result.leaving.append(pod)
+        return
 
     last_seen = pod if pod and not pod.terminating else builder.observed.departed.get(name, pod)
     outcome = pod_outcome(builder, role, last_seen) if last_seen else None
+    if pod and outcome is None and builder.observed.supervisors and not pod.terminating:
+        outcome = reported_outcome(builder, role, pod)
     if pod and pod.restart_count:
         result.restarted.append((replica, pod))
     if outcome is None and pod:
         result.live.append((replica, pod))
-        if pod.status.phase == "Running":
+        if pod.status.phase == "Running" and runs_attempt(builder, pod):
             result.active[role.name] += 1
             if phase is ReplicaPhase.PENDING:
                 states.mark_started(index)
@@ -123,6 +133,11 @@ def _classify_replica(
     else:
         states.mark_succeeded(index)
         result.just_succeeded.append(replica)
+
+
+def _left_the_barrier(builder: PlanBuilder, role: Role, pod: Pod) -> bool:
+    """Tell whether a pod has ended in a way that belongs to no attempt, and so is no failure."""
+    return pod.terminating or (is_kept(builder, pod) and not pod.runs(role.container))
 
 
 def _deleted(builder: PlanBuilder, replica: Replica, last_seen: Pod | None) -> Outcome:

@@ -7,6 +7,7 @@ from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.causes import is_victim
 from trainop.jobs.planner.counts import count_active
 from trainop.jobs.planner.exits import pod_outcome
+from trainop.jobs.planner.in_place.ending import ends_by_itself
 from trainop.jobs.planner.plan import STOPPED_DEADLINE
 from trainop.jobs.planner.root_cause import failure_order
 from trainop_api import Failure, FailureCategory
@@ -17,7 +18,11 @@ def clean_up(builder: PlanBuilder) -> None:
     policy, observed = builder.job.policy, builder.observed
     if policy.clean_pod_policy in ("All", "Running"):
         everything = policy.clean_pod_policy == "All"
-        kept = {pod.metadata.name for pod in observed.pods if pod.finished and not everything}
+        kept = {
+            pod.metadata.name
+            for pod in observed.pods
+            if not everything and (pod.finished or ends_by_itself(builder, pod))
+        }
         builder.delete_pods(pod for pod in observed.pods if pod.metadata.name not in kept)
         builder.delete_services(s for s in observed.services if s.metadata.name not in kept)
     ttl = policy.ttl_seconds_after_finished
@@ -40,7 +45,8 @@ def stop_remaining_pods(builder: PlanBuilder) -> None:
     if not live or policy in ("All", "Running"):
         return
     if failed:
-        builder.stop_pods(live if policy is None else ())
+        remaining = live if policy is None else ()
+        builder.stop_pods([pod for pod in remaining if not ends_by_itself(builder, pod)])
     elif policy is None and (why := leftovers.limit_reached(builder, live)):
         leftovers.warn_of_stopping(builder, live, why)
         builder.stop_pods(live)

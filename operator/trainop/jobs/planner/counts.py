@@ -8,6 +8,7 @@ from trainop.jobs.model.objects import Pod
 from trainop.jobs.model.state import JobPhase
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.classify import ClassifiedReplicas
+from trainop.jobs.planner.reports import runs_attempt
 from trainop_api import ReplicaStatus
 
 
@@ -38,7 +39,9 @@ def count_replicas(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
         )
     state.report_replicas(statuses)
     ready = sum(
-        pod.status.phase == "Running" and not pod.condition("Ready", "False")
+        pod.status.phase == "Running"
+        and not pod.condition("Ready", "False")
+        and runs_attempt(builder, pod)
         for _, pod in (() if state.finished or draining else replicas.live)
     )
     state.report_ready(ready, wanted=job.size)

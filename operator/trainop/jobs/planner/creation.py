@@ -8,7 +8,9 @@ from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.roles import Replica, Role
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.classify import ClassifiedReplicas
+from trainop.jobs.planner.in_place.fallback import gives_supervisors
 from trainop.jobs.planner.plan import CreateReplicas
+from trainop.jobs.planner.reports import any_still_stopping
 from trainop.jobs.planner.restarts import is_delayed
 from trainop.jobs.render.node_avoidance import nodes_to_avoid
 
@@ -42,6 +44,8 @@ def create_missing(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
         attempt=builder.attempt.number,
         avoid_nodes=nodes_to_avoid(job.failure_policy, builder.state.node_failures),
         has_more=len(incomplete) > size,
+        supervised=gives_supervisors(builder),
+        joins=builder.attempt.barrier_since is not None,
     )
 
 
@@ -62,7 +66,7 @@ def _incomplete(
 def _may_get_pod(builder: PlanBuilder, role: Role, missing: IndexRanges | None) -> IndexRanges:
     """Return the missing replicas that need not wait for old pods, an incident or a delay."""
     attempt = builder.attempt
-    if not missing or attempt.draining or attempt.incident:
+    if not missing or attempt.draining or attempt.incident or any_still_stopping(builder):
         return IndexRanges()
     if not is_delayed(builder):
         return missing

@@ -13,6 +13,7 @@ from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.classify import ClassifiedReplicas
 from trainop.jobs.planner.exits import Outcome
 from trainop.jobs.planner.failure_rules import FailureAction, apply_rules, matching_rule
+from trainop.jobs.planner.in_place.restart import restart_gang
 from trainop.jobs.planner.root_cause import (
     failure_order,
     has_culprit,
@@ -95,7 +96,7 @@ def _restart_or_fail(
     if restarts.charge_backoff_limit(builder, len(deciding), counted, why):
         builder.mark_restarting(_message(builder, JobPhase.RESTARTING, cause.role, casualties), why)
         if as_one and job.restarts_as_gang:
-            restarts.restart_all(builder)
+            restart_gang(builder)
         else:
             restarts.restart_some(builder, casualties)
 

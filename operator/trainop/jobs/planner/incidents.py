@@ -1,13 +1,14 @@
 """Collects the failures that come close together, and waits for their cause to be among them."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from trainop.jobs.planner import dead_nodes
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.causes import is_victim, without_culprit
 from trainop.jobs.planner.classify import ClassifiedReplicas
 from trainop.jobs.planner.failure_rules import apply_rules
+from trainop.jobs.planner.reports import any_yet_to_stop, is_in_place
 from trainop.jobs.planner.root_cause import CULPRIT_WAIT_SECONDS, lacks_culprit, root_cause
 from trainop.jobs.render.events import NAMED_PODS, some_of
 from trainop_api import Casualty, Incident
@@ -18,11 +19,7 @@ INCIDENT_SECONDS = 2
 def collect(
     builder: PlanBuilder, replicas: ClassifiedReplicas, casualties: list[Casualty]
 ) -> list[Casualty]:
-    """Return all casualties of the incident once it is time to act on them, and none until then.
-
-    That is when the window ends or no pod is left. While only victims have exited, the window is
-    longer: the culprit may be slow to exit, or its node may not be marked as down yet.
-    """
+    """Return all casualties of the incident once it is time to act on them, and none until then."""
     attempt, incident = builder.attempt, builder.attempt.incident
     if incident and incident.cause.index in builder.state.replicas(incident.cause.role).started:
         casualties = _with_saved_cause(casualties, incident.cause)
@@ -32,9 +29,7 @@ def collect(
     judge_at = incident.judge_at if incident else builder.now + timedelta(seconds=INCIDENT_SECONDS)
     attempt.open_incident(Incident(judge_at=judge_at, cause=root_cause(builder, casualties)))
     only_victims = lacks_culprit(builder, [each.failure for each in casualties])
-    waits = only_victims and not dead_nodes.any_is_down(builder, replicas)
-    longer = CULPRIT_WAIT_SECONDS - INCIDENT_SECONDS if waits else 0
-    if replicas.live and not builder.is_due(judge_at, longer):
+    if replicas.live and not _is_over(builder, replicas, judge_at, only_victims=only_victims):
         return []
     nodes = [pod.spec.node_name for _, pod in replicas.live]
     if not builder.knows_nodes([*nodes, *(each.failure.node or "" for each in casualties)]):
@@ -44,6 +39,24 @@ def collect(
         (each.role, each.index): each for each in (*casualties, *_on_dead_nodes(builder, replicas))
     }
     return list(by_replica.values())
+
+
+def _is_over(
+    builder: PlanBuilder, replicas: ClassifiedReplicas, judge_at: datetime, *, only_victims: bool
+) -> bool:
+    """Tell whether an incident's window has ended, although some pods still run.
+
+    While only victims have exited, the window is longer: the culprit may be slow to exit, or its
+    node may not be marked as down yet. The same goes while a supervisor has not answered the order
+    to stop. Once all have answered, there is nothing to wait for.
+    """
+    unexplained: bool | None = only_victims or None
+    if is_in_place(builder) and not only_victims and builder.attempt.barrier_since is None:
+        unexplained = any_yet_to_stop(builder, (pod for _, pod in replicas.live))
+    if unexplained is False:
+        return True
+    waits = unexplained and not dead_nodes.any_is_down(builder, replicas)
+    return builder.is_due(judge_at, CULPRIT_WAIT_SECONDS - INCIDENT_SECONDS if waits else 0)
 
 
 def say_if_no_culprit(

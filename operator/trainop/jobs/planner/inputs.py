@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from trainop.jobs.diagnosis import LogSummary
 from trainop.jobs.model.objects import ContainerStatus, Pod, Service
@@ -43,6 +43,36 @@ class LogActivity:
     """No log shows progress within `stallTimeoutSeconds`."""
     never_logged: bool = False
     """No log shows a first line of progress, and `firstProgressTimeoutSeconds` have passed."""
+    last_progress_at: datetime | None = None
+    """Known only from supervisors."""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What a pod's supervisor said last. Its times are by the operator's clock."""
+
+    heard_at: datetime
+    attempt: int
+    state: Literal["running", "stopping", "stopped"]
+    watched_since: datetime
+    """When it began to look for progress in the output."""
+    exit_code: int | None = None
+    """Set only if the command ended without being told to."""
+    reason: str = ""
+    exited_at: datetime | None = None
+    first_progress_at: datetime | None = None
+    last_progress_at: datetime | None = None
+    printed_stacks: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Contact:
+    """How the operator stands with the supervisor of a Running pod."""
+
+    address: str
+    since: datetime
+    """When this process first dialled it."""
+    report: Report | None = None
 
 
 class FailedRun(NamedTuple):
@@ -52,6 +82,8 @@ class FailedRun(NamedTuple):
     uid: str
     container: str
     finished_at: datetime | None
+    attempt: int | None = None
+    """Set if it was a supervised command that exited, and the container lives on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,5 +142,9 @@ class Observed:
     error: str | None = None
     """Why the job's last few reconciles failed, if they did."""
     logs: LogActivity = LogActivity()
+    supervisors: Mapping[str, Contact] = field(default_factory=dict)
+    """By the pod's UID."""
+    orders_refused: str | None = None
+    """What the API server said when it would not let a pod's order be changed."""
     was_suspended: bool = False
     """The job was suspended and resumed again between two reconciles."""

@@ -13,6 +13,7 @@ from trainop.jobs.planner.plan import (
     DeletePods,
     DeleteServices,
     ForgetCreateFailure,
+    GiveOrders,
     ReadFailureLogs,
     SaveStatus,
     StopPods,
@@ -66,10 +67,12 @@ def changes(builder: PlanBuilder) -> Iterator[Action]:
         yield WarnOnce(builder.warnings)
     idle = builder.state.finished or builder.state.phase is JobPhase.SUSPENDED
     yield SyncCompanions(wanted=not (idle or builder.recreate_companions))
+    if builder.orders:
+        yield GiveOrders(builder.orders)
     if builder.pods_to_stop:
         yield StopPods(builder.pods_to_stop)
     if builder.pods_to_delete:
-        yield DeletePods(builder.pods_to_delete)
+        yield from _deletions(builder)
     if builder.services_to_delete:
         yield DeleteServices(builder.services_to_delete)
     if builder.pods_to_force_delete:
@@ -80,3 +83,19 @@ def changes(builder: PlanBuilder) -> Iterator[Action]:
         yield builder.batch
     elif builder.observed.create_failure and not builder.needs_creates:
         yield ForgetCreateFailure()
+
+
+def _deletions(builder: PlanBuilder) -> Iterator[DeletePods]:
+    """Delete pods, those that a gang restart ends with `stopGraceSeconds` if that is shorter."""
+    attempt, grace = builder.attempt, builder.job.failure_policy.stop_grace_seconds
+    ends_attempt = attempt.draining or attempt.barrier_since
+    if grace is None or not ends_attempt or builder.state.phase is not JobPhase.RESTARTING:
+        yield DeletePods(builder.pods_to_delete)
+        return
+    grace = max(grace, 1)  # With 0, the API server would not wait for the processes to end.
+    slow = [p for p in builder.pods_to_delete if p.spec.termination_grace_period_seconds > grace]
+    quick = [p for p in builder.pods_to_delete if p.spec.termination_grace_period_seconds <= grace]
+    if slow:
+        yield DeletePods(slow, grace_seconds=grace)
+    if quick:
+        yield DeletePods(quick)

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from kubeloop import Event
 from trainop.jobs.model.objects import Pod, Service
+from trainop.jobs.model.orders import Order
 from trainop.jobs.model.roles import Replica
 from trainop.jobs.model.state import JobState
 from trainop.jobs.planner.inputs import FailedRun
@@ -69,6 +70,13 @@ class SyncCompanions:
 
 
 @dataclass(frozen=True, slots=True)
+class GiveOrders:
+    """Annotate pods with a new order for their supervisors."""
+
+    orders: Sequence[tuple[Pod, Order]]
+
+
+@dataclass(frozen=True, slots=True)
 class StopPods:
     """Have the kubelet stop pods without deleting them, which keeps their logs."""
 
@@ -80,6 +88,8 @@ class DeletePods:
     pods: Sequence[Pod]
     force: bool = False
     """Do not wait for the kubelet, since its node is down."""
+    grace_seconds: int | None = None
+    """In place of the pods' own grace period."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +112,9 @@ class CreateReplicas:
     avoid_nodes: Sequence[str]
     has_more: bool
     """Another batch is due as soon as this one exists."""
+    supervised: bool = False
+    joins: bool = False
+    """The pods join others that an attempt has kept, and wait with them for the order to run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +129,7 @@ Action = (
     | ReadFailureLogs
     | CheckProgress
     | SyncCompanions
+    | GiveOrders
     | StopPods
     | DeletePods
     | DeleteServices

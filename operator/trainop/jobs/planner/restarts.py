@@ -41,14 +41,14 @@ def blame_node(builder: PlanBuilder, cause: Failure) -> None:
 
 def restart_all(builder: PlanBuilder) -> None:
     """Replace every pod, as a new attempt."""
-    _delay(builder)
+    delay(builder)
     builder.begin_next_attempt()
 
 
 def restart_some(builder: PlanBuilder, victims: Sequence[Casualty]) -> None:
     """Replace only these pods. Peers that one failure takes down share its delay."""
     if not follows_incident(builder, victims):
-        _delay(builder)
+        delay(builder)
         builder.attempt.end_recovery()
     for victim in victims:
         builder.state.replicas(victim.role).mark_for_replacement(victim.index, failed=True)
@@ -70,8 +70,8 @@ def follows_incident(builder: PlanBuilder, victims: Sequence[Casualty]) -> bool:
 
     They are then taken for peers of that failure. A replica that fails twice begins a new one.
     """
-    state, delay = builder.state, builder.state.restart_delay
-    if delay is None or builder.now > delay.until + PEERS_GIVE_UP_WITHIN:
+    state, last = builder.state, builder.state.restart_delay
+    if last is None or builder.now > last.until + PEERS_GIVE_UP_WITHIN:
         return False
     recovering = any(role.recovering for role in state.attempt.roles.values())
     return recovering and not any(v.index in state.replicas(v.role).recovering for v in victims)
@@ -79,15 +79,20 @@ def follows_incident(builder: PlanBuilder, victims: Sequence[Casualty]) -> bool:
 
 def is_delayed(builder: PlanBuilder) -> bool:
     """Tell whether replacement pods must still wait."""
-    delay = builder.state.restart_delay
-    return delay is not None and not builder.is_due(delay.until)
+    last = builder.state.restart_delay
+    return last is not None and not builder.is_due(last.until)
 
 
-def _delay(builder: PlanBuilder) -> None:
+def was_steady(builder: PlanBuilder) -> bool:
+    """Tell whether the job has run for so long that earlier restarts are no longer "in a row"."""
+    steady = builder.attempt.steady_since
+    return steady is not None and (builder.now - steady).total_seconds() >= STEADY_SECONDS
+
+
+def delay(builder: PlanBuilder) -> None:
     """Delay the replacements: not at all the first time, then by 1 s, doubled for each restart."""
-    steady, last = builder.attempt.steady_since, builder.state.restart_delay
-    was_steady = steady is not None and (builder.now - steady).total_seconds() >= STEADY_SECONDS
-    streak = 0 if was_steady or last is None else last.streak
+    last = builder.state.restart_delay
+    streak = 0 if was_steady(builder) or last is None else last.streak
     seconds = backoff(streak - 1, first=1, longest=LONGEST_DELAY_SECONDS) if streak > 0 else 0
     until = builder.now + timedelta(seconds=seconds)
     builder.state.delay_restart(RestartDelay(streak=streak + 1, until=until))

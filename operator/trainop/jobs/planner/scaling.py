@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
 from trainop.jobs.model.objects import Pod, Service
 from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.in_place import fallback
+from trainop.jobs.planner.reports import is_in_place
 
 
 def handle_resize(builder: PlanBuilder) -> None:
@@ -18,6 +20,8 @@ def handle_resize(builder: PlanBuilder) -> None:
         if job.restarts_as_gang and not job.elasticity:
             builder.begin_next_attempt()
             builder.emit("Resized", f"Restarting all pods, as the job now has {job.size}")
+            if is_in_place(builder):
+                fallback.record(builder, "Resized", "Running pods cannot learn a new size")
         elif not job.elasticity or job.elasticity.least == job.elasticity.most:
             message = (
                 "The job was resized, but its running pods keep the size that they started with. "

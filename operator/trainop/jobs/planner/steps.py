@@ -4,13 +4,15 @@ from datetime import datetime
 
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.state import JobPhase, JobState
-from trainop.jobs.planner import cleanup, dead_nodes, scaling, suspension, timeouts
+from trainop.jobs.planner import cleanup, dead_nodes, goodput, scaling, suspension, timeouts
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.classify import ClassifiedReplicas, classify_replicas
 from trainop.jobs.planner.container_restarts import count_container_restarts
 from trainop.jobs.planner.counts import count_replicas
 from trainop.jobs.planner.creation import create_missing
 from trainop.jobs.planner.failures import handle_failures
+from trainop.jobs.planner.in_place import barrier, fallback
+from trainop.jobs.planner.in_place.orders import give_orders
 from trainop.jobs.planner.inputs import Observed
 from trainop.jobs.planner.ordering import changes, order_actions
 from trainop.jobs.planner.plan import NodesNeeded, Plan
@@ -23,12 +25,14 @@ from trainop.jobs.render.events import exit_events
 # the logs of failed containers are being read, since most of them delete pods.
 _POLICIES = (
     dead_nodes.find_lost_pods,
+    fallback.check,
     handle_failures,
     restart_for_scheduler,
     timeouts.check_stall,
     timeouts.check_startup,
     dead_nodes.relax_avoidance,
     replace_outdated,
+    barrier.advance,
 )
 
 
@@ -54,6 +58,8 @@ def plan_job(
         cleanup.clean_up(builder)
         scaling.finish_scale_down(builder)
     dead_nodes.force_delete_stuck_pods(builder)
+    give_orders(builder)
+    goodput.account(builder, state)
 
     if builder.nodes_to_read:
         return NodesNeeded(builder.nodes_to_read)
@@ -83,6 +89,7 @@ def _enter_attempt(builder: PlanBuilder) -> bool:
 def _run_attempt(builder: PlanBuilder) -> None:
     job, state = builder.job, builder.state
     scaling.handle_resize(builder)
+    fallback.recreate_without_supervisors(builder)
     replicas = classify_replicas(builder)
     count_container_restarts(builder, replicas)
     builder.events += exit_events(job, [(each.name, 0) for each in replicas.just_succeeded])
@@ -92,7 +99,10 @@ def _run_attempt(builder: PlanBuilder) -> None:
         timeouts.check_deadline(builder)
     for policy in _POLICIES:
         if not (state.finished or builder.logs_to_read):
+            attempt = builder.attempt
             policy(builder, replicas)
+            if builder.attempt is not attempt and builder.attempt.barrier_since:
+                replicas = classify_replicas(builder)  # The same pods now belong to a new attempt.
     if not state.finished:
         _mark_running_if_recovered(builder, replicas)
         scaling.delete_unwanted(builder)

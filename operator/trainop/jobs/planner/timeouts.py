@@ -1,5 +1,6 @@
 """The timeouts: the job's deadline, an attempt's start-up, its first progress, and a stall."""
 
+from datetime import timedelta
 from itertools import chain, islice
 
 from trainop.jobs.model.state import JobPhase
@@ -9,6 +10,9 @@ from trainop.jobs.planner.causes import with_reason
 from trainop.jobs.planner.classify import ClassifiedReplicas
 from trainop.jobs.planner.exits import Outcome
 from trainop.jobs.planner.failure_rules import FailureAction, matching_rule
+from trainop.jobs.planner.in_place.progress import reported_activity
+from trainop.jobs.planner.in_place.restart import restart_gang
+from trainop.jobs.planner.reports import any_still_stopping, is_in_place
 from trainop.jobs.render.events import some_of
 from trainop_api import Failure
 
@@ -30,7 +34,7 @@ def check_startup(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     The clock does not run while the job is queued, or while its restart is delayed.
     """
     job, attempt, gang = builder.job, builder.attempt, builder.observed.gang
-    if attempt.came_up or attempt.draining:
+    if attempt.came_up or attempt.draining or any_still_stopping(builder):
         return
     finished = sum(len(builder.state.replicas(role).finished) for role in job.roles)
     needed = min(max(job.elasticity.quorum, 1), job.size) if job.elasticity else job.size
@@ -50,20 +54,23 @@ def check_stall(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
 
     While a node of the job is down, the silence is left for `nodeLostAfterSeconds` to explain.
     """
-    job, attempt, logs = builder.job, builder.attempt, builder.observed.logs
+    job, attempt = builder.job, builder.attempt
     first = job.failure_policy.first_progress_timeout_seconds
     stall = job.failure_policy.stall_timeout_seconds
     if builder.state.observed_generation != job.generation:
         attempt.record_first_log(None)  # An edit may have changed which lines count.
     if not (first or stall) or attempt.draining or attempt.incident or replicas.failed:
         return
+    logs = reported_activity(builder, replicas) if is_in_place(builder) else builder.observed.logs
     if attempt.first_logged_by is None and logs.logged_by:
         attempt.record_first_log(logs.logged_by)
-    elif job.node_lost_after and dead_nodes.any_is_down(builder, replicas):
+    if job.node_lost_after and dead_nodes.any_is_down(builder, replicas):
         return
-    elif first and logs.never_logged and attempt.first_logged_by is None:
+    if first and logs.never_logged and attempt.first_logged_by is None:
+        builder.stalled_since = builder.now - timedelta(seconds=first)
         _hung(builder, "NoProgress", f"no container logged any progress in its first {first} s")
     elif stall and logs.silent and attempt.first_logged_by:
+        builder.stalled_since = logs.last_progress_at or builder.now - timedelta(seconds=stall)
         _hung(builder, "Stalled", f"no container has logged progress for {stall} s")
 
 
@@ -106,4 +113,4 @@ def _time_out(builder: PlanBuilder, failure: Failure) -> None:
         if counted:
             restarts.blame_node(builder, failure)
         builder.mark_restarting(f"job {job.name} is restarting because {failure.message}.")
-        restarts.restart_all(builder)
+        restart_gang(builder)

@@ -85,7 +85,8 @@ def _of_job(builder: PlanBuilder, replicas: ClassifiedReplicas) -> Iterator[Wait
             yield WaitCause(waiting.reason, waiting.message)
     delay = builder.state.restart_delay
     if delay and is_delayed(builder):
-        message = f"restart {delay.streak} in a row: new pods at {delay.until:%Y-%m-%dT%H:%M:%SZ}"
+        what = "it runs again" if builder.attempt.barrier_since else "new pods"
+        message = f"restart {delay.streak} in a row: {what} at {delay.until:%Y-%m-%dT%H:%M:%SZ}"
         yield WaitCause(WaitingReason.BACK_OFF, message)
 
 

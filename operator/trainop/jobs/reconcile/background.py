@@ -1,4 +1,4 @@
-"""Runs slow reads beside the reconciles, so that a slow kubelet holds no worker."""
+"""Runs slow reads beside the reconciles, so that a slow kubelet or pod holds no worker."""
 
 import asyncio
 import logging
@@ -28,4 +28,4 @@ async def _logging_errors(work: Work) -> None:
     try:
         await work()
     except Exception:
-        log.exception("Reading a job's logs failed")
+        log.exception("Reading from a job's pods failed")

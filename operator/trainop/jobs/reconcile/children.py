@@ -20,6 +20,7 @@ from kubeloop import (
 )
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.objects import Pod, Service
+from trainop.jobs.model.orders import Order
 from trainop.jobs.model.roles import Replica
 from trainop.jobs.model.settings import Settings
 from trainop.jobs.planner.plan import STOPPED_DEADLINE, CreateReplicas
@@ -28,6 +29,7 @@ from trainop.jobs.reconcile.companion import Companion
 from trainop.jobs.reconcile.context import ReconcileContext
 from trainop.jobs.render.children import build_pod, build_service, replica_labels, service_labels
 from trainop.jobs.render.events import child_events
+from trainop.jobs.render.supervisor import order_patch
 from trainop_api import Waiting, WaitingReason
 
 _REJECTED = (400, 403, 413, 422)
@@ -84,7 +86,13 @@ class ChildWriter:
 
         def pod(replica: Replica) -> dict[str, Any]:
             body = build_pod(
-                job, replica, self.settings, attempt=batch.attempt, avoid=batch.avoid_nodes
+                job,
+                replica,
+                self.settings,
+                attempt=batch.attempt,
+                avoid=batch.avoid_nodes,
+                supervised=batch.supervised,
+                joins=batch.joins,
             )
             for companion in self.companions:
                 companion.decorate(job, replica, body)
@@ -111,6 +119,23 @@ class ChildWriter:
             raise error
         return found
 
+    async def give_orders(
+        self, context: ReconcileContext, orders: Sequence[tuple[Pod, Order]]
+    ) -> list[KubeError]:
+        """Annotate pods with their orders. If that is rejected, have the job planned again."""
+
+        async def give(each: tuple[Pod, Order]) -> None:
+            with suppress(NotFound, Conflict):
+                await self.pods.patch(each[0], order_patch(each[1]))
+
+        errors = [error for _, error in await for_each(orders, give)]
+        for error in errors:
+            if isinstance(error, ApiError) and error.code in _REJECTED:
+                context.runtime.orders_refused = error.message
+                context.run_again_in(0)
+                return []
+        return errors
+
     async def stop_pods(self, context: ReconcileContext, pods: Sequence[Pod]) -> list[KubeError]:
         """Stop pods through their deadline, and delete any on which that patch is rejected."""
 
@@ -130,14 +155,15 @@ class ChildWriter:
         return [error for _, error in await for_each(pods, stop)]
 
     async def delete_pods(
-        self, context: ReconcileContext, pods: Sequence[Pod], *, force: bool
+        self, context: ReconcileContext, pods: Sequence[Pod], grace_seconds: int | None
     ) -> list[KubeError]:
-        return await _delete_all(context, self.pods, pods, force=force)
+        """Delete pods. A grace period of 0 forces them out, and `None` leaves them their own."""
+        return await _delete_all(context, self.pods, pods, grace_seconds)
 
     async def delete_services(
         self, context: ReconcileContext, services: Sequence[Service]
     ) -> list[KubeError]:
-        return await _delete_all(context, self.services, services, force=False)
+        return await _delete_all(context, self.services, services, None)
 
     async def _create_all(
         self,
@@ -188,19 +214,19 @@ async def _delete_all(
     context: ReconcileContext,
     children: Owned[Any],
     unwanted: Sequence[Pod | Service],
-    *,
-    force: bool,
+    grace_seconds: int | None,
 ) -> list[KubeError]:
     """Delete children, emit the events for that, and return the errors."""
     deleted = []
 
     async def delete(child: Pod | Service) -> None:
-        if await children.delete(child, grace_seconds=0 if force else None):
+        if await children.delete(child, grace_seconds=grace_seconds):
             deleted.append(child.metadata.name)
 
     errors = [error for _, error in await for_each(unwanted, delete)]
     kind = children.cache.model.resource_type.kind
-    context.emit(*child_events("ForceDelete" if force else "Delete", kind, sorted(deleted)))
+    verb = "ForceDelete" if grace_seconds == 0 else "Delete"
+    context.emit(*child_events(verb, kind, sorted(deleted)))
     if errors:
         context.emit(Event(f"FailedDelete{kind}", f"Error deleting: {errors[0]}", warning=True))
     return errors

@@ -27,6 +27,7 @@ from trainop.jobs.reconcile.observe import Observer
 from trainop.jobs.reconcile.runtime_state import LONGEST_RETRY_SECONDS
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop.jobs.reconcile.status_writer import StatusWriter
+from trainop.jobs.reconcile.supervisors import SupervisorMonitor
 from trainop_api import Job
 
 MAX_PODS_PLANNED_ON_THE_LOOP = 2000
@@ -40,6 +41,7 @@ class Shared:
         self.schemas = schemas or StatusSchemas(manager.client)
         self.nodes = NodeMonitor(manager)
         self.logs = LogReader(manager.client)
+        self.supervisors = SupervisorMonitor(manager)
 
 
 class JobReconciler:
@@ -58,7 +60,9 @@ class JobReconciler:
         self._jobs, self._kind, self._settings = jobs, kind, settings
         self._now, self._guard = manager.now, guard
         logs = JobLogs(manager, shared.logs, settings)
-        self.observer = observer = Observer(manager, jobs, kind, companions, logs, shared.nodes)
+        self.observer = observer = Observer(
+            manager, jobs, kind, companions, logs, shared.nodes, shared.supervisors
+        )
         children = ChildWriter(
             manager.client, observer.pods, observer.services, settings, companions
         )

@@ -59,10 +59,13 @@ class PlanExecutor:
                     self.logs.check_progress(context, job, pods, seconds)
                 case plan.SyncCompanions(wanted):
                     errors += await self._sync_companions(job, pods, wanted=wanted)
+                case plan.GiveOrders(orders):
+                    errors += await self.children.give_orders(context, orders)
                 case plan.StopPods(stopped):
                     errors += await self.children.stop_pods(context, stopped)
-                case plan.DeletePods(deleted, force):
-                    errors += await self.children.delete_pods(context, deleted, force=force)
+                case plan.DeletePods(deleted, force, grace_seconds):
+                    grace = 0 if force else grace_seconds
+                    errors += await self.children.delete_pods(context, deleted, grace)
                 case plan.DeleteServices(services):
                     errors += await self.children.delete_services(context, services)
                 case plan.DeleteJob():

@@ -8,6 +8,8 @@ from datetime import datetime, timedelta
 
 from kubeloop import for_each
 from trainop.jobs.diagnosis import LogSummary, summarise_log
+from trainop.jobs.diagnosis.supervisor_lines import own_output, shows_exit
+from trainop.jobs.planner.causes import MESSAGE_BYTES
 from trainop.jobs.planner.inputs import FailedRun, FailureLogs
 from trainop.jobs.reconcile.log_reader import READ_BYTES, READ_SECONDS, LogReader
 
@@ -15,6 +17,7 @@ TAIL_LINES = (1000, 200, 40)
 """Each is tried if the lines are so long that the one before is over `DOWNLOAD_BYTES`."""
 DOWNLOAD_BYTES = 1024 * 1024
 READS_AT_ONCE = 16
+_PAUSES_FOR_LAST_LINES = (0.05, 0.2, 0.5)
 _RUNS_KEPT_PER_POD = 2  # its last exit, and the crash before that
 
 Summaries = dict[FailedRun, LogSummary | None]
@@ -48,17 +51,29 @@ async def read_failure_logs(
     summaries: Summaries = dict.fromkeys(runs)
 
     async def summarise(run: FailedRun) -> None:
-        if (end := await _read_end(reader, namespace, run, previous=runs[run])) is not None:
-            summary = await asyncio.to_thread(summarise_log, end.decode(errors="replace"))
-            summaries[run] = (
-                summary if keep_text else replace(summary, traceback=None, headline=None)
-            )
+        # A supervisor's report can overtake the last lines on their way to the log.
+        for pause in (*_PAUSES_FOR_LAST_LINES, 0):
+            end = await _read_end(reader, namespace, run, previous=runs[run])
+            if end is None or run.attempt is None or shows_exit(end, run.attempt):
+                break
+            await asyncio.sleep(pause)
+        if end is not None:
+            summary = await asyncio.to_thread(summarise_run, run, end.decode(errors="replace"))
+            no_text = replace(summary, traceback=None, headline=None, ending="")
+            summaries[run] = summary if keep_text else no_text
 
     in_order = sorted(runs, key=lambda run: run.finished_at.timestamp() if run.finished_at else 0)
     with suppress(TimeoutError):
         async with asyncio.timeout(READ_SECONDS):
             await for_each(in_order, summarise, at_once=READS_AT_ONCE)
     return summaries
+
+
+def summarise_run(run: FailedRun, log: str) -> LogSummary:
+    summary = summarise_log(log)
+    if run.attempt is None:
+        return summary
+    return replace(summary, ending=own_output(log)[-MESSAGE_BYTES:])
 
 
 async def _read_end(

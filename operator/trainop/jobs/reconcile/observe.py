@@ -16,6 +16,7 @@ from trainop.jobs.reconcile.job_logs import JobLogs
 from trainop.jobs.reconcile.node_monitor import NodeMonitor
 from trainop.jobs.reconcile.runtime_state import JobRuntimeState
 from trainop.jobs.reconcile.stall_probe import probe_interval
+from trainop.jobs.reconcile.supervisors import SupervisorMonitor
 from trainop_api import Job
 
 log = logging.getLogger(__name__)
@@ -60,9 +61,10 @@ class Observer:
         companions: Sequence[Companion],
         logs: JobLogs,
         nodes: NodeMonitor,
+        supervisors: SupervisorMonitor,
     ) -> None:
         self._manager, self._jobs, self._kind, self._companions = manager, jobs, kind, companions
-        self._logs, self._nodes = logs, nodes
+        self._logs, self._nodes, self._supervisors = logs, nodes, supervisors
         self._runtime_states: dict[str, JobRuntimeState] = {}
         self.pods, self.services = self._owns(Pod), self._owns(Service)
         self.services.cache.on_change(self._retry_creates_after_deletion)
@@ -106,6 +108,8 @@ class Observer:
             failure_logs=runtime.failure_logs.observed(now),
             down_nodes=self._down_nodes(context, job, pods),
             progressing=runtime.progressing(now),
+            supervisors=self._supervisors.contacts(context, job, pods),
+            orders_refused=runtime.orders_refused,
             was_suspended=runtime.was_suspended,
         )
 
@@ -161,7 +165,9 @@ class Observer:
 
     def _job_changed(self, old: Job | None, new: Job | None) -> None:
         if new is None:
-            self._runtime_states.pop(old.metadata.uid if old else "", None)
+            if gone := self._runtime_states.pop(old.metadata.uid if old else "", None):
+                for link in gone.supervisors.values():
+                    link.close()
             return
         runtime = self.runtime_state(new)
         runtime.record_suspension(new, suspend=self._kind.run_policy(new).suspend)

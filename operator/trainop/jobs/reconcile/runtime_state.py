@@ -14,6 +14,7 @@ from trainop.jobs.planner.inputs import CreateFailure, SeenExits
 from trainop.jobs.reconcile.event_batcher import EventBatcher
 from trainop.jobs.reconcile.failure_logs import FailureLogState
 from trainop.jobs.reconcile.stall_probe import StallProbe
+from trainop.jobs.reconcile.supervisor_link import SupervisorLink
 from trainop_api import Job, JobStatus, Waiting, WaitingReason
 
 LONGEST_RETRY_SECONDS = 30
@@ -109,6 +110,9 @@ class JobRuntimeState:
     stall_probe: StallProbe | None = None
     failure_logs: FailureLogState = field(default_factory=FailureLogState)
     progress: ProgressCheck | None = None
+    supervisors: dict[str, SupervisorLink] = field(default_factory=dict)
+    """By the pod's UID."""
+    orders_refused: str | None = None
     was_suspended: bool = False
     """The job was suspended, and no reconcile has acted on that yet."""
     failing_since: datetime | None = None
@@ -143,7 +147,7 @@ class JobRuntimeState:
         """Forget the pods and logs of a job that is suspended or has finished."""
         self.pods.clear()
         self.failure_logs.by_pod.clear()
-        self.stall_probe = self.progress = None
+        self.stall_probe = self.progress = self.orders_refused = None
 
     def record_suspension(self, job: Job, *, suspend: bool) -> None:
         """Remember a suspension until the status shows it.

@@ -53,6 +53,8 @@ def timestamp_of(line: bytes) -> datetime | None:
 def probe_interval(job: ResolvedJob) -> timedelta | None:
     """Return a quarter of the timeout that applies now, or `None` if the logs need not be read."""
     policy, attempt = job.failure_policy, job.stored.status.attempt
+    if job.restarts_in_place and job.stored.status.in_place_fallback is None:
+        return None  # Its supervisors report progress.
     timeouts = [policy.stall_timeout_seconds]
     if not (attempt and attempt.first_logged_by):
         timeouts.append(policy.first_progress_timeout_seconds)

@@ -10,6 +10,7 @@ from trainop.jobs.model.labels import (
     AVOIDS_NODES,
     GANG_SCHEDULING,
     MEET_AT_WORKER_0,
+    OF_SUPERVISED_PODS,
     SHARED_SERVICE,
     SIDECAR_GRACE,
     TEMPLATE_HASH,
@@ -25,7 +26,7 @@ _SWITCHES = (
 )
 _ON_JOB = (*_SWITCHES, SIDECAR_GRACE)
 _ON_TEMPLATE = (WAIT_FOR_MASTER,)
-_ON_PODS = (AVOIDS_NODES, TEMPLATE_HASH)
+_ON_PODS = (AVOIDS_NODES, TEMPLATE_HASH, *OF_SUPERVISED_PODS)
 """We write these ourselves, so a template that was copied from a pod has them."""
 
 

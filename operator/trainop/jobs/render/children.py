@@ -11,6 +11,7 @@ from trainop.jobs.model.labels import (
     ATTEMPT,
     AVOIDS_NODES,
     JOB_ROLE,
+    OF_SUPERVISED_PODS,
     REPLICA_INDEX,
     REPLICA_TYPE,
     SHARED_SERVICE,
@@ -19,6 +20,7 @@ from trainop.jobs.model.labels import (
 from trainop.jobs.model.roles import Replica, Role
 from trainop.jobs.model.settings import Settings
 from trainop.jobs.render.node_avoidance import affinity_avoiding
+from trainop.jobs.render.supervisor import add_supervisor
 from trainop.jobs.render.variables import merge_env
 
 
@@ -29,8 +31,14 @@ def build_pod(
     *,
     attempt: int = 0,
     avoid: Sequence[str] = (),
+    supervised: bool = True,
+    joins: bool = False,
 ) -> dict[str, Any]:
-    """Return the replica's pod, without its owner reference. It avoids the nodes in `avoid`."""
+    """Return the replica's pod, without its owner reference. It avoids the nodes in `avoid`.
+
+    If the job restarts in place, the pod gets a supervisor unless `supervised` is false. One that
+    `joins` kept pods is started by an order, so it needs no init container to wait for its peers.
+    """
     role = replica.role
     labels = replica_labels(job, replica)
     variables = dict(job.kind.env(job, replica))
@@ -50,7 +58,7 @@ def build_pod(
         spec["initContainers"] = [
             _init_container(job, each, env) for each in spec["initContainers"]
         ]
-    if extra := job.kind.init_containers(job, replica):
+    if not joins and (extra := job.kind.init_containers(job, replica)):
         spec["initContainers"] = [*(spec.get("initContainers") or ()), *extra]
     if spec.get("hostNetwork") and not spec.get("dnsPolicy"):
         spec["dnsPolicy"] = "ClusterFirstWithHostNet"
@@ -62,14 +70,18 @@ def build_pod(
     declared.pop(SHARED_SERVICE, None)
     metadata = {"name": replica.name, "namespace": job.namespace, "labels": declared | labels}
     annotations = dict(role.annotations)
-    annotations.pop(AVOIDS_NODES, None)
+    for copied in (AVOIDS_NODES, *OF_SUPERVISED_PODS) if annotations else ():
+        annotations.pop(copied, None)
     if affinity := affinity_avoiding(spec, avoid):
         spec["affinity"] = affinity
         annotations[AVOIDS_NODES] = ",".join(avoid)
     metadata["annotations"] = annotations | {TEMPLATE_HASH: job.template_hashes[role.name]}
     if template.get("finalizers"):
         metadata["finalizers"] = template["finalizers"]
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    if supervised and job.restarts_in_place:
+        add_supervisor(job, replica, pod, attempt=attempt, joins=joins)
+    return pod
 
 
 def build_service(job: ResolvedJob, replica: Replica) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from kubeloop import Event
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.render.annotations import annotation_warnings
+from trainop.jobs.render.supervisor import preload_warnings
 from trainop.jobs.render.variables import CONVENIENCES
 from trainop_api import Failure, FailureCategory, violations
 
@@ -62,6 +63,7 @@ def spec_warnings(job: ResolvedJob) -> Iterator[Event]:
     if job.obstacle:
         return
     yield from job.kind.warnings(job)
+    yield from preload_warnings(job)
     roles = [role for role in job.roles.values() if role.buildable]
     if any(role.pod_spec.get("restartPolicy") for role in roles):
         message = "A pod template sets restartPolicy, which the role's restartPolicy overwrites"
