@@ -93,6 +93,13 @@ bench: $(VENV)/.bench
 	$(BIN)/python -m tests.bench.autoscaler_simulation
 	$(BIN)/python -m tests.bench.versus_kopf
 
+# Times restarts in the cluster that $KUBECONFIG names, with the images of test-cluster.
+.PHONY: bench-recovery
+bench-recovery: setup
+	$(foreach name,KUBECONFIG OPERATOR_IMAGE TRAINING_IMAGE,$(if $($(name)),,$(error Set $(name))))
+	TEST_KUBECONFIG="$$KUBECONFIG" $(BIN)/python -m tests.bench.recovery \
+		--json build/recovery.json $(if $(ROUNDS),--rounds $(ROUNDS)) $(ROWS)
+
 SEED ?= 1
 soak: setup
 	$(BIN)/python -m tests.chaos.run --seed $(SEED) --jobs 5000 --seconds 1200
