@@ -2,7 +2,10 @@
 
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support.in_place")
 
 # No test, and no process that one starts, may find a real cluster by default. This is done on
 # import because some clients read the environment when they are imported.

@@ -9,6 +9,8 @@ spec:
     backoffLimit: 3
     failurePolicy:
       restartScope: Gang
+      # Uncomment this to keep the healthy pods, and restart only their processes:
+      # restartStrategy: InPlace
       stallTimeoutSeconds: 15
       stallLogText: "loss "
   pytorchReplicaSpecs:

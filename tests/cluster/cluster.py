@@ -1,8 +1,10 @@
 """What the tests do to a real cluster."""
 
 import asyncio
+import contextlib
 import json
 import os
+import secrets
 import subprocess
 
 import yaml
@@ -54,6 +56,30 @@ class Cluster:
 
     async def operator_is_ready(self):
         await self.kubectl("rollout", "status", "deployment/trainop", "-n", HOME, "--timeout=3m")
+
+    @contextlib.asynccontextmanager
+    async def operator_down(self):
+        """Leave no pod of the operator for the length of a block."""
+        scale = ("scale", "deployment/trainop", "-n", HOME)
+        await self.kubectl(*scale, "--replicas=0")
+        try:
+            await self.kubectl("wait", "pod", *self.OPERATOR_PODS, "--for=delete", "--timeout=2m")
+            yield
+        finally:
+            await self.kubectl(*scale, "--replicas=2")
+            await self.operator_is_ready()
+
+    @contextlib.asynccontextmanager
+    async def namespace(self):
+        """Yield a new namespace. What it holds is printed at the end, for a test that failed."""
+        name = f"trainop-test-{secrets.token_hex(3)}"
+        await self.kubectl("create", "namespace", name)
+        try:
+            yield name
+        finally:
+            print(await self.kubectl("get", "pytorchjobs,pods,events", "-n", name))
+            print(await self.kubectl("logs", *self.OPERATOR_PODS, "--tail=30", check=False))
+            await self.kubectl("delete", "namespace", name, "--wait=false")
 
     async def lease_holder(self):
         holder = "-ojsonpath={.spec.holderIdentity}"

@@ -128,23 +128,15 @@ async def test_a_job_deleted_while_the_operator_is_down_leaves_nothing(cluster, 
     async def children():
         return (await cluster.kubectl("get", "pods,services", "-n", namespace, "-oname")).split()
 
-    async def scale(replicas):
-        await cluster.kubectl("scale", "deployment/trainop", "-n", HOME, f"--replicas={replicas}")
-
     async def nothing_is_left():
         return not await children()
 
     await cluster.submit(namespace, job_of(cluster, Master=SERVE, Worker=SERVE))
     await cluster.reaches(namespace, "job", "Running")
     assert len(await children()) == 4
-    await scale(0)
-    try:
-        await cluster.kubectl("wait", "pod", *cluster.OPERATOR_PODS, "--for=delete", "--timeout=2m")
+    async with cluster.operator_down():
         await cluster.kubectl("delete", "pytorchjob", "job", "-n", namespace)
         await eventually(nothing_is_left, PATIENCE)
-    finally:
-        await scale(2)
-        await cluster.operator_is_ready()
     await cluster.leader()
     assert await nothing_is_left()
 
