@@ -12,13 +12,13 @@ from functools import partial
 from typing import Any
 
 from prometheus_client import Counter, Gauge, Histogram
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from kubeloop import Cache, Manager
 from trainop.jobs import Kind
 from trainop.jobs.reconcile.crd_guard import CrdGuard
-from trainop_api import FailureCategory, Job, JobStatus, WaitingReason
+from trainop_api import Activity, FailureCategory, Job, JobStatus, WaitingReason
 
 _LABELS = ("job_namespace", "framework")
 _CONDITIONS = {"created": "Created", "successful": "Succeeded", "failed": "Failed"}
@@ -39,6 +39,8 @@ def transitions(old: JobStatus, new: JobStatus) -> dict[str, int]:
     added = {name: 1 for name, kind in _CONDITIONS.items() if new.holds(kind) > old.holds(kind)}
     if (restarts := (new.restarts or 0) - (old.restarts or 0)) > 0:
         added["restarted"] = restarts
+    if (in_place := (new.in_place_restarts or 0) - (old.in_place_restarts or 0)) > 0:
+        added["restarted_in_place"] = in_place
     return added
 
 
@@ -63,6 +65,45 @@ def waited_since(old: JobStatus, new: Job) -> datetime | None:
     return next(resumed, None) or new.metadata.creation_timestamp
 
 
+def seconds_spent(status: JobStatus, now: datetime) -> dict[Activity, int] | None:
+    """Return a job's seconds by activity, or None if it has started and has no record of them."""
+    if status.goodput:
+        return status.goodput.seconds(now)
+    return None if status.start_time else dict.fromkeys(Activity, 0)
+
+
+class TimeLedger:
+    """Adds up jobs' seconds by activity, in totals that never fall.
+
+    A job's own seconds can fall: a hang counts as training until a timeout finds it. A counter
+    cannot take that back, so it stands still until the true sum has caught up with it.
+    """
+
+    def __init__(self) -> None:
+        self._booked: dict[str, dict[Activity, int]] = {}
+        self._true: collections.Counter[tuple[str, ...]] = collections.Counter()
+        self._published: dict[tuple[str, ...], int] = {}
+
+    def book(self, uid: str, labels: tuple[str, ...], seconds: dict[Activity, int] | None) -> None:
+        """Add what has changed since this job was last booked. None forgets the job.
+
+        The seconds that a job has when it is first booked were an earlier leader's to count.
+        """
+        before = self._booked.pop(uid, None)
+        if seconds:
+            self._booked[uid] = seconds
+        for each in Activity:
+            self._true[*labels, each] += seconds[each] - before[each] if seconds and before else 0
+
+    def publish(self) -> dict[tuple[str, ...], int]:
+        """Return the totals by labels and activity. None is below what it last returned."""
+        self._published = {
+            series: max(total, self._published.get(series, 0))
+            for series, total in self._true.items()
+        }
+        return self._published
+
+
 class JobMetrics(Collector):
     """Registers the job metrics on a manager, and updates them for each kind given to `watch`."""
 
@@ -74,6 +115,13 @@ class JobMetrics(Collector):
             name: Counter(f"training_operator_jobs_{name}_total", text, _LABELS, registry=registry)
             for name, text in _COUNTERS.items()
         }
+        self._counters["restarted_in_place"] = Counter(
+            "trainop_job_in_place_restarts_total",
+            "The restarts that kept the healthy pods.",
+            _LABELS,
+            registry=registry,
+        )
+        self._ledger = TimeLedger()
         # With the namespace as a label too, each namespace would add a series for each category.
         self._failures = Counter(
             "trainop_job_failures_total",
@@ -110,6 +158,10 @@ class JobMetrics(Collector):
         if job is None or not kind.is_ours(job):
             return
         labels = (job.metadata.namespace, kind.framework)
+        if self._manager.is_leader:
+            self._book_time(kind, *filter(None, (old, new)))
+            if new is None:
+                self._ledger.book(job.metadata.uid, labels, None)
         if old is None:
             # A series that first appears at 1 shows no increase, so each starts at 0.
             for counter in self._counters.values():
@@ -124,7 +176,30 @@ class JobMetrics(Collector):
                 seconds = (self._manager.now() - since).total_seconds()
                 self._time_to_running.labels(kind.framework).observe(max(seconds, 0))
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def _book_time(self, kind: Kind, *jobs: Job) -> None:
+        now = self._manager.now()
+        for job in jobs:
+            labels = (job.metadata.namespace, kind.framework)
+            self._ledger.book(job.metadata.uid, labels, seconds_spent(job.status, now))
+
+    def collect(self) -> Iterator[Metric]:
+        """Yield the series that are worked out from the cached jobs at each scrape."""
+        yield from self._job_counts()
+        yield self._job_seconds()
+
+    def _job_seconds(self) -> Metric:
+        for kind, jobs in self._watched if self._manager.is_leader else ():
+            self._book_time(kind, *filter(kind.is_ours, jobs.all()))
+        family = CounterMetricFamily(
+            "trainop_job_seconds_total",
+            "The time of jobs, by what it was spent on.",
+            labels=[*_LABELS, "activity"],
+        )
+        for labels, seconds in self._ledger.publish().items():
+            family.add_metric(labels, seconds)
+        return family
+
+    def _job_counts(self) -> Iterator[Metric]:
         """Count the cached jobs by state and by waiting reason."""
         by_state = GaugeMetricFamily("trainop_jobs", "Jobs by state.", labels=[*_LABELS, "state"])
         by_reason = GaugeMetricFamily(
