@@ -6,16 +6,18 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from tests.support import jobs
-from trainop.jobs import Settings, build_pod, build_service, resolve_job
-from trainop.jobs.diagnosis import summarise_log
+from trainop.jobs import Settings, build_service, resolve_job
 from trainop.jobs.model.objects import Pod, Service
 from trainop.jobs.model.status import load_state
 from trainop.jobs.planner import plan as actions
 from trainop.jobs.planner import plan_job
 from trainop.jobs.planner.inputs import FailureLogs, Observed
 from trainop.jobs.reconcile.adoption import Ownership, ownership
+from trainop.jobs.reconcile.children import batch_pod
+from trainop.jobs.reconcile.failure_logs import summarise_run
 from trainop.jobs.reconcile.runtime_state import PodHistory
 from trainop.jobs.render.children import replica_labels
+from trainop.jobs.render.supervisor import order_patch
 from trainop.kinds.pytorch import PyTorch
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -103,7 +105,7 @@ class World:
             elif reads := actions_of(plan, actions.ReadFailureLogs):
                 self._check_logs_are_kept(plan, reads[0].runs)
                 read = {
-                    run: summarise_log(self.logs[run.pod]) if run.pod in self.logs else None
+                    run: summarise_run(run, self.logs[run.pod]) if run.pod in self.logs else None
                     for run in reads[0].runs
                 }
                 known = {**observed.failure_logs.summaries, **read}
@@ -145,6 +147,8 @@ class World:
         match action:
             case actions.SaveStatus():
                 return [(("save",), lambda: self._save(action))]
+            case actions.GiveOrders(orders):
+                return [self._ordering(pod, order) for pod, order in orders]
             case actions.StopPods(pods):
                 return [(("stop", p.metadata.uid), lambda p=p: self._stop(p)) for p in pods]
             case actions.DeletePods(pods, force):
@@ -220,6 +224,13 @@ class World:
     def _stop(self, pod):
         self.pods[pod.metadata.name]["spec"]["activeDeadlineSeconds"] = 1
 
+    def _ordering(self, pod, order):
+        def patch():
+            for field, entries in order_patch(order)["metadata"].items():
+                self.pods[pod.metadata.name]["metadata"][field] |= entries
+
+        return ("order", pod.metadata.uid, order.encode()), patch
+
     def _deletion(self, bodies, child, force=False):
         what = ("delete", child.metadata.uid, force)
         return what, lambda: self.delete(child.metadata.name, bodies, force)
@@ -233,8 +244,7 @@ class World:
             adoption = {"ownerReferences": [owner]}
             return ("claim", meta.uid), lambda: existing["metadata"].update(adoption)
         if bodies is self.pods:
-            number, avoid = batch.attempt, batch.avoid_nodes
-            body = build_pod(job, replica, self.settings, attempt=number, avoid=avoid)
+            body = batch_pod(job, replica, self.settings, batch)
         else:
             body = build_service(job, replica)
         body["metadata"] |= {"uid": f"uid-{next(self._uids)}", "ownerReferences": [owner]}

@@ -16,6 +16,7 @@ from trainop.views.console import PlainConsole
 from trainop.views.fit import one_screen
 from trainop.views.last_lines import EVERY_RANK, LastLineReader, Limits
 from trainop.views.report import Report
+from trainop.views.stack_reader import StackReader
 from trainop.views.tracker import Tracker, snapshot
 
 _REFRESH_SECONDS = 0.5
@@ -33,21 +34,27 @@ def main(arguments: Sequence[str]) -> int:
 async def _describe(options: argparse.Namespace) -> int:
     console = PlainConsole()
     async with open_job(options) as (client, job):
-        logs = LastLineReader(client, EVERY_RANK if options.all else Limits())
+        limits = EVERY_RANK if options.all else Limits()
+        logs, stacks = LastLineReader(client, limits), StackReader(client, limits)
         if options.watch:
             async with Tracker.watch(client, job, for_report=True) as tracker:
-                await _watch(tracker, logs, options, console)
+                await _watch(tracker, logs, stacks, options, console)
         else:
-            _print(await snapshot(client, job, logs), options, console)
+            _print(await snapshot(client, job, logs, stacks), options, console)
     return 0
 
 
 async def _watch(
-    tracker: Tracker, logs: LastLineReader, options: argparse.Namespace, console: PlainConsole
+    tracker: Tracker,
+    logs: LastLineReader,
+    stacks: StackReader,
+    options: argparse.Namespace,
+    console: PlainConsole,
 ) -> None:
     async def keep_reading() -> None:
         while True:
             await logs.read(tracker.job, tracker.pods.values())
+            await stacks.read(tracker.job, tracker.pods.values())
             await asyncio.sleep(_READ_LOGS_SECONDS)
 
     with _display(options, console) as show:
@@ -55,10 +62,11 @@ async def _watch(
             reading = tasks.create_task(keep_reading())
             finished = tasks.create_task(tracker.wait_until_finished())
             while not finished.done():
-                show(tracker.report(logs))
+                show(tracker.report(logs, stacks))
                 await asyncio.wait([finished], timeout=_REFRESH_SECONDS)
             reading.cancel()
-        show(tracker.report(logs))
+        await stacks.read(tracker.job, tracker.pods.values())
+        show(tracker.report(logs, stacks))
 
 
 @contextlib.contextmanager

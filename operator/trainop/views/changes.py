@@ -18,6 +18,9 @@ def job_changes(before: Report | None, after: Report) -> Iterator[str]:
             yield f"Cause: {cause}"
     if after.state not in ("New", before and before.state):
         yield safe_line(f"{name}: {after.state}")
+    fallback = after.in_place_fallback
+    if fallback and fallback != (before and before.in_place_fallback):
+        yield safe_line(f"{name} restarts by recreating all pods. {fallback.message}")
     reason_before = before and before.waiting and before.waiting.reason
     # Every restart waits for its old pods to terminate, so that is not worth a line.
     if after.waiting and after.waiting.reason not in (reason_before, WaitingReason.POD_TERMINATING):

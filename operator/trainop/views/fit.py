@@ -7,14 +7,18 @@ from rich.console import Console, RenderableType
 from trainop.views.report import Report
 from trainop.views.screen import DEFAULT_DETAIL, Detail, description
 
-_LEAST_DETAIL = Detail(explanation=1, ranks=2, last_lines=0, traceback=0, timeline=0, wrap=False)
+_LEAST_DETAIL = Detail(
+    explanation=1, ranks=2, last_lines=0, traceback=0, timeline=0, hang=0, wrap=False
+)
 # Each step gives one part up to so many lines, if there is room. What matters most comes first.
 _STEPS = (
     ("traceback", 1),
+    ("hang", 2),
     ("last_lines", 2),
     ("ranks", 3),
     ("timeline", 2),
     ("explanation", 3),
+    ("hang", 4),
     ("last_lines", 4),
     ("traceback", 5),
     ("ranks", 4),

@@ -9,6 +9,7 @@ from trainop.jobs import Replica, ResolvedJob
 from trainop.jobs.model.index_ranges import parse_indexes
 from trainop.jobs.model.labels import REPLICA_TYPE
 from trainop.jobs.model.objects import ContainerStatus, Pod
+from trainop.jobs.model.orders import order_of
 
 
 class LastLine(Model):
@@ -84,7 +85,7 @@ def _row_for_pod(job: ResolvedJob, rank: int, pod: Pod, last_line: LastLine | No
     return Rank(
         rank=rank,
         pod=pod.metadata.name,
-        state=_state(pod, deciding),
+        state=_state(job, pod, deciding),
         node=pod.spec.node_name or None,
         restarts=pod.restart_count,
         exit_code=_exit_code(deciding) if deciding else None,
@@ -97,7 +98,7 @@ def _exit_code(container: ContainerStatus) -> int | None:
     return exit.exit_code if exit else None
 
 
-def _state(pod: Pod, deciding: ContainerStatus | None) -> str:
+def _state(job: ResolvedJob, pod: Pod, deciding: ContainerStatus | None) -> str:
     if pod.terminating:
         return "Terminating"
     if pod.status.reason == "DeadlineExceeded":
@@ -113,4 +114,6 @@ def _state(pod: Pod, deciding: ContainerStatus | None) -> str:
             return wait.reason
     if unscheduled := pod.condition("PodScheduled", "False"):
         return unscheduled.reason or "Pending"
+    if pod.status.phase == "Running" and (order := order_of(pod)) and order.state == "stop":
+        return "Terminating" if job.stored.status.ending else "Restarting"
     return "Starting" if pod.status.phase == "Pending" and pod.spec.node_name else pod.status.phase

@@ -1,17 +1,19 @@
 """Builds a snapshot of a job's state. Its JSON form is what `describe -o json` prints."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from kubeloop import Model
 from trainop.jobs import ResolvedJob
+from trainop.jobs.diagnosis.supervisor_lines import Stack
 from trainop.jobs.model.objects import Pod
 from trainop.views.advice import advice
+from trainop.views.hangs import HangGroup, hang_groups
 from trainop.views.ranks import LastLine, Rank, pods_of, rank_of, ranks
 from trainop.views.recovery import has_recovered
 from trainop.views.timeline import StoredEvent, timeline
 from trainop.views.timeline_entry import TimelineEntry
-from trainop_api import Failure, IncidentRecord, Waiting
+from trainop_api import Failure, Goodput, IncidentRecord, InPlaceFallback, Waiting
 
 
 class RankedFailure(Failure):
@@ -40,6 +42,9 @@ class Report(Model):
     ready_replicas: int
     wanted_replicas: int
     restarts: int
+    in_place_restarts: int | None = None
+    in_place_fallback: InPlaceFallback | None = None
+    goodput: Goodput | None = None
     attempt: int
     start_time: datetime | None
     completion_time: datetime | None
@@ -48,6 +53,8 @@ class Report(Model):
     failure: RankedFailure | None
     history: list[RankedIncident] | None
     ranks: list[Rank]
+    hang: list[HangGroup] | None = None
+    """Where the ranks stood, if the last incident was a hang and their logs have stacks."""
     timeline: list[TimelineEntry]
     missing_permissions: list[str] | None = None
     """The permissions that the user needs to see the rest, such as `list pods`."""
@@ -59,6 +66,7 @@ def report(
     events: Iterable[StoredEvent] = (),
     *,
     last_lines: Mapping[str, LastLine] | None = None,
+    stacks: Mapping[str, Sequence[Stack]] | None = None,
     deleted: bool = False,
     missing_permissions: Iterable[str] = (),
 ) -> Report:
@@ -85,6 +93,9 @@ def report(
         ready_replicas=status.ready_replicas or 0,
         wanted_replicas=job.size,
         restarts=status.restarts or 0,
+        in_place_restarts=status.in_place_restarts,
+        in_place_fallback=status.in_place_fallback,
+        goodput=status.goodput,
         attempt=(status.attempt and status.attempt.number) or 0,
         start_time=status.start_time,
         completion_time=status.completion_time,
@@ -93,6 +104,7 @@ def report(
         failure=failure,
         history=history or None,
         ranks=[] if pods is None else list(ranks(job, pods_of(job, pods), last_lines or {})),
+        hang=hang_groups(job, stacks or {}) or None,
         timeline=timeline(job, events),
         missing_permissions=list(missing_permissions) or None,
     )

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from rich.console import Group, RenderableType
@@ -11,10 +11,12 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from trainop.views.cells import Clipped, coloured_state, plain, title
+from trainop.views.hang_table import hang_table
 from trainop.views.rank_tables import last_line_table, rank_table
 from trainop.views.report import RankedFailure, Report
 from trainop.views.text import duration, safe_line, safe_lines
 from trainop.views.timeline_entry import TimelineEntry
+from trainop_api import Activity, Goodput
 
 
 class Detail(NamedTuple):
@@ -26,12 +28,13 @@ class Detail(NamedTuple):
     last_lines: int
     traceback: int
     timeline: int
+    hang: int
     wrap: bool = True
     """Whether a long last line or timeline entry may take more lines, or is cut off."""
 
 
-FULL_DETAIL = Detail(10**9, 10**9, 10**9, 10**9, 10**9)
-DEFAULT_DETAIL = Detail(explanation=12, ranks=16, last_lines=16, traceback=40, timeline=20)
+FULL_DETAIL = Detail(10**9, 10**9, 10**9, 10**9, 10**9, 10**9)
+DEFAULT_DETAIL = Detail(explanation=12, ranks=16, last_lines=16, traceback=40, timeline=20, hang=8)
 
 
 def description(report: Report, now: datetime, detail: Detail = DEFAULT_DETAIL) -> RenderableType:
@@ -43,6 +46,11 @@ def description(report: Report, now: datetime, detail: Detail = DEFAULT_DETAIL) 
         parts.append(last_line_table(report.ranks, detail.last_lines, wrap=detail.wrap))
     if report.failure:
         parts.append(_failure(report.failure, detail))
+    if report.hang and detail.hang:
+        whole = detail.hang == FULL_DETAIL.hang
+        parts.append(
+            hang_table(report.hang, report.wanted_replicas, detail.hang, whole_stacks=whole)
+        )
     if report.timeline and detail.timeline:
         parts.append(_timeline(report.timeline, now, detail))
     if report.missing_permissions:
@@ -58,7 +66,8 @@ def headline(report: Report, now: datetime) -> Text:
     if report.state not in ("Succeeded", "Failed", "Deleted"):
         facts.append(f"{report.ready_replicas}/{report.wanted_replicas} ready")
     if report.restarts:
-        facts.append(f"{report.restarts} restart{'s' * (report.restarts > 1)}")
+        in_place = f" ({report.in_place_restarts} in place)" * bool(report.in_place_restarts)
+        facts.append(f"{report.restarts} restart{'s' * (report.restarts > 1)}{in_place}")
     if report.start_time and report.state != "Suspended":
         elapsed = duration((report.completion_time or now) - report.start_time)
         facts.append(f"ran {elapsed}" if report.completion_time else f"started {elapsed} ago")
@@ -89,6 +98,16 @@ def cause_line(failure: RankedFailure) -> str:
     return safe_line(f"{failure.category}{who}") + summary
 
 
+def goodput_line(goodput: Goodput, now: datetime) -> str:
+    """Return the share of training and the rest, like `97%: 2h15m training, 4m0s starting`."""
+    seconds = goodput.seconds(now)
+    if not (total := sum(seconds.values())):
+        return ""
+    order = sorted(Activity, key=lambda each: each is not Activity.TRAINING)
+    spans = (f"{duration(timedelta(seconds=seconds[a]))} {a.lower()}" for a in order if seconds[a])
+    return f"{100 * seconds[Activity.TRAINING] // total}%: {', '.join(spans)}"
+
+
 def _explanation(report: Report, now: datetime, detail: Detail) -> Iterator[RenderableType]:
     def clipped(text: str) -> Clipped:
         return Clipped([plain(text)], detail.explanation)
@@ -104,6 +123,11 @@ def _explanation(report: Report, now: datetime, detail: Detail) -> Iterator[Rend
         rows.append((Text("Waiting", "bold yellow"), clipped(summary)))
     if report.advice:
         rows.append((Text("Try", "bold"), Group(*map(plain, safe_lines(report.advice)))))
+    if fallback := report.in_place_fallback:
+        text = _in_one_line(f"Restarts recreate all pods. {fallback.message}")
+        rows.append((Text("InPlace", "bold yellow"), clipped(text)))
+    if report.goodput and (spent := goodput_line(report.goodput, now)):
+        rows.append((Text("Goodput", "bold"), clipped(spent)))
     if rows:
         grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
         for row in rows:

@@ -12,6 +12,7 @@ from trainop.jobs.model.objects import Pod
 from trainop.views.last_lines import LastLineReader
 from trainop.views.ranks import pods_of
 from trainop.views.report import Report, report
+from trainop.views.stack_reader import StackReader
 from trainop.views.timeline import StoredEvent
 from trainop_api import Job
 
@@ -27,7 +28,9 @@ async def list_pods(client: Client, job: ResolvedJob) -> Sequence[Pod] | None:
         return None
 
 
-async def snapshot(client: Client, job: ResolvedJob, logs: LastLineReader) -> Report:
+async def snapshot(
+    client: Client, job: ResolvedJob, logs: LastLineReader, stacks: StackReader
+) -> Report:
     """Return a report on the job, leaving out what the user has no permission to read."""
     pods = await list_pods(client, job)
     missing = ["list pods"] if pods is None else []
@@ -36,9 +39,16 @@ async def snapshot(client: Client, job: ResolvedJob, logs: LastLineReader) -> Re
         events = await client.list(StoredEvent, job.namespace, fields=_event_selector(job))
     except Forbidden:
         missing.append("list events")
-    await logs.read(job, pods or ())
+    await asyncio.gather(logs.read(job, pods or ()), stacks.read(job, pods or ()))
     missing += logs.missing_permissions
-    return report(job, pods, events, last_lines=logs.lines, missing_permissions=missing)
+    return report(
+        job,
+        pods,
+        events,
+        last_lines=logs.lines,
+        stacks=stacks.stacks(job),
+        missing_permissions=missing,
+    )
 
 
 class Tracker:
@@ -110,8 +120,10 @@ class Tracker:
         found = self._pods.get(self.job.stored.key._replace(name=name)) if self._pods else None
         return pods_of(self.job, [found] if found else []).get(name)
 
-    def report(self, logs: LastLineReader | None = None) -> Report:
-        """Report on the job as it is now, with the last lines that `logs` has read."""
+    def report(
+        self, logs: LastLineReader | None = None, stacks: StackReader | None = None
+    ) -> Report:
+        """Report on the job as it is now, with what the two readers have found."""
         pods = self._pods.all() if self._pods else None
         events = self._events.all() if self._events else ()
         return report(
@@ -119,6 +131,7 @@ class Tracker:
             pods,
             events,
             last_lines=logs.lines if logs and not self.ended else None,
+            stacks=stacks.stacks(self.job) if stacks else None,
             deleted=self.deleted,
             missing_permissions=self._missing_permissions
             + (logs.missing_permissions if logs else []),

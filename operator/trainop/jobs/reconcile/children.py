@@ -85,15 +85,7 @@ class ChildWriter:
         result = BatchResult()
 
         def pod(replica: Replica) -> dict[str, Any]:
-            body = build_pod(
-                job,
-                replica,
-                self.settings,
-                attempt=batch.attempt,
-                avoid=batch.avoid_nodes,
-                supervised=batch.supervised,
-                joins=batch.joins,
-            )
+            body = batch_pod(job, replica, self.settings, batch)
             for companion in self.companions:
                 companion.decorate(job, replica, body)
             return body
@@ -208,6 +200,21 @@ class ChildWriter:
     async def _reclaim(self, job: ResolvedJob, children: Owned[Any], replica: Replica) -> None:
         labels = (replica_labels if children is self.pods else service_labels)(job, replica)
         await reclaim(self.client, job, children.cache.model, replica.name, labels)
+
+
+def batch_pod(
+    job: ResolvedJob, replica: Replica, settings: Settings, batch: CreateReplicas
+) -> dict[str, Any]:
+    """Build one of the pods that a batch creates."""
+    return build_pod(
+        job,
+        replica,
+        settings,
+        attempt=batch.attempt,
+        avoid=batch.avoid_nodes,
+        supervised=batch.supervised,
+        joins=batch.joins,
+    )
 
 
 async def _delete_all(
