@@ -5,11 +5,11 @@ from typing import Any
 
 from kubeloop import ApiError, Conflict, Controller, Event, Key, Manager, NotFound, for_each
 from trainop.jobs import Kind, Replica, ResolvedJob
-from trainop.jobs.model.labels import ANY_JOB, MASTER_ADDRESS
+from trainop.jobs.model.labels import ANY_JOB
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.reconcile.companion import Companion
 from trainop.kinds import master_wait
-from trainop.kinds.master_address import hold_if_early, master_name, workers_to_tell
+from trainop.kinds.master_address import announcement, hold_if_early, master_name, workers_to_tell
 from trainop_api import Job
 
 _REFUSED = (400, 403, 422)
@@ -40,11 +40,11 @@ class MasterAnnouncer(Companion):
         if master is None or job.stored.metadata.uid in self._refused:
             return
         if workers := workers_to_tell(job, master, pods):
-            await self._announce(job, master.status.pod_ip, workers)
+            await self._announce(job, master, workers)
 
-    async def _announce(self, job: ResolvedJob, address: str, workers: Sequence[Pod]) -> None:
+    async def _announce(self, job: ResolvedJob, master: Pod, workers: Sequence[Pod]) -> None:
         """Patch the workers. A refusal is final and no error, since they go on by themselves."""
-        failures = await for_each(workers, lambda pod: self._tell(pod, address), give_up=True)
+        failures = await for_each(workers, lambda pod: self._tell(pod, master), give_up=True)
         for pod, error in failures:
             if not (isinstance(error, ApiError) and error.code in _REFUSED):
                 raise error
@@ -56,10 +56,10 @@ class MasterAnnouncer(Companion):
             self._jobs.record(job.stored, Event("FailedAnnotatePod", message, warning=True))
             return
 
-    async def _tell(self, pod: Pod, address: str) -> None:
+    async def _tell(self, pod: Pod, master: Pod) -> None:
         """Patch one worker, unless it is gone or another pod has taken its name."""
         meta = pod.metadata
-        patch = {"metadata": {"uid": meta.uid, "annotations": {MASTER_ADDRESS: address}}}
+        patch = {"metadata": {"uid": meta.uid, "annotations": announcement(master, pod)}}
         try:
             await self._client.patch(Pod, meta.name, patch, meta.namespace)
         except (NotFound, Conflict):

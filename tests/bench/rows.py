@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import median
 
 from kubeloop.envtest import FaultProxy, eventually
 from tests.bench.floor import Call
+from tests.bench.in_place import restart_in_place
 from tests.bench.rig import PATIENCE, creations, manifests, size
 from tests.support import jobs
 
@@ -113,8 +114,24 @@ async def gang(rig, scale):
             yield ratio(f"Gang restart of {pods} pods", seconds, 2)
 
 
-async def _restart(rig, operator, submitted):
-    """From the verdict, as a watch of the job shows it, to the last new pod."""
+async def in_place(rig, scale):
+    """Here the floor is the operator itself, recreating the same job's pods."""
+    pods, gang = scale(512), {"restartScope": "Gang"}
+    kept = manifests(1, pods, failurePolicy=gang | {"restartStrategy": "InPlace"})
+    async with rig.operator() as operator:
+        seconds = await race(
+            (scale.runs + 1) // 2,
+            partial(restart_in_place, rig, operator, kept),
+            partial(
+                _restart, rig, operator, manifests(1, pods, failurePolicy=gang), from_exit=True
+            ),
+        )
+    figure = ratio(f"Restart of {pods} pods in place", seconds, 1)
+    yield replace(figure, unit="x recreation")
+
+
+async def _restart(rig, operator, submitted, from_exit=False):
+    """From the verdict, as a watch of the job shows it, or from the exit, to the last new pod."""
     cluster = await rig.namespace()
     await rig.submit(cluster, submitted)
     await rig.run_pods(cluster, submitted)
@@ -123,13 +140,14 @@ async def _restart(rig, operator, submitted):
         rig.stopwatch(cluster, size(submitted), ["pods"]) as stopped,
         rig.watch(cluster.jobs, await rig.version(cluster, cluster.jobs)) as chunks,
     ):
+        exited = time.monotonic()
         await cluster.report("j0-worker-0", jobs.exited(1))
         seen = b""
         async with asyncio.timeout(PATIENCE):
             while b'"type":"Restarting"' not in seen:
                 seen += await anext(chunks)
         verdict = time.monotonic()
-        seconds = await stopped() - verdict
+        seconds = await stopped() - (exited if from_exit else verdict)
     await operator.idle()
     return seconds
 
@@ -271,6 +289,7 @@ ROWS = {
     "many-small": many_small,
     "idle": idle,
     "gang": gang,
+    "in-place": in_place,
     "one-large-10x": partial(one_large, times=10),
     "many-small-10x": partial(many_small, times=10),
     "memory": memory,

@@ -18,6 +18,7 @@ from random import Random
 from kubeloop.envtest import ControlPlane, Expire, FaultProxy, eventually
 from tests.chaos import checks
 from tests.chaos.faults import Faults
+from tests.chaos.in_place import InPlaceScript
 from tests.chaos.instrumented import DEFECTS
 from tests.chaos.operators import Operators
 from tests.chaos.scripts import Script
@@ -52,6 +53,7 @@ class Report:
     violations: list[str] = field(default_factory=list)
     outcomes: collections.Counter = field(default_factory=collections.Counter)
     restarts: int = 0
+    in_place_restarts: int = 0
     hits: collections.Counter = field(default_factory=collections.Counter)
     levels: dict[str, tuple[int, int]] = field(default_factory=dict)
     jobs_of_last_leader: int = 0
@@ -60,6 +62,7 @@ class Report:
         return "\n".join(
             [
                 f"{self.outcomes.total()} jobs {dict(self.outcomes)}, {self.restarts} restarts",
+                f"{self.in_place_restarts} of those were in place",
                 f"Hit by faults: {dict(self.hits)}",
                 f"The leader before, and after {self.jobs_of_last_leader} jobs: {self.levels}",
                 f"{len(self.violations)} violations",
@@ -79,7 +82,7 @@ async def run(control_plane, namespace, settings):
         asyncio.TaskGroup() as tasks,
     ):
         operators = Operators(world, proxy, settings.build)
-        background = [*await operators.start(tasks), tasks.create_task(world.finish_terminations())]
+        background = [*await operators.start(tasks), tasks.create_task(world.run_kubelets())]
         report = await _Run(settings, world, proxy, operators).play()
         for task in background:
             task.cancel()
@@ -164,7 +167,9 @@ class _Run:
         return max(self.submitted / self.settings.jobs, by_time)
 
     async def _play(self, name):
-        script = Script(self.world, name, Random(f"{self.settings.seed} {name}"))
+        random = Random(f"{self.settings.seed} {name}")
+        in_place = int(name[1:]) % 5 == 4
+        script = (InPlaceScript if in_place else Script)(self.world, name, random)
         try:
             await script.play()
         except AssertionError as error:
@@ -174,6 +179,7 @@ class _Run:
         self.ended.append(script)
         self.report.outcomes[script.state] += 1
         self.report.restarts += script.restarts
+        self.report.in_place_restarts += script.status.in_place_restarts or 0
         if len(self.ended) % 250 == 0:
             print(f"{len(self.ended)} jobs have ended", flush=True)
         self.kept.append(name)

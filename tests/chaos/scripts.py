@@ -40,9 +40,11 @@ def stranger(name, job, index):
 
 
 class Script:
+    POLICIES, CONTAINER = POLICIES, None
+
     def __init__(self, world, name, random):
         self.world, self.name, self.random = world, name, random
-        self.restart, self.policy = random.choice(POLICIES)
+        self.restart, self.policy = random.choice(self.POLICIES)
         self.gang = "restartScope" in (self.policy or ())
         self.limit = random.choice([None, None, 1, 2])
         self.clean = random.choice([None, None, "All", "Running", "None"])
@@ -56,7 +58,7 @@ class Script:
         self.uids = collections.defaultdict(set)
         """By name, each pod that the script called for."""
         self.exited, self.lost = set(), set()
-        self.in_place = collections.Counter()
+        self.container_restarts = collections.Counter()
 
     @property
     def names(self):
@@ -95,8 +97,8 @@ class Script:
     async def _submit(self):
         node = {"nodeName": f"node-{self.world.namespace}"} if self.bound else {}
         roles = {
-            "Master": jobs.role(1, self.restart, **node),
-            "Worker": jobs.role(self.workers, self.restart, **node),
+            "Master": jobs.role(1, self.restart, container=self.CONTAINER, **node),
+            "Worker": jobs.role(self.workers, self.restart, container=self.CONTAINER, **node),
         }
         policy = {
             "backoffLimit": self.limit,
@@ -126,9 +128,12 @@ class Script:
                 self.uids[name].add(pod.metadata.uid)
                 self.exited.discard(name)
                 self.lost.discard(name)
-                await self.world.set_status(pod, jobs.running())
+                await self._start(pod)
         await self._wait(self._is_running, "all its pods to be recorded as running")
         self._check_counts()
+
+    async def _start(self, pod):
+        await self.world.set_status(pod, jobs.running())
 
     def _new_pod(self, name):
         pod = self.world.children(Pod, self.name).get(name)
@@ -147,7 +152,7 @@ class Script:
         name, code = self.random.choice(self.names), self.random.choice([1, 137, 137, FATAL, FREE])
         self.history.append((name, code))
         if self.restart == "OnFailure" and not self.policy:
-            await self._restart_in_place(name, code)
+            await self._restart_container(name, code)
             return
         if self.gang:  # Peers fall with it, and the incident still counts once.
             for peer in self.random.sample(self.names, self.random.randint(0, 2)):
@@ -163,10 +168,11 @@ class Script:
             self.counted += 1
             await self._replace(name)
 
-    async def _restart_in_place(self, name, code):
+    async def _restart_container(self, name, code):
         pod = self.pods[name]
-        self.in_place[pod.metadata.uid] += 1
-        await self.world.set_status(pod, jobs.restarted(self.in_place[pod.metadata.uid], code))
+        self.container_restarts[pod.metadata.uid] += 1
+        count = self.container_restarts[pod.metadata.uid]
+        await self.world.set_status(pod, jobs.restarted(count, code))
         self.restarts += 1
         self.counted += 1
         if self.counted == self.limit:

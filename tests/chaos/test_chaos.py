@@ -15,4 +15,5 @@ async def test_every_job_ends_as_its_script_demands_under_every_fault():
     assert not report.violations, report
     assert report.outcomes.total() >= settings.jobs
     assert report.outcomes.keys() == {"Succeeded", "Failed"}
+    assert report.in_place_restarts
     assert all(report.hits[fault] for fault in settings.faults)

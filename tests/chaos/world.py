@@ -4,11 +4,14 @@ import asyncio
 import collections
 import contextlib
 import time
+from functools import partial
 
 from kubeloop import AlreadyExists, Conflict, Invalid, Key, KubeError, Manager, NotFound
 from kubeloop._model.errors import is_outage
+from tests.support import jobs
 from tests.support.cluster import Cluster
-from trainop.jobs.model.labels import JOB_NAME
+from tests.support.simulated_supervisor import ListeningSupervisor
+from trainop.jobs.model.labels import JOB_NAME, ORDER
 from trainop.jobs.model.objects import Pod, Service
 from trainop_api import PyTorchJob
 
@@ -29,8 +32,12 @@ class World(Cluster):
         self.witness = Manager(self.client, namespaces=[namespace])
         self.pod_uids = collections.defaultdict(set)
         """By name, each pod of a job that was ever seen."""
+        self.supervisors = {}
+        """By the pod's UID, until the pod is deleted."""
+        self.overlaps = set()
+        """The jobs in which two attempts have had processes at the same time."""
         self._changed = collections.defaultdict(asyncio.Event)
-        self._terminating = asyncio.Queue()
+        self._kubelet_work = asyncio.Queue()
         self._jobs = self.witness.cache(PyTorchJob)
         self._jobs.on_change(self._note)
         self._by_job = {}
@@ -58,6 +65,27 @@ class World(Cluster):
         with contextlib.suppress(NotFound, Conflict, Invalid):
             await self.call("PATCH", f"{self.core}/pods/{pod.metadata.name}/status", patch)
 
+    async def start_supervised(self, pod):
+        supervisor = self.supervisors[pod.metadata.uid] = ListeningSupervisor(pod.metadata.uid)
+        patch = await supervisor.listen(pod.metadata.annotations)
+        await self.call("PATCH", f"{self.core}/pods/{pod.metadata.name}", patch)
+        await self.set_status(pod, jobs.running() | {"podIP": "127.0.0.1"})
+
+    def exit_command(self, pod, code):
+        self.supervisors[pod.metadata.uid].exit(code)
+        self._deliver(pod)
+
+    def _deliver(self, pod):
+        """Show a supervisor its pod's order, and report its container if that has ended."""
+        supervisor, [job] = self.supervisors[pod.metadata.uid], _owner(pod)
+        supervisor.follow(pod.metadata.annotations[ORDER])
+        supervisor.publish()
+        peers = (self.supervisors.get(p.metadata.uid) for p in self.children(Pod, job).values())
+        if len({each.attempt for each in peers if each and each.state == "running"}) > 1:
+            self.overlaps.add(job)
+        if (code := supervisor.container_exit) is not None and not pod.finished:
+            self._kubelet_work.put_nowait(partial(self.set_status, pod, jobs.exited(code)))
+
     async def remove(self, obj):
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": obj.metadata.uid}}
         path = f"{self.paths[obj.resource_type.plural]}/{obj.metadata.name}"
@@ -70,12 +98,12 @@ class World(Cluster):
             for child in self.children(model, name).values():
                 await self.remove(child)
 
-    async def finish_terminations(self):
+    async def run_kubelets(self):
         """Several at a time, as many kubelets would. One alone falls minutes behind under load."""
 
         async def finish():
             while True:
-                await self.remove(await self._terminating.get())
+                await (await self._kubelet_work.get())()
 
         async with asyncio.TaskGroup() as group:
             for _ in range(16):
@@ -101,7 +129,12 @@ class World(Cluster):
         if isinstance(obj, Pod) and _owner(obj):
             self.pod_uids[obj.metadata.name].add(obj.metadata.uid)
             if new and new.terminating:
-                self._terminating.put_nowait(new)
+                self._kubelet_work.put_nowait(partial(self.remove, new))
+            if old and old.metadata.uid in self.supervisors:
+                if new and new.metadata.uid == old.metadata.uid:
+                    self._deliver(new)
+                else:
+                    self.supervisors.pop(old.metadata.uid).close()
         if changed := self._changed.pop(obj.metadata.labels.get(JOB_NAME, obj.key.name), None):
             changed.set()
 

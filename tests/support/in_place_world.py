@@ -21,7 +21,7 @@ def in_place_job(workers=2, restart="OnFailure", *, container=None, policy=None,
 
 
 class InPlaceWorld(World):
-    """Orders reach the pods only at `deliver`. A pod's reports reach every plan, unless `silent`."""
+    """Orders arrive only at `deliver`. A pod's reports reach every plan, unless it is `silent`."""
 
     def __init__(self, manifest, settings=None):
         super().__init__(manifest, settings, supervisors={})
@@ -56,7 +56,7 @@ class InPlaceWorld(World):
         assert len(set(self.running().values())) <= 1, f"attempts overlap: {self.running()}"
 
     def run(self, seconds=0):
-        """Let time pass, and then the operator and the kubelet work until neither has more to do."""
+        """Let time pass. Then the operator and the kubelet work until neither has more to do."""
         self.wait(seconds)
         for _ in range(8):
             self.deliver()

@@ -85,7 +85,7 @@ def at(second):
 
 
 def scrape(ledger, second, **jobs):
-    """Book these jobs, each a status or a record of goodput, and return the totals that are not 0."""
+    """Book these jobs, each a status or a record of goodput. Return the totals that are not 0."""
     for uid, each in jobs.items():
         stored = JobStatus(goodput=each) if isinstance(each, Goodput) else each
         ledger.book(uid, ("ns",), seconds_spent(stored, at(second)))

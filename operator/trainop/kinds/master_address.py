@@ -4,13 +4,17 @@ A name that is looked up before its pod has an address is denied, and DNS often 
 for 30 s, for every pod that asks. So a worker that is created before then is *held*: it gets an
 empty annotation, which a downward API volume shows to its init container as a file. The operator
 fills the annotation in once the master has an address, and only then does the container ask DNS.
+
+After a gang has been recreated, DNS may just as long give the old master's address, where a worker
+would wait for a minute. So these workers get the new address in place of the name. They read it
+from another annotation, which the kubelet does only when the init container has ended.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from trainop.jobs import ResolvedJob
-from trainop.jobs.model.labels import ATTEMPT, MASTER_ADDRESS
+from trainop.jobs.model.labels import ATTEMPT, MASTER_ADDRESS, MASTER_HOST
 from trainop.jobs.model.objects import Pod
 from trainop.kinds import master_wait
 
@@ -21,6 +25,7 @@ _DNS_LAG_SECONDS, _LONGEST_DNS_LAG_SECONDS = 0.5, 10
 # The default limits on the requests with which kube-controller-manager writes EndpointSlices.
 _SLICES_AT_ONCE, _SLICES_A_SECOND = 30, 20
 
+_VARIABLES = ("MASTER_ADDR", "PET_MASTER_ADDR")
 _VOLUME = "trainop-master"
 _FOLDER, _FILE = "/trainop-master", "address"
 
@@ -39,11 +44,12 @@ def hold_if_early(job: ResolvedJob, master: Pod | None, pod: dict[str, Any]) -> 
     init, volumes = spec.get("initContainers"), spec.get("volumes") or ()
     if not (init and master_wait.is_built_in(init[-1])):
         return
-    if (
-        master
-        and _has_address(job, master)
-        and _same_attempt(master, metadata["labels"].get(ATTEMPT))
-    ):
+    attempt, annotations = metadata["labels"].get(ATTEMPT), metadata["annotations"]
+    if job.restarts_as_gang and attempt != "0":
+        annotations[MASTER_HOST] = job.host("Master", 0)
+        spec["containers"] = [_reading_host(job, each) for each in spec["containers"]]
+    if master and _can_be_announced(job, master, attempt, annotations):
+        annotations |= _host(master, annotations)
         return
     if any(volume.get("name") == _VOLUME for volume in volumes):
         return
@@ -54,7 +60,17 @@ def hold_if_early(job: ResolvedJob, master: Pod | None, pod: dict[str, Any]) -> 
     item = {"path": _FILE, "fieldRef": {"fieldPath": f"metadata.annotations['{MASTER_ADDRESS}']"}}
     spec["initContainers"] = [*init[:-1], held]
     spec["volumes"] = [*volumes, {"name": _VOLUME, "downwardAPI": {"items": [item]}}]
-    metadata["annotations"][MASTER_ADDRESS] = ""
+    annotations[MASTER_ADDRESS] = ""
+
+
+def _reading_host(job: ResolvedJob, container: dict[str, Any]) -> dict[str, Any]:
+    source = {"fieldRef": {"fieldPath": f"metadata.annotations['{MASTER_HOST}']"}}
+    ours = [{"name": name, "value": job.host("Master", 0)} for name in _VARIABLES]
+    env = [
+        {"name": each["name"], "valueFrom": source} if each in ours else each
+        for each in container.get("env") or ()
+    ]
+    return container | {"env": env}
 
 
 def workers_to_tell(job: ResolvedJob, master: Pod, pods: Iterable[Pod]) -> list[Pod]:
@@ -62,16 +78,38 @@ def workers_to_tell(job: ResolvedJob, master: Pod, pods: Iterable[Pod]) -> list[
 
     One that is no longer Pending has stopped waiting by itself, and needs no write.
     """
-    if not _has_address(job, master):
-        return []
     return [
         pod
         for pod in pods
         if pod.status.phase == "Pending"
         and pod.metadata.annotations.get(MASTER_ADDRESS) == ""
         and not pod.terminating
-        and _same_attempt(master, pod.metadata.labels.get(ATTEMPT))
+        and _can_be_announced(
+            job, master, pod.metadata.labels.get(ATTEMPT), pod.metadata.annotations
+        )
     ]
+
+
+def announcement(master: Pod, worker: Pod) -> dict[str, str]:
+    """Return the annotations that release a held worker."""
+    return {MASTER_ADDRESS: master.status.pod_ip, **_host(master, worker.metadata.annotations)}
+
+
+def _host(master: Pod, annotations: Mapping[str, str]) -> dict[str, str]:
+    """Return the address to use for the name. IPv6 would break a command that adds `:port`."""
+    address = master.status.pod_ip
+    return {MASTER_HOST: address} if MASTER_HOST in annotations and "." in address else {}
+
+
+def _can_be_announced(
+    job: ResolvedJob, master: Pod, attempt: str | None, annotations: Mapping[str, str]
+) -> bool:
+    """Tell whether a worker with these annotations may go ahead.
+
+    A master that has not run may yet be replaced alone, so no worker may keep its address.
+    """
+    is_final = master.status.phase == "Running" or MASTER_HOST not in annotations
+    return is_final and _has_address(job, master) and _same_attempt(master, attempt)
 
 
 def _has_address(job: ResolvedJob, master: Pod) -> bool:

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from trainop.jobs.model.labels import MASTER_HOST
+from trainop.jobs.model.roles import pod_name
 from trainop.local.addresses import LOOPBACK, Addresses
 from trainop.local.config_reader import ConfigReader
 from trainop.local.objects import Json, RawPod
@@ -39,9 +41,10 @@ class Launcher:
         """Return how to start the container, or raise `ContainerConfigError`."""
         locations = await self.volumes.locations(container.get("volumeMounts") or ())
         locations[container["terminationMessagePath"]] = termination_log
+        env = await inline_config_values(container, self.reader)
         local = self.addresses.rewrite(
             {
-                "env": await inline_config_values(container, self.reader),
+                "env": [self._with_masters_name(each) for each in env],
                 "command": [*container["command"], *container.get("args", ())],
             }
         )
@@ -56,6 +59,13 @@ class Launcher:
             },
             cwd=Path(relocate(folder, locations)) if folder else None,
         )
+
+    def _with_masters_name(self, variable: Json) -> Json:
+        """Undo the operator's swap of that name for an address, which all pods share here."""
+        path = variable.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath", "")
+        if f"['{MASTER_HOST}']" not in path:
+            return variable
+        return {"name": variable["name"], "value": pod_name(self.addresses.job, "Master", 0)}
 
 
 def inherited_environment(folder: Path) -> dict[str, str]:

@@ -41,6 +41,7 @@ async def test_both_report_and_end_alike_under_random_orders_and_exits(pod, seed
             pod.order(**order)
             simulated.follow(json.dumps(order))
         if simulated.container_exit is not None:
+            await pod.exit_code()
             break
         await catch_up(pod, simulated)
     order |= {"state": "stop", "hold": False}

@@ -9,9 +9,9 @@ import pytest
 from tests.support.jobs import pytorch_job, role, stamp
 from tests.support.pods import resolved_job
 from trainop.jobs import Settings, build_pod
-from trainop.jobs.model.labels import MASTER_ADDRESS
+from trainop.jobs.model.labels import MASTER_ADDRESS, MASTER_HOST
 from trainop.jobs.model.objects import Pod
-from trainop.kinds.master_address import hold_if_early, workers_to_tell
+from trainop.kinds.master_address import announcement, hold_if_early, workers_to_tell
 from trainop.kinds.master_wait import MasterWait
 from trainop.local import refusals
 
@@ -73,6 +73,32 @@ def test_a_held_worker_is_told_once_the_master_has_an_address(policy):
     master, worker = master_of(job), cached(job, decorated(job))
 
     assert workers_to_tell(job, master, [master, worker]) == [worker]
+
+
+class TestARecreatedGang:
+    JOB = job_of(failurePolicy=GANG)
+
+    def master(self, address="10.0.0.7", phase="Running"):
+        return master_of(self.JOB, {"podIP": address, "phase": phase}, attempt=1)
+
+    def master_addr(self, pod, told=None):
+        annotations = pod["metadata"]["annotations"] | (told or {})
+        env = {each["name"]: each for each in pod["spec"]["containers"][0]["env"]}
+        assert env["MASTER_ADDR"]["valueFrom"] == env["PET_MASTER_ADDR"]["valueFrom"]
+        assert MASTER_HOST in env["MASTER_ADDR"]["valueFrom"]["fieldRef"]["fieldPath"]
+        return annotations[MASTER_HOST]
+
+    @pytest.mark.parametrize(("address", "used"), [("10.0.0.7",) * 2, ("fd00::7", "j-master-0")])
+    def test_its_workers_do_not_depend_on_what_dns_has_cached(self, address, used):
+        master, early = self.master(address), decorated(self.JOB, attempt=1)
+        assert self.master_addr(early) == "j-master-0"
+        assert self.master_addr(early, announcement(master, cached(self.JOB, early))) == used
+        assert self.master_addr(decorated(self.JOB, master, attempt=1)) == used
+
+    def test_they_wait_until_the_master_runs(self):
+        worker = cached(self.JOB, decorated(self.JOB, self.master(phase="Pending"), attempt=1))
+        assert workers_to_tell(self.JOB, self.master(phase="Pending"), [worker]) == []
+        assert workers_to_tell(self.JOB, self.master(), [worker]) == [worker]
 
 
 def test_a_master_from_before_the_job_had_a_failure_policy_still_counts():

@@ -16,6 +16,8 @@ AVOIDS_NODES = "trainop/avoids-nodes"
 TEMPLATE_HASH = "trainop/template-hash"
 MASTER_ADDRESS = "trainop/master-address"
 """On a worker that was created before its master had an address. It is empty until then."""
+MASTER_HOST = "trainop/master-host"
+"""On a worker of a recreated gang: its `MASTER_ADDR`, which is a name until the master runs."""
 SHARED_SERVICE = "trainop/shared-service"
 """As an annotation it asks for one service for the whole job. As a label it marks the children."""
 
