@@ -11,10 +11,11 @@ from tests.support import jobs
 from tests.support.simulated_supervisor import ListeningSupervisor
 from trainop.jobs.model.labels import ORDER
 from trainop.jobs.model.objects import Pod
+from trainop_api import PyTorchJob
 
 
 async def restart_in_place(rig, operator, submitted):
-    """From one command's exit until every pod has stopped, and has the order to run again."""
+    """Return when a command exited, when the verdict came, and when the last pod ran again."""
     cluster = await rig.namespace()
     await rig.submit(cluster, submitted)
     kubelets = Manager(rig.client, namespaces=[cluster.namespace])
@@ -34,7 +35,13 @@ async def restart_in_place(rig, operator, submitted):
         await cluster.patch(Pod, pod.key.name, await supervisor.listen(pod.metadata.annotations))
         await cluster.report(pod.key.name, jobs.running() | {"podIP": "127.0.0.1"})
 
+    def note_verdict(_, job):
+        if job and job.status.restarts:
+            verdicts.append(time.monotonic())
+
+    verdicts = []
     pods.on_change(deliver)
+    kubelets.cache(PyTorchJob).on_change(note_verdict)
     async with kubelets.running():
         await at_a_time(list(pods.all()), start)
         await eventually(lambda: all(s.order.get("hold") for s in supervisors.values()), PATIENCE)
@@ -43,9 +50,9 @@ async def restart_in_place(rig, operator, submitted):
         culprit.exit(1)
         culprit.publish()
         await asyncio.wait_for(done.wait(), PATIENCE)
-        seconds = time.monotonic() - exited
+        times = exited, verdicts[0], time.monotonic()
     await cluster.clear()
     for supervisor in supervisors.values():
         supervisor.close()
     await operator.idle()
-    return seconds
+    return times

@@ -119,19 +119,24 @@ async def in_place(rig, scale):
     pods, gang = scale(512), {"restartScope": "Gang"}
     kept = manifests(1, pods, failurePolicy=gang | {"restartStrategy": "InPlace"})
     async with rig.operator() as operator:
-        seconds = await race(
+        times = await race(
             (scale.runs + 1) // 2,
             partial(restart_in_place, rig, operator, kept),
-            partial(
-                _restart, rig, operator, manifests(1, pods, failurePolicy=gang), from_exit=True
-            ),
+            partial(_recreate, rig, operator, manifests(1, pods, failurePolicy=gang)),
         )
-    figure = ratio(f"Restart of {pods} pods in place", seconds, 1)
-    yield replace(figure, unit="x recreation")
+    for start, name in enumerate(("exit", "verdict")):
+        seconds = {who: [each[-1] - each[start] for each in runs] for who, runs in times.items()}
+        figure = ratio(f"Restart of {pods} pods in place, from the {name}", seconds, 1)
+        yield replace(figure, unit="x recreation")
 
 
-async def _restart(rig, operator, submitted, from_exit=False):
-    """From the verdict, as a watch of the job shows it, or from the exit, to the last new pod."""
+async def _restart(rig, operator, submitted):
+    _, verdict, done = await _recreate(rig, operator, submitted)
+    return done - verdict
+
+
+async def _recreate(rig, operator, submitted):
+    """Return when a pod exited, when a watch showed the verdict, and when the last new pod came."""
     cluster = await rig.namespace()
     await rig.submit(cluster, submitted)
     await rig.run_pods(cluster, submitted)
@@ -147,9 +152,9 @@ async def _restart(rig, operator, submitted, from_exit=False):
             while b'"type":"Restarting"' not in seen:
                 seen += await anext(chunks)
         verdict = time.monotonic()
-        seconds = await stopped() - (exited if from_exit else verdict)
+        done = await stopped()
     await operator.idle()
-    return seconds
+    return exited, verdict, done
 
 
 async def _bare_restart(rig, operator, submitted):

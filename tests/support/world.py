@@ -148,7 +148,7 @@ class World:
             case actions.SaveStatus():
                 return [(("save",), lambda: self._save(action))]
             case actions.GiveOrders(orders):
-                return [self._ordering(pod, order) for pod, order in orders]
+                return [self._ordering(*each) for each in orders]
             case actions.StopPods(pods):
                 return [(("stop", p.metadata.uid), lambda p=p: self._stop(p)) for p in pods]
             case actions.DeletePods(pods, force):
@@ -224,9 +224,9 @@ class World:
     def _stop(self, pod):
         self.pods[pod.metadata.name]["spec"]["activeDeadlineSeconds"] = 1
 
-    def _ordering(self, pod, order):
+    def _ordering(self, pod, order, has_answered):
         def patch():
-            for field, entries in order_patch(order)["metadata"].items():
+            for field, entries in order_patch(order, has_answered=has_answered)["metadata"].items():
                 self.pods[pod.metadata.name]["metadata"][field] |= entries
 
         return ("order", pod.metadata.uid, order.encode()), patch

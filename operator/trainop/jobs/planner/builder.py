@@ -9,11 +9,10 @@ from trainop.jobs.diagnosis import LogSummary
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.labels import ATTEMPT
 from trainop.jobs.model.objects import Pod, Service
-from trainop.jobs.model.orders import Order
 from trainop.jobs.model.roles import Replica
 from trainop.jobs.model.state import AttemptState, JobPhase, JobState
 from trainop.jobs.planner.inputs import FailedRun, Observed
-from trainop.jobs.planner.plan import CreateReplicas
+from trainop.jobs.planner.plan import CreateReplicas, NewOrder
 
 _LONGEST_TIMER_SECONDS = 10 * 365 * 86400
 _MAX_ATTEMPT = 2**30  # leaves room in an int32
@@ -34,7 +33,7 @@ class PlanBuilder:
         """Emitted once by each process, with no change of status."""
         self.presumed_gone: list[Replica] = []
         """Replicas whose pod had started, and is no longer in the cache."""
-        self.orders: list[tuple[Pod, Order]] = []
+        self.orders: list[NewOrder] = []
         self.pods_to_stop: list[Pod] = []
         self.pods_to_delete: list[Pod] = []
         self.pods_to_force_delete: list[Pod] = []

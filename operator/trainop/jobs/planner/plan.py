@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from kubeloop import Event
 from trainop.jobs.model.objects import Pod, Service
@@ -69,11 +70,18 @@ class SyncCompanions:
     wanted: bool
 
 
+class NewOrder(NamedTuple):
+    pod: Pod
+    order: Order
+    has_answered: bool
+    """The pod's supervisor has been heard from, and so has no more need of its source."""
+
+
 @dataclass(frozen=True, slots=True)
 class GiveOrders:
     """Annotate pods with a new order for their supervisors."""
 
-    orders: Sequence[tuple[Pod, Order]]
+    orders: Sequence[NewOrder]
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,10 +20,9 @@ from kubeloop import (
 )
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.objects import Pod, Service
-from trainop.jobs.model.orders import Order
 from trainop.jobs.model.roles import Replica
 from trainop.jobs.model.settings import Settings
-from trainop.jobs.planner.plan import STOPPED_DEADLINE, CreateReplicas
+from trainop.jobs.planner.plan import STOPPED_DEADLINE, CreateReplicas, NewOrder
 from trainop.jobs.reconcile.adoption import LabelsRemoved, NameTaken, is_watched, reclaim
 from trainop.jobs.reconcile.companion import Companion
 from trainop.jobs.reconcile.context import ReconcileContext
@@ -112,13 +111,15 @@ class ChildWriter:
         return found
 
     async def give_orders(
-        self, context: ReconcileContext, orders: Sequence[tuple[Pod, Order]]
+        self, context: ReconcileContext, orders: Sequence[NewOrder]
     ) -> list[KubeError]:
         """Annotate pods with their orders. If that is rejected, have the job planned again."""
 
-        async def give(each: tuple[Pod, Order]) -> None:
+        async def give(each: NewOrder) -> None:
             with suppress(NotFound, Conflict):
-                await self.pods.patch(each[0], order_patch(each[1]))
+                await self.pods.patch(
+                    each.pod, order_patch(each.order, has_answered=each.has_answered)
+                )
 
         errors = [error for _, error in await for_each(orders, give)]
         for error in errors:

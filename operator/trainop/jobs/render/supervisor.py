@@ -19,6 +19,8 @@ REPORT_PORT = 19473
 HOST_PORTS = 3000
 """Under `hostNetwork` the pods of a node share its ports, so each takes one of this many."""
 
+_ALREADY_STARTED = "raise SystemExit('The supervisor has started, and its source was removed')"
+"""Unlike an empty file, this would have the launcher run the command by itself."""
 _FILES = {
     "supervisor.py": f"metadata.annotations['{labels.SUPERVISOR}']",
     "python/sitecustomize.py": f"metadata.annotations['{labels.SUPERVISOR_HOOK}']",
@@ -61,9 +63,14 @@ def add_supervisor(
     }
 
 
-def order_patch(order: Order) -> dict[str, Any]:
-    """Return the merge patch that gives a pod an order. Its label follows the attempt it runs."""
+def order_patch(order: Order, *, has_answered: bool) -> dict[str, Any]:
+    """Return the merge patch that gives a pod an order. Its label follows the attempt it runs.
+
+    A supervisor that runs loses its source, which would make every later write of the pod slower.
+    """
     metadata = {"annotations": {labels.ORDER: order.encode()}}
+    if has_answered:
+        metadata["annotations"][labels.SUPERVISOR] = _ALREADY_STARTED
     if order.state == "run":
         metadata["labels"] = {labels.ATTEMPT: str(order.attempt)}
     return {"metadata": metadata}

@@ -8,7 +8,7 @@ import pytest
 from tests.support import jobs
 from tests.support.in_place_world import InPlaceWorld, in_place_job
 from tests.support.world import World, actions_of
-from trainop.jobs.model.labels import ATTEMPT, ORDER
+from trainop.jobs.model.labels import ATTEMPT, ORDER, SUPERVISOR
 from trainop.jobs.planner import plan as actions
 
 MASTER, WORKER, LAST = "j-master-0", "j-worker-0", "j-worker-1"
@@ -55,6 +55,15 @@ class TestAFailure:
         world.silent = {LAST}
         world.run()
         assert [order(world, n).get("hold") for n in (WORKER, LAST)] == [True, None]
+
+    def test_only_a_supervisor_that_has_been_heard_loses_its_source(self):
+        world = InPlaceWorld(in_place_job())
+        world.silent = {LAST}
+        world.run().policy["failurePolicy"]["stopGraceSeconds"] = 3
+        world.edit()
+        assert order(world.run(), LAST)["graceSeconds"] == 3
+        sources = [world.pods[n]["metadata"]["annotations"][SUPERVISOR] for n in (WORKER, LAST)]
+        assert ["class Supervisor" in each for each in sources] == [False, True]
 
     def test_the_incident_is_saved_before_anyone_is_stopped(self):
         world = launched()

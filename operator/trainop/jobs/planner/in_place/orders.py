@@ -15,6 +15,7 @@ from trainop.jobs.model.state import JobPhase
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.causes import is_victim
 from trainop.jobs.planner.in_place.fallback import ORDERS_REFUSED
+from trainop.jobs.planner.plan import NewOrder
 from trainop.jobs.planner.reports import is_in_place, report_of
 from trainop_api import FailureCategory
 
@@ -40,7 +41,7 @@ def give_orders(builder: PlanBuilder) -> None:
         ):
             wanted = gang.order_for(replica, pod, given)
             if wanted != given and wanted.position >= given.position:
-                builder.orders.append((pod, wanted))
+                builder.orders.append(NewOrder(pod, wanted, report_of(builder, pod) is not None))
 
 
 class _Gang:
