@@ -1,5 +1,8 @@
 """Restarts in place, with the real supervisor around real processes."""
 
+import json
+import re
+
 import pytest
 
 from tests.support.in_place import IN_PLACE, CheckpointRuns, Gang, with_gate
@@ -25,6 +28,23 @@ class TestTheCheckpointSample(CheckpointRuns):
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "in-place"}}
         await create(cluster.client, None, namespace)
         return await cls.train(cluster.client, "in-place", job)
+
+    async def test_describe_names_the_rank_that_hung_and_gives_the_goodput(self, runs, cluster):
+        command = (
+            "describe",
+            "hang",
+            "-n",
+            "in-place",
+            f"--kubeconfig={cluster.control_plane.kubeconfig}",
+        )
+        report = json.loads(await output_of(*command, "-o", "json"))
+        assert [group["ranks"] for group in report["hang"]] == [[1], [0]]
+        assert report["goodput"]["stalledSeconds"] >= 15
+
+        output = await output_of(*command)
+        assert "1 restart (1 in place)" in output
+        assert re.search(r"Goodput +\d+%: .*s stalled", output), output
+        assert re.search(r"rank 1 +<module> \(<string>:\d+\)\s+rank 0 .*, in ", output), output
 
 
 async def test_run_restarts_the_sample_in_place_once_its_line_is_uncommented(tmp_path):

@@ -5,9 +5,9 @@ import functools
 from importlib import resources
 
 _LAUNCHER = """\
-case ${1##*/} in python*) own=$1 ;; *) own=python3 ;; esac
-for python in "$own" python3 python; do
-  if "$python" -IS "$0" </dev/null >/dev/null 2>&1; then exec "$python" -IS "$0" "$@"; fi
+case ${1##*/} in python*) _trainop=$1 ;; *) _trainop=python3 ;; esac
+for _trainop in "$_trainop" python3 python; do
+  if "$_trainop" -IS "$0" </dev/null >/dev/null 2>&1; then exec "$_trainop" -IS "$0" "$@"; fi
 done
 exec "$@"
 """
