@@ -132,8 +132,9 @@ async def test_a_dead_node_is_blamed_whether_the_survivors_hang_or_crash(cluster
         namespace,
         gang("hang", node.role(hang), node.role_elsewhere(hang, 2), stallTimeoutSeconds=20),
         gang("crash", node.role_elsewhere(crash), node.role(crash)),
+        gang("kept", node.role(hang), node.role_elsewhere(hang), restartStrategy="InPlace"),
     )
-    assert node.hosted(pods) == {"hang-master-0", "crash-worker-0"}
+    assert node.hosted(pods) == {"hang-master-0", "crash-worker-0", "kept-master-0"}
 
     async def survivor_has_crashed():
         survivor = await cluster.client.get(Pod, "crash-master-0", namespace)
@@ -144,12 +145,18 @@ async def test_a_dead_node_is_blamed_whether_the_survivors_hang_or_crash(cluster
         hanging = await cluster.pods(namespace)
         assert {hanging[f"hang-worker-{n}"]["status"]["phase"] for n in (0, 1)} == {"Running"}
 
-        for job, lost, size in (("crash", "crash-worker-0", 2), ("hang", "hang-master-0", 3)):
+        for job, lost, size in (
+            ("crash", "crash-worker-0", 2),
+            ("hang", "hang-master-0", 3),
+            ("kept", "kept-master-0", 2),
+        ):
             status = await cluster.reaches(namespace, job, "Succeeded")
             assert_node_is_blamed(status, node, lost)
             assert status.history[0].recovered_at
             assert f"step 4 of {size} ranks" in await cluster.log(namespace, f"{job}-master-0")
-        assert not node.hosted(await cluster.pods(namespace))
+        after = await cluster.pods(namespace)
+        assert not node.hosted(after)
+        assert after["kept-worker-0"].metadata.uid == pods["kept-worker-0"].metadata.uid
 
 
 async def test_a_job_that_progresses_outlasts_a_node_that_is_cut_off(cluster, namespace, node):
