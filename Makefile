@@ -45,9 +45,21 @@ generate: $(VENV)/.base
 	$(PIP:$(VENV)/%=$(@D)/%) --editable . --requirement $<
 	@touch $@
 
-.PHONY: test-frameworks
-test-frameworks: .venv-frameworks/.ready
+# So do Transformers, accelerate and Lightning. The model is fetched now, as the tests have no network.
+.venv-recipes/.ready: tests/recipes/requirements.txt pyproject.toml constraints.txt
+	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)
+	$(@D)/bin/python tools/reuse_torch.py $(PYTHON) || true
+	$(PIP:$(VENV)/%=$(@D)/%) --editable '.[demo]' --requirement $<
+	$(@D)/bin/hf download distilbert/distilgpt2 config.json generation_config.json model.safetensors \
+		merges.txt tokenizer.json tokenizer_config.json vocab.json
+	@touch $@
+
+.PHONY: test-frameworks test-recipes
+test-frameworks: .venv-frameworks/.ready test-recipes
 	$(<D)/bin/python -m tests.isolated $(<D)/bin/python -m pytest tests/frameworks
+
+test-recipes: .venv-recipes/.ready
+	$(<D)/bin/python -m tests.isolated $(<D)/bin/python -m pytest tests/recipes
 
 # Runs the operator beside the real Kueue, Volcano, scheduler-plugins and kube-controller-manager.
 # CONTRIBUTING.md lists the variables that give their programs. A peer not given is skipped.

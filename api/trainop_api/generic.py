@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kubeloop import Keywords, Marker, Model, Rule
+from kubeloop import Keywords, Marker, Model, Rule, ShortName
 from trainop_api.job import Job, JobSpec, ReplicaSpecs
 from trainop_api.rules import ANY_ROLES, MAX_NAME_LENGTH, MAX_ROLES, one_of
 
@@ -54,3 +54,7 @@ class GenericJob(Job, group="kubeflow.org", version="v1", plural="genericjobs"):
 
     spec: GenericJobSpec = GenericJobSpec()
     """What to run, and with how many pods."""
+
+    @classmethod
+    def crd_markers(cls) -> list[Marker]:
+        return [*super().crd_markers(), ShortName("gj")]

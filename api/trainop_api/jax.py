@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kubeloop import Marker
+from kubeloop import Marker, ShortName
 from trainop_api.job import Job, JobSpec, ReplicaSpecs
 from trainop_api.rules import main_container, roles
 
@@ -26,4 +26,4 @@ class JAXJob(Job, group="kubeflow.org", version="v1", plural="jaxjobs"):
 
     @classmethod
     def crd_markers(cls) -> list[Marker]:
-        return [*super().crd_markers(), cls.scale_role("Worker")]
+        return [*super().crd_markers(), ShortName("jaxj"), cls.scale_role("Worker")]

@@ -8,7 +8,18 @@ from typing import Annotated, Any, cast
 from pydantic import Field
 from pydantic.alias_generators import to_camel
 
-from kubeloop import Column, Int32, Keywords, Marker, Model, Resource, Rule, Scale, SchemaOf
+from kubeloop import (
+    Category,
+    Column,
+    Int32,
+    Keywords,
+    Marker,
+    Model,
+    Resource,
+    Rule,
+    Scale,
+    SchemaOf,
+)
 from trainop_api.rules import (
     MAX_CONTAINERS,
     MAX_NAME_LENGTH,
@@ -157,6 +168,7 @@ class Job(Resource):
     def crd_markers(cls) -> list[Marker]:
         key = cls.replica_key()
         return [
+            Category("training"),
             Column("State", ".status.conditions[-1:].type"),
             Column("Age", ".metadata.creationTimestamp", "date"),
             Column("Ready", ".status.ready"),

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kubeloop import Int32, Marker, Model
+from kubeloop import Int32, Marker, Model, ShortName
 from trainop_api.job import Job, JobSpec, Metric, ReplicaSpecs
 from trainop_api.rules import main_container, roles
 
@@ -46,4 +46,4 @@ class PaddleJob(Job, group="kubeflow.org", version="v1", plural="paddlejobs"):
 
     @classmethod
     def crd_markers(cls) -> list[Marker]:
-        return [*super().crd_markers(), cls.scale_role("Worker")]
+        return [*super().crd_markers(), ShortName("pdj"), cls.scale_role("Worker")]

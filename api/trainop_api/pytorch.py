@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from kubeloop import Int32, Marker, Model, Rule
+from kubeloop import Int32, Marker, Model, Rule, ShortName
 from trainop_api.job import Job, JobSpec, Metric, ReplicaSpecs, name_fits, name_fits_cel
 from trainop_api.rules import (
     MAX_NAME_LENGTH,
@@ -134,6 +134,7 @@ class PyTorchJob(Job, group="kubeflow.org", version="v1", plural="pytorchjobs"):
         fits = name_fits_cel("'worker'", most)
         return [
             *super().crd_markers(),
+            ShortName("ptj"),
             cls.scale_role("Worker"),
             Rule(
                 f"!self.?spec.?elasticPolicy.?maxReplicas.hasValue() || {fits}",

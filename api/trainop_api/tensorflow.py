@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from kubeloop import Marker, Rule
+from kubeloop import Marker, Rule, ShortName
 from trainop_api.job import Job, JobSpec, ReplicaSpecs
 from trainop_api.rules import ANY_ROLES, main_container, one_of
 from trainop_api.run_policy import not_in_place_if_elastic
@@ -64,3 +64,7 @@ class TFJob(Job, group="kubeflow.org", version="v1", plural="tfjobs"):
 
     spec: TFJobSpec = TFJobSpec()
     """What to train, and with how many pods."""
+
+    @classmethod
+    def crd_markers(cls) -> list[Marker]:
+        return [*super().crd_markers(), ShortName("tfj")]

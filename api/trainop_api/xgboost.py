@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from kubeloop import Marker, ShortName
 from trainop_api.job import Job, JobSpec, ReplicaSpecs
 from trainop_api.rules import main_container, required_role, roles, single_replica
 
@@ -27,3 +28,7 @@ class XGBoostJob(Job, group="kubeflow.org", version="v1", plural="xgboostjobs"):
 
     spec: XGBoostJobSpec = XGBoostJobSpec()
     """What to train, and with how many pods."""
+
+    @classmethod
+    def crd_markers(cls) -> list[Marker]:
+        return [*super().crd_markers(), ShortName("xgbj")]

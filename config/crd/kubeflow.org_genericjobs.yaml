@@ -7,7 +7,13 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
 spec:
   group: kubeflow.org
-  names: {kind: GenericJob, listKind: GenericJobList, plural: genericjobs, singular: genericjob}
+  names:
+    kind: GenericJob
+    listKind: GenericJobList
+    plural: genericjobs
+    singular: genericjob
+    shortNames: [gj]
+    categories: [training]
   scope: Namespaced
   versions:
   - name: v1

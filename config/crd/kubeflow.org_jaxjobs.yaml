@@ -7,7 +7,13 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
 spec:
   group: kubeflow.org
-  names: {kind: JAXJob, listKind: JAXJobList, plural: jaxjobs, singular: jaxjob}
+  names:
+    kind: JAXJob
+    listKind: JAXJobList
+    plural: jaxjobs
+    singular: jaxjob
+    shortNames: [jaxj]
+    categories: [training]
   scope: Namespaced
   versions:
   - name: v1

@@ -7,7 +7,13 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
 spec:
   group: kubeflow.org
-  names: {kind: PaddleJob, listKind: PaddleJobList, plural: paddlejobs, singular: paddlejob}
+  names:
+    kind: PaddleJob
+    listKind: PaddleJobList
+    plural: paddlejobs
+    singular: paddlejob
+    shortNames: [pdj]
+    categories: [training]
   scope: Namespaced
   versions:
   - name: v1

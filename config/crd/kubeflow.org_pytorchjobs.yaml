@@ -7,7 +7,13 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
 spec:
   group: kubeflow.org
-  names: {kind: PyTorchJob, listKind: PyTorchJobList, plural: pytorchjobs, singular: pytorchjob}
+  names:
+    kind: PyTorchJob
+    listKind: PyTorchJobList
+    plural: pytorchjobs
+    singular: pytorchjob
+    shortNames: [ptj]
+    categories: [training]
   scope: Namespaced
   versions:
   - name: v1

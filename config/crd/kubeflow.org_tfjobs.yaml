@@ -7,7 +7,13 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
 spec:
   group: kubeflow.org
-  names: {kind: TFJob, listKind: TFJobList, plural: tfjobs, singular: tfjob}
+  names:
+    kind: TFJob
+    listKind: TFJobList
+    plural: tfjobs
+    singular: tfjob
+    shortNames: [tfj]
+    categories: [training]
   scope: Namespaced
   versions:
   - name: v1

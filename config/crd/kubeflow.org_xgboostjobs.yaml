@@ -7,7 +7,13 @@ metadata:
     kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
 spec:
   group: kubeflow.org
-  names: {kind: XGBoostJob, listKind: XGBoostJobList, plural: xgboostjobs, singular: xgboostjob}
+  names:
+    kind: XGBoostJob
+    listKind: XGBoostJobList
+    plural: xgboostjobs
+    singular: xgboostjob
+    shortNames: [xgbj]
+    categories: [training]
   scope: Namespaced
   versions:
   - name: v1

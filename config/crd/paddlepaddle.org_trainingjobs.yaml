@@ -13,6 +13,7 @@ spec:
     plural: trainingjobs
     singular: trainingjob
     shortNames: [tj]
+    categories: [training]
   scope: Namespaced
   versions:
   - name: v1

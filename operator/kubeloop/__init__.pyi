@@ -38,6 +38,7 @@ from ._model.errors import NotServed as NotServed
 from ._model.errors import TooManyRequests as TooManyRequests
 from ._model.errors import Unauthorized as Unauthorized
 from ._model.errors import Unreachable as Unreachable
+from ._model.markers import Category as Category
 from ._model.markers import Column as Column
 from ._model.markers import Keywords as Keywords
 from ._model.markers import Marker as Marker

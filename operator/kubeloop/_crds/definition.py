@@ -13,6 +13,7 @@ from kubeloop._crds.structural import (
 )
 from kubeloop._model.markers import (
     EACH,
+    Category,
     Column,
     Keywords,
     Path,
@@ -41,8 +42,9 @@ def crd(model: type[Resource], *other_versions: type[Resource]) -> dict[str, Any
         "plural": resource.plural,
         "singular": resource.kind.lower(),
     }
-    if short := [marker.name for _, marker in markers_of(model) if isinstance(marker, ShortName)]:
-        names["shortNames"] = short
+    for field, sort in (("shortNames", ShortName), ("categories", Category)):
+        if found := [marker.name for _, marker in markers_of(model) if isinstance(marker, sort)]:
+            names[field] = found
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",

@@ -100,7 +100,14 @@ class ShortName:
     name: str
 
 
-Marker = Rule | Keywords | SchemaOf | Column | Scale | ShortName
+@dataclasses.dataclass(frozen=True)
+class Category:
+    """A group of kinds that `kubectl get NAME` lists together."""
+
+    name: str
+
+
+Marker = Rule | Keywords | SchemaOf | Column | Scale | ShortName | Category
 """Anything that `crd_markers()` may return."""
 
 

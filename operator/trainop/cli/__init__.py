@@ -1,13 +1,13 @@
 """The command line.
 
-Each command is a module with `main(arguments) -> int`, imported on demand so that the manager
-never loads the terminal views or the local cluster. With no command, the manager runs.
+Each command is a function from its arguments to an exit code, in a module that is imported on
+demand, so that the manager never loads the views or the local cluster. With no command, it runs.
 """
 
 import contextlib
-import importlib
 import io
 import os
+import pkgutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,13 +15,26 @@ from pathlib import Path
 from trainop.errors import UserError
 
 COMMANDS = {
-    "run": "run a job on this machine, with no cluster",
-    "render": "check a job and print the pods and services that it would get",
+    "run": "run a script or manifests on this machine, with no cluster",
+    "submit": "run a script or manifests on a cluster",
+    "list": "list the jobs of every kind",
     "describe": "show a job's state, ranks, last failure and timeline",
     "logs": "print the interleaved logs of a job's ranks",
+    "wait": "wait for jobs to end, and exit with their outcome",
+    "suspend": "delete a job's pods until it is resumed",
+    "resume": "let a suspended job run again",
+    "cancel": "end a job, and keep its logs",
+    "rerun": "submit a copy of a job under a new name",
+    "delete": "delete a job with its logs",
+    "render": "check a job and print the pods and services that it would get",
     "crd": "print the CustomResourceDefinitions",
     "rbac": "print the roles that the operator needs",
 }
+_FUNCTIONS = {
+    "list": "listing:main",
+    **{name: f"edits:{name}" for name in ("suspend", "resume", "cancel", "delete")},
+}
+"""Any other command is the `main` of the module of its name."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -31,7 +44,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     _prepare_streams()
     try:
         try:
-            return int(importlib.import_module(f"trainop.cli.{command}").main(rest))
+            if command == "manager" and rest in (["--version"], ["-version"], ["version"]):
+                return _print_version()
+            function = _FUNCTIONS.get(command, f"{command}:main")
+            return int(pkgutil.resolve_name(f"trainop.cli.{function}")(rest))
         finally:
             sys.stdout.flush()
     except UserError as error:
@@ -46,6 +62,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:  # such as a full disk
         where = f"{error.filename}: " if error.filename else ""
         return _fail(where + (error.strerror or repr(error)))
+
+
+def _print_version() -> int:
+    from importlib.metadata import version
+
+    print(f"trainop {version('trainop')}")
+    return 0
 
 
 def _prepare_streams() -> None:

@@ -1,10 +1,10 @@
 """`crd`: print the CustomResourceDefinitions."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 
 import kubeloop
+from trainop.cli.parsing import command_parser
 from trainop.crds import definition
 from trainop.errors import UserError
 from trainop.files import yaml_text
@@ -12,9 +12,10 @@ from trainop.kinds import select_kinds
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="trainop crd",
-        description="Print the CustomResourceDefinitions, ready for `kubectl apply -f -`.",
+    parser = command_parser(
+        "crd",
+        "Print the CustomResourceDefinitions, ready for `kubectl apply -f -`.",
+        "--enable-scheme=pytorchjob | kubectl apply -f -",
     )
     parser.add_argument(
         "--enable-scheme",

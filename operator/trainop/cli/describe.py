@@ -10,7 +10,8 @@ from datetime import UTC, datetime
 from rich.console import RenderableType
 from rich.live import Live
 
-from trainop.cli.session import execute, job_parser, open_job
+from trainop.cli.parsing import job_parser
+from trainop.cli.session import connect, execute
 from trainop.views import screen
 from trainop.views.console import PlainConsole
 from trainop.views.fit import one_screen
@@ -24,7 +25,12 @@ _READ_LOGS_SECONDS = 5
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = job_parser("describe", "Show a job's state, ranks, last failure and timeline.")
+    parser = job_parser(
+        "describe",
+        "Show a job's state, ranks, last failure and timeline.",
+        "gpt2",
+        "pytorchjob/gpt2 --watch",
+    )
     parser.add_argument("-w", "--watch", action="store_true", help="update it until the job ends")
     parser.add_argument("-o", "--output", choices=["json"], help="with --watch, one line a change")
     parser.add_argument("--all", action="store_true", help="show everything, not one screen")
@@ -33,7 +39,8 @@ def main(arguments: Sequence[str]) -> int:
 
 async def _describe(options: argparse.Namespace) -> int:
     console = PlainConsole()
-    async with open_job(options) as (client, job):
+    async with connect(options) as jobs:
+        client, job = jobs.cluster, await jobs.resolve(options.job)
         limits = EVERY_RANK if options.all else Limits()
         logs, stacks = LastLineReader(client, limits), StackReader(client, limits)
         if options.watch:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NoReturn, TypeVar
 
-from trainop.cli import COMMANDS
+from trainop.cli import COMMANDS, parsing
 from trainop.errors import UserError
 
 T = TypeVar("T")
@@ -32,6 +32,7 @@ IGNORED = (
 )
 """Flags of the operators that this one replaces, which have no meaning here."""
 
+_USAGE = "%(prog)s COMMAND [OPTIONS]\n       %(prog)s [FLAGS]\n       %(prog)s --version"
 _LONGEST_NAME = 253
 _DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
@@ -188,7 +189,7 @@ class Options:
         return "json" if self.zap_encoder == "json" else "text"
 
 
-def parse(arguments: Sequence[str], program: str = "python -m operator") -> Options:
+def parse(arguments: Sequence[str], program: str | None = None) -> Options:
     """Read flags with one dash or two, and with `=` or a space before the value."""
     flags = list(_canonical(arguments))
     if not any(flag.startswith("--namespace=") for flag in flags):
@@ -253,12 +254,21 @@ class _Parser(argparse.ArgumentParser):
         raise _usage_error(message)
 
 
-def _parser(program: str) -> _Parser:
+def _parser(program: str | None) -> _Parser:
+    """Return the parser of the operator, or with a `program`, that of `rbac`."""
     commands = "".join(f"\n  {name:<10}{summary}" for name, summary in COMMANDS.items())
+    overview = (
+        f"commands, each with a --help of its own:{commands}\n\n"
+        "With no command, it runs the operator, which takes the flags below."
+    )
+    of_rbac = (
+        "Print the roles that an operator started with these flags needs.\n\n"
+        "example:\n  %(prog)s --namespace=team | kubectl apply -f -"
+    )
     parser = _Parser(
-        prog=program,
-        usage="%(prog)s [FLAGS]",
-        description=f"Runs the operator. Its other commands, each with a --help:{commands}",
+        prog=program or parsing.program(),
+        usage="%(prog)s [FLAGS]" if program else _USAGE,
+        description=of_rbac if program else overview,
         epilog="Accepted and ignored:\n  " + "\n  ".join(IGNORED),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,

@@ -12,6 +12,7 @@ from kubeloop import Client, LeaderElection, Manager, merge_rules
 from trainop.cli import register
 from trainop.cli.assembly import assemble, chosen_kinds
 from trainop.cli.flags import Options, parse
+from trainop.cli.parsing import program
 from trainop.files import yaml_text
 from trainop.jobs import Kind, Settings
 from trainop.kinds import all_kinds
@@ -26,7 +27,7 @@ _READ = ["get", "list", "watch"]
 
 def main(arguments: Sequence[str]) -> int:
     """Print the roles as YAML."""
-    options = parse(arguments, "python -m operator rbac")
+    options = parse(arguments, f"{program()} rbac")
     yaml_text.write(roles(options), sys.stdout, compact=True)
     return 0
 

@@ -1,6 +1,5 @@
 """`render`: check a job and print the pods and services that it would get, with no cluster."""
 
-import argparse
 import dataclasses
 import sys
 from collections.abc import Iterator, Sequence
@@ -8,16 +7,18 @@ from typing import Any
 
 from trainop.cli.flags import namespace_name
 from trainop.cli.job_warnings import job_warnings, print_warnings
+from trainop.cli.parsing import command_parser
 from trainop.files import manifests, yaml_text
 from trainop.files.reading import file_error
 from trainop.jobs import ResolvedJob, Settings, build_pod, build_service, resolve_job
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="trainop render",
-        description="Check the jobs in a file and print the services and pods that they would get "
+    parser = command_parser(
+        "render",
+        "Check the jobs in a file and print the services and pods that they would get "
         "from an operator with no flags. No cluster is needed.",
+        "job.yaml",
     )
     parser.add_argument("file", metavar="JOB.yaml", help="the file, or - for standard input")
     parser.add_argument(

@@ -4,16 +4,24 @@ import argparse
 import asyncio
 import contextlib
 import shlex
-from collections.abc import Iterator, Sequence
-from typing import Any
+import sys
+from collections.abc import Sequence
+from pathlib import Path
 
-from kubeloop import AlreadyExists, ApiError, Client, NotServed, Resource
-from trainop.cli.job_warnings import job_warnings, print_warnings
-from trainop.cli.session import execute
+from kubeloop import AlreadyExists, ApiError, Client, Resource
+from kubeloop.envtest import EnvtestError
+from trainop.cli import job_input, local_checks
+from trainop.cli.flags import namespace_name
+from trainop.cli.parsing import command_parser
+from trainop.cli.session import execute, warn
+from trainop.client import AsyncJobClient
 from trainop.errors import UserError
-from trainop.files import manifests
+from trainop.files import yaml_text
+from trainop.files.manifests import Manifests
 from trainop.jobs import ResolvedJob, resolve_job
-from trainop.local import LocalCluster, refusals
+from trainop.kinds import all_kinds
+from trainop.local import LocalCluster
+from trainop.local.log_files import LogFiles
 from trainop.views.console import PlainConsole
 from trainop.views.run_display import RunDisplay
 from trainop.views.text import safe_line
@@ -21,9 +29,7 @@ from trainop.views.tracker import Tracker
 from trainop_api import WaitingReason
 
 _NOTICE = "Images are ignored: each command runs unconfined, as you, in this Python environment."
-
-# These kinds only need to be stored. Any other needs a controller, which does not run here.
-_PASSIVE_KINDS = ("Namespace", "ConfigMap", "Secret", "ServiceAccount", "PriorityClass")
+_CLAIMS = Path(".trainop", "claims")
 
 # Without --keep nobody can fix the cluster, so a job that waits for one of these is stuck.
 _STUCK_REASONS = (
@@ -41,70 +47,93 @@ class Namespace(Resource, plural="namespaces", namespaced=False):
 
 
 def main(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="trainop run",
-        description="Run the jobs in a file on this machine, with no cluster, Docker or root. "
-        f"{_NOTICE} Exits 0 if every job succeeds, and 1 if not.",
+    parser = command_parser(
+        "run",
+        "Run a script under torchrun, or the jobs in manifests, on this machine, with no cluster, "
+        f"Docker or root. {_NOTICE} Exits 0 if every job succeeds, and 1 if not.",
+        "--nodes 2 train.py --lr 1e-3",
+        "job.yaml secrets.yaml --log-dir logs",
+        usage=job_input.USAGE,
     )
-    parser.add_argument("file", metavar="JOB.yaml", help="the file, or - for standard input")
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "--keep",
         action="store_true",
         help="print the cluster's kubeconfig, and leave the cluster up until Ctrl-C",
     )
-    options = parser.parse_args(arguments)
-    found = manifests.load(options.file)
-    if problems := list(_problems(found, keep=options.keep)):
-        lines = (safe_line(f"{options.file}: {problem}") for problem in problems)
-        raise UserError("\nerror: ".join(lines))
+    add("--log-dir", type=Path, metavar="FOLDER", help="also keep each rank's logs there")
+    add(
+        "--claim-dir",
+        type=Path,
+        default=_CLAIMS,
+        metavar="FOLDER",
+        help=f"where claims are kept between runs (default: {_CLAIMS})",
+    )
+    add("-n", "--namespace", type=namespace_name, default="", help="for jobs that name none")
+    add("-f", "--follow", action="store_true", help="accepted as by submit: logs are always shown")
+    job_input.add_arguments(parser)
+    options = job_input.parse(parser, arguments)
+    found = job_input.load(options, default_image="none")
+    if options.dry_run:
+        yaml_text.write(found.in_namespace(options.namespace), sys.stdout)
+        return 0
+    if problems := list(local_checks.problems(found, keep=options.keep)):
+        raise UserError("\nerror: ".join(map(safe_line, problems)))
+    job_input.warn(found)
+    options.namespace = options.namespace or "default"
     for manifest in found.jobs:
-        job = resolve_job(manifest.kind, manifest.job)
-        print_warnings(job, job_warnings(job, manifest.size))
-    return execute(_run(found, options))
+        claims = options.claim_dir / (manifest.job.metadata.namespace or options.namespace)
+        for note in local_checks.job_notes(manifest, claims):
+            print(f"note: {safe_line(note)}", file=sys.stderr)
+    for secret in dict.fromkeys(getattr(options, "secret", ())):
+        print(f"note: your own variables stand in for the Secret {secret}", file=sys.stderr)
+        found.others.append({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret}})
+    with contextlib.ExitStack() as stack:
+        files = options.log_dir and stack.enter_context(
+            contextlib.closing(LogFiles(options.log_dir))
+        )
+        return execute(_run(found, options, files))
 
 
-def _problems(found: manifests.Manifests, *, keep: bool) -> Iterator[str]:
-    """Yield a message for each part of the file that cannot run on the local cluster."""
-    for manifest in found.jobs:
-        job = resolve_job(manifest.kind, manifest.job)
-        title, key = f"{job.kind.name} {job.name}", manifest.job.replica_key()
-        for role in (role for role in job.roles.values() if role.replicas):
-            path = f"spec.{key}[{role.name}].template.spec" if key else role.name
-            yield from (f"{title}: {path}.{refusal}" for refusal in refusals(role.pod_spec))
-        if not job.kind.is_ours(job.stored):
-            yield f"{title}: spec.runPolicy.managedBy: that controller does not run here"
-        if job.policy.suspend and not keep:
-            yield f"{title}: spec.runPolicy.suspend: nothing would resume it, without --keep"
-    for other in found.others:
-        if other["kind"] not in _PASSIVE_KINDS:
-            yield (
-                f"{other['kind']} {other['metadata'].get('name', '')}: cannot be provided; "
-                f"beside jobs, a file may hold {', '.join(_PASSIVE_KINDS)}"
-            )
-
-
-async def _run(found: manifests.Manifests, options: argparse.Namespace) -> int:
+async def _run(found: Manifests, options: argparse.Namespace, files: LogFiles | None) -> int:
     console = PlainConsole()
     console.print_status(_NOTICE)
-    display = RunDisplay(console)
+    display = RunDisplay(console, files.write if files else None)
     kinds = list({manifest.kind.name: manifest.kind for manifest in found.jobs}.values())
-    start = LocalCluster.start(kinds, progress=display.progress, on_line=display.output)
+    start = LocalCluster.start(
+        all_kinds() if options.keep else kinds,
+        progress=display.progress,
+        on_line=display.output,
+        claims=options.claim_dir.absolute(),
+    )
     async with display.showing(), start as cluster, contextlib.AsyncExitStack() as stack:
         if options.keep:
+            await _collect_garbage(cluster, stack)
             console.print_status(*_how_to_connect(cluster))
         trackers = [
             await stack.enter_async_context(Tracker.watch(cluster.client, job))
-            for job in await _submit(cluster.client, found, options.file)
+            for job in await _submit(cluster.client, found, options.namespace)
         ]
         display.track(trackers)
         await _wait(cluster, trackers, give_up=not options.keep)
         display.print_summary()
+        if files and files.folders:
+            console.print_status(f"The logs are in {', '.join(map(str, files.folders.values()))}")
         if options.keep:
             console.line()
             console.print_status("The cluster stays up until Ctrl-C.", *_how_to_connect(cluster))
             with contextlib.suppress(asyncio.CancelledError):
                 raise await cluster.operator_failure()
     return 0 if all(tracker.succeeded for tracker in trackers) else 1
+
+
+async def _collect_garbage(cluster: LocalCluster, stack: contextlib.AsyncExitStack) -> None:
+    """Run Kubernetes' own garbage collector, which a user's $KUBEBUILDER_ASSETS may lack."""
+    try:
+        controllers = cluster.control_plane.run_controllers("garbagecollector", "namespace")
+        await stack.enter_async_context(controllers)
+    except EnvtestError as error:
+        warn(f"only a deleted job's pods and services will be collected: {error}")
 
 
 def _how_to_connect(cluster: LocalCluster) -> list[str]:
@@ -115,23 +144,19 @@ def _how_to_connect(cluster: LocalCluster) -> list[str]:
     ]
 
 
-async def _submit(client: Client, found: manifests.Manifests, file: str) -> list[ResolvedJob]:
-    """Create the file's objects: namespaces first, and the jobs last."""
-
-    async def create(document: dict[str, Any], model: type[Any] | None = None) -> Any:
+async def _submit(client: Client, found: Manifests, default: str) -> list[ResolvedJob]:
+    """Create the objects, and every namespace that one of them names."""
+    for name in {
+        default,
+        *(each["metadata"].get("namespace") or default for each in found.documents),
+    }:
         try:
-            if namespace := document["metadata"].get("namespace"):
-                with contextlib.suppress(AlreadyExists):
-                    await client.create(Namespace, {"metadata": {"name": namespace}})
-            model = model or await client.discover(document["apiVersion"], document["kind"])
-            return await client.create(model, document)
-        except (ApiError, NotServed, ValueError) as error:
-            name = document["metadata"].get("name", "")
-            raise UserError(f"{file}: {document['kind']} {name}: {error}") from None
-
-    for other in sorted(found.others, key=lambda other: other["kind"] != "Namespace"):
-        await create(other)
-    return [resolve_job(m.kind, await create(m.document, m.kind.model)) for m in found.jobs]
+            with contextlib.suppress(AlreadyExists):
+                await client.create(Namespace, {"metadata": {"name": name}})
+        except (ApiError, ValueError) as error:
+            raise UserError(f"Namespace {name}: {error}") from None
+    created = await AsyncJobClient(client, default).submit_all(found)
+    return [resolve_job(each.kind, job) for each, job in zip(found.jobs, created, strict=True)]
 
 
 async def _wait(cluster: LocalCluster, trackers: Sequence[Tracker], *, give_up: bool) -> None:

@@ -5,15 +5,17 @@ import difflib
 import functools
 import itertools
 import json
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pydantic
+import pydantic_core
 
 import kubeloop
 from kubeloop import Key, Model, Violation
 from trainop.errors import UserError
+from trainop.files import yaml_text
 from trainop.files.limits import MAX_ANNOTATION_BYTES, MAX_REQUEST_BYTES, mib
 from trainop.files.reading import file_error, read_documents
 from trainop.files.shape import shape_errors
@@ -65,6 +67,8 @@ class Manifest:
     """With `generateName`, its name ends in `xxxxx` where the cluster's will be random."""
     document: dict[str, Any]
     """The body of the request that creates it."""
+    source: str = ""
+    """The name of the file that it came from."""
 
     @property
     def size(self) -> int:
@@ -74,11 +78,25 @@ class Manifest:
 
 @dataclasses.dataclass(frozen=True)
 class Manifests:
-    """The documents of one file."""
+    """The documents of one file or several."""
 
     jobs: list[Manifest]
     others: list[dict[str, Any]]
     """ConfigMaps and the like. Only their size, `apiVersion`, `kind` and `metadata` are checked."""
+
+    @property
+    def documents(self) -> list[dict[str, Any]]:
+        """All in the order in which to create them: namespaces first, and the jobs last."""
+        others = sorted(self.others, key=lambda other: other["kind"] != "Namespace")
+        return [*others, *(each.document for each in self.jobs)]
+
+    def in_namespace(self, namespace: str) -> list[dict[str, Any]]:
+        """Return `documents`, with the namespace, if one is given, for those that name none."""
+        where = {"namespace": namespace} if namespace else {}
+        return [
+            each if each["kind"] == "Namespace" else each | {"metadata": each["metadata"] | where}
+            for each in self.documents
+        ]
 
 
 class _Rejected(Exception):
@@ -90,16 +108,38 @@ class _Rejected(Exception):
 
 def load(path: str | Path, kinds: Sequence[Kind] | None = None) -> Manifests:
     """Read a file with at least one job, or standard input for `-`. Raises `UserError`."""
+    return load_all([path], kinds)
+
+
+def load_all(paths: Sequence[str | Path], kinds: Sequence[Kind] | None = None) -> Manifests:
+    """Read files that hold at least one job among them. Raises `UserError`."""
+    return check(((path, read_documents(path)) for path in paths), kinds)
+
+
+def check(
+    sources: Iterable[tuple[str | Path, Iterable[Any]]], kinds: Sequence[Kind] | None = None
+) -> Manifests:
+    """Validate documents, given with the name by which an error calls their source."""
     kinds = all_kinds() if kinds is None else kinds
-    documents = list(_flatten_lists(read_documents(path)))
-    found = Manifests([], [])
+    found, names = Manifests([], []), []
+    for name, documents in sources:
+        names.append(name)
+        _add(found, name, list(_flatten_lists(documents)), kinds)
+    if not found.jobs:
+        known = ", ".join(kind.name for kind in kinds)
+        errors = (_error(name, [f"holds no job: the kinds are {known}"]) for name in names)
+        raise UserError("\nerror: ".join(map(str, errors)))
+    return found
+
+
+def _add(found: Manifests, path: str | Path, documents: list[Any], kinds: Sequence[Kind]) -> None:
     problems: list[str] = []
-    taken: set[tuple[str, Key]] = set()
+    taken = {(each.kind.name, each.job.key) for each in found.jobs}
     for number, document in enumerate(documents, start=1):
         try:
             if kind := _kind_of(document, kinds):
                 manifest = _manifest(document, kind, taken)
-                found.jobs.append(manifest)
+                found.jobs.append(dataclasses.replace(manifest, source=str(path)))
                 taken.add((kind.name, manifest.job.key))
             else:
                 _reject_if_any(_size_errors(document))
@@ -109,11 +149,16 @@ def load(path: str | Path, kinds: Sequence[Kind] | None = None) -> Manifests:
             problems += (f"{where}{problem}" for problem in rejection.problems)
             if len(problems) > _MAX_PROBLEMS:
                 break
-    if not problems and not found.jobs:
-        problems.append(f"holds no job: the kinds are {', '.join(kind.name for kind in kinds)}")
     if problems:
         raise _error(path, problems)
-    return found
+
+
+def as_json(document: Mapping[str, Any]) -> Any:
+    """Return a manifest that Python code has built as a file would give it, with no nulls."""
+    try:
+        return yaml_text.parse(pydantic_core.to_json(dict(document), by_alias=True))[0]
+    except ValueError as error:
+        raise file_error("the manifest", [str(error)]) from None
 
 
 def load_model(path: str | Path, model: type[M]) -> M:

@@ -21,7 +21,10 @@ class TorchCommand:
 
     @classmethod
     def of(cls, container: Mapping[str, Any]) -> Self:
-        line = " ".join([*(container.get("command") or ()), *(container.get("args") or ())])
+        parts = [*(container.get("command") or ()), *(container.get("args") or ())]
+        if parts[:1] == ["torchrun"] and "--" in parts:  # The rest are the script's own options.
+            parts = parts[: parts.index("--") + 2]
+        line = " ".join(parts)
         values = {each.get("name"): each.get("value") for each in container.get("env") or ()}
         return cls(
             tuple(

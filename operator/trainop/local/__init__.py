@@ -2,6 +2,6 @@
 
 from trainop.local.cluster import LocalCluster
 from trainop.local.node import LocalNode
-from trainop.local.unsupported import refusals
+from trainop.local.unsupported import notes, refusals
 
-__all__ = ["LocalCluster", "LocalNode", "refusals"]
+__all__ = ["LocalCluster", "LocalNode", "notes", "refusals"]

@@ -49,6 +49,7 @@ class LocalCluster:
         back_off_seconds: float = 10,
         progress: Callable[[str], None] = lambda _: None,
         on_line: OnLine = lambda *_: None,
+        claims: Path | None = None,
     ) -> AsyncIterator[Self]:
         """Serve `kinds`, by default all. Raises `EnvtestError` if a part cannot be started."""
         kinds = all_kinds() if kinds is None else kinds
@@ -57,7 +58,9 @@ class LocalCluster:
             await plane.install_crds(*(definition(kind.model) for kind in kinds))
             progress("Starting the operator")
             flags = [*(f"--enable-scheme={kind.name}" for kind in kinds), *operator_flags]
-            node = LocalNode(plane, kinds, back_off_seconds=back_off_seconds, on_line=on_line)
+            node = LocalNode(
+                plane, kinds, back_off_seconds=back_off_seconds, on_line=on_line, claims=claims
+            )
             async with _operator(plane, flags) as operator, node.started():
                 yield cls(plane, node, operator)
 

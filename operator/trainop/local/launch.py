@@ -9,10 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from trainop.jobs.model.labels import MASTER_HOST
+from trainop.jobs.model.labels import MASTER_HOST, WORK_FOLDER
 from trainop.jobs.model.roles import pod_name
 from trainop.local.addresses import LOOPBACK, Addresses
 from trainop.local.config_reader import ConfigReader
+from trainop.local.devices import with_process_count
 from trainop.local.objects import Json, RawPod
 from trainop.local.variables import expand, inline_config_values, resolve
 from trainop.local.volumes import Volumes, relocate
@@ -48,8 +49,7 @@ class Launcher:
                 "command": [*container["command"], *container.get("args", ())],
             }
         )
-        variables = resolve(local["env"], self.pod)
-        folder = container.get("workingDir")
+        variables = with_process_count(resolve(local["env"], self.pod), container)
         return ProcessSpec(
             command=[relocate(expand(part, variables), locations) for part in local["command"]],
             env={
@@ -57,7 +57,7 @@ class Launcher:
                 "HOSTNAME": self.pod.metadata.name,
                 **{name: relocate(value, locations) for name, value in variables.items()},
             },
-            cwd=Path(relocate(folder, locations)) if folder else None,
+            cwd=_working_folder(container.get("workingDir"), locations),
         )
 
     def _with_masters_name(self, variable: Json) -> Json:
@@ -66,6 +66,20 @@ class Launcher:
         if f"['{MASTER_HOST}']" not in path:
             return variable
         return {"name": variable["name"], "value": pod_name(self.addresses.job, "Master", 0)}
+
+
+def _working_folder(declared: str | None, locations: Mapping[str, Path]) -> Path | None:
+    """Return where a process starts, or `None` for the current folder.
+
+    That stands in for a folder of the image. It also stands in for a script's copy of its code, so
+    that the script finds the user's data, and what it writes is kept.
+    """
+    if not declared or declared == WORK_FOLDER:
+        return None
+    folder = Path(relocate(declared, locations))
+    if folder != Path(declared):
+        folder.mkdir(parents=True, exist_ok=True)
+    return folder if folder.is_dir() else None
 
 
 def inherited_environment(folder: Path) -> dict[str, str]:

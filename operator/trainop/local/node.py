@@ -5,6 +5,7 @@ import contextlib
 import functools
 import shutil
 from collections.abc import AsyncIterator, Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from kubeloop import Conflict, Invalid, Key, KubeError, Manager, NotFound
@@ -31,7 +32,8 @@ OnLine = Callable[[RawPod, str, bytes], None]
 class LocalNode:
     """Acts as scheduler, kubelet and garbage collector for the jobs of `kinds`.
 
-    `back_off_seconds` is the wait before a container's second restart, as for a kubelet.
+    `back_off_seconds` is the wait before a container's second restart, as for a kubelet. Each
+    PersistentVolumeClaim is a folder under `claims`, which by default goes with the control plane.
     """
 
     def __init__(
@@ -41,10 +43,12 @@ class LocalNode:
         *,
         back_off_seconds: float = 10,
         on_line: OnLine = lambda *_: None,
+        claims: Path | None = None,
     ) -> None:
         self._control_plane = control_plane
         self._client = control_plane.client
         self._folder = control_plane.folder / "node"
+        self._claims = claims or self._folder / "claims"
         self._kinds = {kind.name: kind for kind in kinds}
         # These init containers wait for the leader's DNS name, which is not needed on loopback.
         self._skipped_containers = {
@@ -153,7 +157,7 @@ class LocalNode:
         folder.mkdir()
         reader = ConfigReader(self._client, namespace)
         fixed = listening_files(report_port) if report_port else {}
-        volumes = Volumes(pod, folder / "volumes", reader, fixed)
+        volumes = Volumes(pod, folder / "volumes", reader, fixed, self._claims)
         runner = self._runners[uid] = PodRunner(
             self._client,
             Launcher(pod, self._inherited, self._addresses(pod, roles), reader, volumes),

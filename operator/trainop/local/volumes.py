@@ -14,7 +14,7 @@ from trainop.local.config_reader import ConfigReader, ContainerConfigError
 from trainop.local.downward import DownwardVolume
 from trainop.local.objects import Json, RawPod
 
-SUPPORTED = ("emptyDir", "configMap", "secret", "downwardAPI", "hostPath")
+SUPPORTED = ("emptyDir", "configMap", "secret", "downwardAPI", "hostPath", "persistentVolumeClaim")
 
 _SHARED_SCRATCH = ("/dev/shm", "/tmp")
 
@@ -48,6 +48,7 @@ class Volumes:
     """The volumes of one pod. Each is filled when a container first needs it.
 
     Only downwardAPI volumes change after that. `fixed` has files to add to them, by volume.
+    `claims` has a folder for each namespace, and in that one for each claim.
     """
 
     def __init__(
@@ -56,12 +57,14 @@ class Volumes:
         folder: Path,
         reader: ConfigReader,
         fixed: Mapping[str, Mapping[str, str]],
+        claims: Path,
     ) -> None:
         self._pod = pod
         self._declared = {volume["name"]: volume for volume in pod.spec.get("volumes", ())}
         self._folder = folder
         self._reader = reader
         self._fixed = fixed
+        self._claims = claims
         self._downward: list[DownwardVolume] = []
         self._filled: dict[str, Path] = {}
         self._filling = asyncio.Lock()
@@ -71,6 +74,8 @@ class Volumes:
         locations = {}
         for mount in mounts:
             volume = self._declared[mount["name"]]
+            if kind_of(volume) not in SUPPORTED:
+                continue  # The pod was admitted, so it never names this path.
             async with self._filling:
                 if mount["name"] not in self._filled:
                     self._filled[mount["name"]] = await self._fill(volume)
@@ -93,6 +98,10 @@ class Volumes:
         kind = kind_of(volume)
         if kind == "hostPath":
             return _host_path(volume[kind])
+        if kind == "persistentVolumeClaim":
+            claim = self._claims / self._pod.metadata.namespace / str(volume[kind]["claimName"])
+            claim.mkdir(parents=True, exist_ok=True)
+            return claim
         folder = self._folder / str(volume["name"])
         if kind == "downwardAPI":
             downward = DownwardVolume(volume[kind], folder, self._fixed.get(volume["name"], {}))

@@ -108,6 +108,8 @@ def advice(job: ResolvedJob, failed_rank: int | None) -> str | None:
     With no `failed_rank`, there is none.
     """
     status = job.stored.status
+    if job.is_cancelled:
+        return None
     failure = None if has_recovered(status) else status.last_failure
     if waiting := status.waiting:
         if failure and waiting.reason in _WHILE_RESTARTING and (cure := _for_failure(failure)):

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 
 from rich.console import Group, RenderableType
@@ -29,8 +29,11 @@ _LINES_PER_WRITE = 500
 class RunDisplay:
     """Redraws a live table on a terminal. On other outputs, prints a line for each change."""
 
-    def __init__(self, console: PlainConsole) -> None:
-        self._console = console
+    def __init__(
+        self, console: PlainConsole, keep: Callable[[Resource, str, bytes], None] | None = None
+    ) -> None:
+        """`keep` gets each line of output too, with its pod and a name such as `rank-2`."""
+        self._console, self._keep = console, keep
         self._live = Live(console=console, auto_refresh=False, transient=True)
         self._spinner = Spinner("dots")
         self._step = self._logged_step = self._printed_step = ""
@@ -66,11 +69,20 @@ class RunDisplay:
                     self.refresh()
 
     def print_summary(self) -> None:
-        """Replace the live table with each job's final description."""
+        """Replace the live table with each job's final description, the failures last.
+
+        Among several jobs, one that succeeded gets only a line.
+        """
         self.refresh()
         self._live.stop()
         trackers, self._trackers = self._trackers, {}
-        for tracker in trackers.values():
+        succeeded = [each for each in trackers.values() if each.succeeded]
+        others = [each for each in trackers.values() if not each.succeeded]
+        if is_many := len(trackers) > 1:
+            self._console.line(bool(succeeded))
+            now = datetime.now(UTC)
+            self._console.print_lines(*(screen.headline(each.report(), now) for each in succeeded))
+        for tracker in others if is_many else trackers.values():
             # The cluster is about to stop, so the advice must not be a command to read a log.
             suggestion = advice(tracker.job, failed_rank=None)
             final = tracker.report().model_copy(update={"advice": suggestion})
@@ -78,6 +90,12 @@ class RunDisplay:
             detail = detail._replace(traceback=0) if tracker.succeeded else detail
             self._console.line()
             self._console.print(screen.description(final, datetime.now(UTC), detail))
+        if is_many:
+            failed = f". Not {', '.join(each.job.name for each in others)}" * bool(others)
+            self._console.line()
+            self._console.print_status(
+                f"{len(succeeded)} of {len(trackers)} jobs succeeded{failed}."
+            )
 
     def refresh(self) -> None:
         """Print the buffered output and any changes of state, and redraw the table."""
@@ -116,12 +134,11 @@ class RunDisplay:
         if not owner or owner.uid not in self._trackers:
             return None
         job = self._trackers[owner.uid].job
-        return log_line(
-            rank_of(job, pod.metadata.name),
-            line,
-            job=job.name if len(self._trackers) > 1 else "",
-            container="" if container == main_container(job, pod) else container,
-        )
+        rank = rank_of(job, pod.metadata.name)
+        container = "" if container == main_container(job, pod) else container
+        if self._keep:
+            self._keep(pod, ".".join(filter(None, (f"rank-{rank}", container))), line)
+        return log_line(rank, line, job=job.name * (len(self._trackers) > 1), container=container)
 
 
 def _table(report: Report) -> RenderableType:

@@ -65,7 +65,7 @@ class Tracker:
     @classmethod
     @contextlib.asynccontextmanager
     async def watch(
-        cls, client: Client, job: ResolvedJob, *, for_report: bool = False
+        cls, client: Client, job: ResolvedJob, *, for_report: bool = False, with_pods: bool = True
     ) -> AsyncIterator[Self]:
         """Watch the job and its pods for the length of a block.
 
@@ -99,7 +99,8 @@ class Tracker:
             jobs = await start(job.kind.model, tracker._job_changed, fields=named)
             found = jobs.get(job.stored.key)
             tracker.deleted = found is None or found.metadata.uid != job.stored.metadata.uid
-            tracker._pods = await if_permitted(Pod, labels={JOB_NAME: job.name})
+            if with_pods:
+                tracker._pods = await if_permitted(Pod, labels={JOB_NAME: job.name})
             if for_report:
                 tracker._events = await if_permitted(StoredEvent, fields=_event_selector(job))
             yield tracker

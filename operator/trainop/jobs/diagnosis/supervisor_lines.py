@@ -39,6 +39,12 @@ def own_output(log: str) -> str:
     return _STATUS.sub("", _STACK.sub("", log[start:]))
 
 
+def attempt_started_by(line: bytes) -> int | None:
+    """Return the attempt's number, if this is the line with which it begins."""
+    found = line.startswith(PREFIX.encode()) and _START.match(line.decode(errors="replace"))
+    return int(found[1]) if found else None
+
+
 def shows_exit(log: bytes, attempt: int) -> bool:
     """Tell whether the log has all that an attempt wrote before its command exited."""
     return f"{PREFIX}attempt {attempt} exited with code ".encode() in log

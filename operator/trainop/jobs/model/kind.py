@@ -67,6 +67,7 @@ class ResolvedJob(Generic[J_co]):
     """Whether the job's existing pods and services use a shared service, if it has any."""
     size_problem: str | None
     """Why the job does not run at the size that its spec states, or has nothing to run."""
+    is_cancelled: bool = False
 
     @property
     def restarts_as_gang(self) -> bool:

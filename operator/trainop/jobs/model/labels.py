@@ -12,6 +12,7 @@ WAIT_FOR_MASTER = "trainop/wait-for-master"
 MEET_AT_WORKER_0 = "trainop/meet-at-worker-0"
 GANG_SCHEDULING = "trainop/gang-scheduling"
 AUTOSCALE = "trainop/autoscale"
+CANCEL = "trainop/cancel"
 AVOIDS_NODES = "trainop/avoids-nodes"
 TEMPLATE_HASH = "trainop/template-hash"
 MASTER_ADDRESS = "trainop/master-address"
@@ -31,6 +32,11 @@ JOINED = "trainop/joined"
 """The pod replaced one of a gang that kept its others, so DNS may still have its old address."""
 
 OF_SUPERVISED_PODS = (SUPERVISOR, SUPERVISOR_HOOK, ORDER, REPORT_PORT, SPEC_HASH, JOINED)
+
+CODE_OF = "trainop/code-of"
+"""A label on a ConfigMap, which names the job that is to own it."""
+WORK_FOLDER = "/trainop/work"
+"""Where the pods of a submitted script have their copy of its code."""
 
 ANY_JOB = {OPERATOR_NAME: None}
 """Selects the children of every kind of job, so that all kinds share one watch."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from kubeloop import Resource
 from trainop.jobs.model.kind import J, Kind, ResolvedJob
-from trainop.jobs.model.labels import REPLICA_INDEX, SHARED_SERVICE
+from trainop.jobs.model.labels import CANCEL, REPLICA_INDEX, SHARED_SERVICE
 from trainop.jobs.model.roles import Role, pod_name
 from trainop.jobs.model.run_policy import defaults_for, effective_policy
 from trainop.jobs.model.settings import Settings
@@ -57,6 +57,8 @@ def resolve_with(
     roles = _roles(kind, stored)
     size = sum(role.replicas for role in roles.values())
     policy = effective_policy(kind.run_policy(stored), stored.status.defaults or defaults)
+    if is_cancelled := meta.annotations.get(CANCEL, "").lower() == "true":
+        policy = policy.model_copy(update={"clean_pod_policy": None})  # Stop pods, and keep logs.
     asks_to_share = kind.has_services and meta.annotations.get(SHARED_SERVICE, "").lower() == "true"
     job = ResolvedJob(
         kind=kind,
@@ -76,6 +78,7 @@ def resolve_with(
         shares_service=asks_to_share if found_shared is None else found_shared,
         found_shared=found_shared,
         size_problem="the job is scaled to 0 replicas" if roles and not size else None,
+        is_cancelled=is_cancelled,
     )
     return _within_bounds(job)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from trainop.jobs.model.index_ranges import format_indexes, parse_indexes
 from trainop.jobs.model.kind import ResolvedJob
-from trainop.jobs.model.state import AttemptState, JobState, ReplicaStates
+from trainop.jobs.model.state import AttemptState, JobPhase, JobState, ReplicaStates
 from trainop_api import Attempt, JobStatus, RoleRecord
 
 _PROGRESS: dict[str, Any] = {
@@ -52,6 +52,7 @@ def to_status(job: ResolvedJob, state: JobState) -> JobStatus:
     # A finished job keeps the record of its last attempt, whatever is later done to its spec.
     frozen = stored.ending or not state.has_attempt
     ready, wanted = state.ready_replicas, state.wanted_replicas
+    was_cancelled = job.is_cancelled and state.phase is JobPhase.FAILED
     ours = {
         "conditions": state.conditions,
         "observed_generation": job.generation,
@@ -66,7 +67,7 @@ def to_status(job: ResolvedJob, state: JobState) -> JobStatus:
         "restart_delay": state.restart_delay,
         "last_failure": state.last_failure,
         "history": state.history or None,
-        "current_reason": state.current_reason,
+        "current_reason": "Cancelled" if was_cancelled else state.current_reason,
         "node_failures": state.node_failures or None,
         "goodput": state.goodput,
         "waiting": state.waiting,

@@ -48,7 +48,10 @@ def plan_job(
 
     if not state.finished:
         builder.state.mark_created(job.name, builder.timestamp)
-        if job.policy.suspend or observed.was_suspended:
+        if job.is_cancelled:
+            builder.finish(JobPhase.FAILED, f"Job {job.name} has failed because it was cancelled")
+            builder.state.report_ready(0, wanted=job.size)
+        elif job.policy.suspend or observed.was_suspended:
             suspension.suspend(builder)
         elif _enter_attempt(builder):
             _run_attempt(builder)

@@ -8,6 +8,7 @@ from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.labels import (
     AUTOSCALE,
     AVOIDS_NODES,
+    CANCEL,
     GANG_SCHEDULING,
     MEET_AT_WORKER_0,
     OF_SUPERVISED_PODS,
@@ -19,6 +20,7 @@ from trainop.jobs.model.labels import (
 
 _SWITCHES = (
     AUTOSCALE,
+    CANCEL,
     GANG_SCHEDULING,
     MEET_AT_WORKER_0,
     SHARED_SERVICE,

@@ -1,0 +1,51 @@
+"""What `run` says about manifests before it starts: what it refuses, and what it does otherwise."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from trainop.files.manifests import Manifest, Manifests
+from trainop.jobs import resolve_job
+from trainop.local import notes, refusals
+
+# These kinds only need to be stored. Any other needs a controller, which does not run here.
+_PASSIVE_KINDS = (
+    "Namespace",
+    "ConfigMap",
+    "Secret",
+    "PersistentVolumeClaim",
+    "ServiceAccount",
+    "PriorityClass",
+)
+
+
+def problems(found: Manifests, *, keep: bool) -> Iterator[str]:
+    """Yield a message for each part that cannot run on the local cluster."""
+    for manifest in found.jobs:
+        job = resolve_job(manifest.kind, manifest.job)
+        title, key = f"{manifest.source}: {job.kind.name} {job.name}", manifest.job.replica_key()
+        for role in (role for role in job.roles.values() if role.replicas):
+            path = f"spec.{key}[{role.name}].template.spec" if key else role.name
+            yield from (f"{title}: {path}.{refusal}" for refusal in refusals(role.pod_spec))
+        if not job.kind.is_ours(job.stored):
+            yield f"{title}: spec.runPolicy.managedBy: that controller does not run here"
+        if job.policy.suspend and not keep:
+            yield f"{title}: spec.runPolicy.suspend: nothing would resume it, without --keep"
+    for other in found.others:
+        if other["kind"] not in _PASSIVE_KINDS:
+            yield (
+                f"{other['kind']} {other['metadata'].get('name', '')}: cannot be provided; "
+                f"beside jobs, a file may hold {', '.join(_PASSIVE_KINDS)}"
+            )
+
+
+def job_notes(manifest: Manifest, claims: Path) -> Iterator[str]:
+    """Yield what is different here, once for all roles. The namespace's claims are in `claims`."""
+    job = resolve_job(manifest.kind, manifest.job)
+    specs = [role.pod_spec for role in job.roles.values() if role.replicas]
+    found = [note for spec in specs for note in notes(spec)]
+    for volume in (each for spec in specs for each in spec.get("volumes") or ()):
+        if claim := (volume.get("persistentVolumeClaim") or {}).get("claimName"):
+            is_new = not (claims / claim).exists()
+            kept = "which starts empty and is kept" if is_new else "kept from an earlier run"
+            found.append(f"the claim {claim} is the folder {claims / claim}, {kept}")
+    yield from (f"{job.kind.name} {job.name}: {note}" for note in dict.fromkeys(found))

@@ -1,0 +1,32 @@
+"""Counts the GPUs that a job asks for, of any vendor."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from kubeloop import parse_quantity
+from trainop.jobs import ResolvedJob
+
+_GPU = re.compile(r".*/(gpu(\.shared)?|mig-.*)|gpu\.intel\.com/(i915|xe)")
+
+
+def gpus_of(container: Mapping[str, Any]) -> int:
+    resources = container.get("resources") or {}
+    amounts = {**(resources.get("requests") or {}), **(resources.get("limits") or {})}
+    return sum(_whole(amount) for name, amount in amounts.items() if _GPU.fullmatch(name))
+
+
+def gpus_of_job(job: ResolvedJob) -> int:
+    """Return the GPUs of all the pods that the job's spec asks for, whether or not they run."""
+    return sum(
+        role.replicas * gpus_of(container)
+        for role in job.roles.values()
+        for container in role.pod_spec.get("containers") or ()
+    )
+
+
+def _whole(amount: int | str) -> int:
+    try:
+        return max(int(parse_quantity(amount)), 0)
+    except ValueError:  # An old CRD may have stored it, but no pod can have it.
+        return 0
