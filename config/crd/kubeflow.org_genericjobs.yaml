@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: genericjobs.kubeflow.org
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false',
-    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '2'}
+    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '3'}
 spec:
   group: kubeflow.org
   names:

@@ -9,7 +9,7 @@ import yaml
 import kubeloop
 from trainop_api import Job
 
-REVISION = 2
+REVISION = 3
 """Raise this with every schema change. It keeps an older operator from downgrading a CRD."""
 
 REVISION_ANNOTATION = "trainop/crd-revision"

@@ -1,13 +1,15 @@
 """The measurements. Each yields its figures, and has a control plane to itself."""
 
 import asyncio
+import subprocess
+import sys
 import time
 from dataclasses import dataclass, field, replace
 from functools import partial
 from statistics import median
 
 from kubeloop.envtest import FaultProxy, eventually
-from tests.bench.floor import Call
+from tests.bench.floor import Call, at_a_time
 from tests.bench.in_place import restart_in_place
 from tests.bench.rig import PATIENCE, creations, manifests, size
 from tests.support import jobs
@@ -264,6 +266,24 @@ async def _all_active(cluster, pods):
     return sum(role.get("active", 0) for role in roles.values()) == pods
 
 
+async def listing(rig, scale):
+    """The whole command, with the start of Python, on jobs that each have a status."""
+    submitted, cluster = manifests(scale(5000), 4, suspend=True), await rig.namespace()
+    async with rig.operator() as operator:
+        await at_a_time(submitted, cluster.submit)
+        await operator.idle()
+    command = [sys.executable, "-m", "operator", "list", "-n", cluster.namespace]
+    command.append(f"--kubeconfig={rig.control_plane.kubeconfig}")
+    seconds = []
+    for _ in range(scale.runs):
+        start = time.monotonic()
+        printed = await asyncio.to_thread(subprocess.check_output, command)
+        seconds.append(time.monotonic() - start)
+        assert printed.count(b" Suspended ") == len(submitted)
+    spread = f"{min(seconds):.1f} to {max(seconds):.1f} s"
+    yield Figure(f"trainop list, {len(submitted):,} jobs", median(seconds), "s", 3, spread)
+
+
 async def responsiveness(rig, submitted):
     cluster, waits = await rig.namespace(), []
     async with rig.operator() as operator, operator.pinged(waits):
@@ -302,6 +322,7 @@ ROWS = {
     "fairness": fairness,
     "restart": restart,
     "running": running,
+    "list": listing,
     "stall": stall,
     "stall-in-burst": stall_in_burst,
 }

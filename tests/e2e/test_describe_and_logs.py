@@ -72,7 +72,8 @@ async def test_the_documented_commands_work_as_a_kubectl_plugin_and_as_a_script(
         async with command(*shlex.split(line), env=env) as started:
             outputs.append(await started.exits(0))
 
-    plugin, as_json, logs = outputs
+    listed, plugin, as_json, logs = outputs
+    assert re.search(r"\nmnist +PyTorchJob +Failed", listed)
     assert plugin.startswith("PyTorchJob default/mnist  Failed")
     report = json.loads(as_json)
     assert report["state"] == "Failed"

@@ -52,7 +52,7 @@ async def test_run_restarts_the_sample_in_place_once_its_line_is_uncommented(tmp
     text = text.replace("# restartStrategy:", "restartStrategy:")
     (tmp_path / "job.yaml").write_text(text.replace("/tmp/trainop-checkpoints", str(tmp_path)))
 
-    output = await output_of("run", "job.yaml", cwd=tmp_path)
+    output = await output_of("run", "job.yaml", "--log-dir=logs", cwd=tmp_path)
 
     ranks = by_rank(output)
     assert "[trainop] attempt 0 exited with code 137" in ranks[1]
@@ -62,6 +62,8 @@ async def test_run_restarts_the_sample_in_place_once_its_line_is_uncommented(tmp
     [digest] = values(ranks[0], "weights")
     assert values(ranks[1], "weights") == [digest]
     assert "PyTorchJob default/checkpoint  Succeeded" in output
+    logs = [(tmp_path / f"logs/checkpoint/attempt-{n}/rank-1.log").read_text() for n in (0, 1)]
+    assert [("injecting a fault" in log, digest in log) for log in logs] == [(1, 0), (0, 1)]
 
 
 async def test_pods_are_recreated_when_restarts_in_place_do_not_help(client, namespace):

@@ -14,7 +14,8 @@ from kubeloop import Client
 from kubeloop.envtest import eventually
 from tests.support.local import by_rank, output_of, pod_specs, shell_job, trainop
 from tests.support.processes import survivors
-from trainop_api import PyTorchJob
+from trainop.client.submitting import ConfigMap
+from trainop_api import PyTorchJob, TFJob
 
 # The master holds its port until the other run's master holds one too.
 MEET = """
@@ -109,6 +110,16 @@ async def test_keep_leaves_the_cluster_up_until_it_is_interrupted(write):
         async with Client.connect(kubeconfig) as client:
             assert (await client.get(PyTorchJob, "job")).status.state == "Succeeded"
             assert [chunk async for chunk in client.logs("job-master-0")] == [b"trained\n"]
+            assert await client.serves(TFJob)
+
+            owner = (await client.get(PyTorchJob, "job")).owner_reference()
+            await client.create(ConfigMap, {"metadata": {"name": "c", "ownerReferences": [owner]}})
+            await client.delete(PyTorchJob, "job", propagation="Foreground")
+
+            async def all_is_gone():
+                return not any([await client.list(m, "default") for m in (PyTorchJob, ConfigMap)])
+
+            await eventually(all_is_gone, 60)
 
         run.process.send_signal(signal.SIGINT)
         await run.exits(0)
@@ -132,14 +143,16 @@ async def test_a_suspicious_job_gets_its_warning_before_it_runs(write):
 
 async def test_what_cannot_be_provided_is_rejected_before_anything_starts(write):
     job = shell_job("true", workers=0, suspend=True)
-    pod_specs(job)[0]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "d"}}]
+    pod_specs(job)[0]["volumes"] = [{"name": "data", "nfs": {"server": "files", "path": "/"}}]
+    mount = {"name": "data", "mountPath": "/data"}
+    pod_specs(job)[0]["containers"][0] |= {"args": ["/data"], "volumeMounts": [mount]}
     file = write(job, {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "db"}})
 
     volume, suspension, other = (await output_of("run", file, code=1)).splitlines()
 
     assert volume.startswith(
         f"error: {file}: PyTorchJob job: spec.pytorchReplicaSpecs[Master].template.spec."
-        "volumes[data]: a PersistentVolumeClaim cannot be provided"
+        "containers[pytorch].volumeMounts[data]: nfs cannot be provided"
     )
     assert "spec.runPolicy.suspend" in suspension
     assert "Deployment db: cannot be provided" in other

@@ -50,5 +50,7 @@ async def test_it_resumes_and_ends_with_an_undisturbed_runs_weights(script, tmp_
     starts = re.findall(r"rank (\d) of 2 starts from (\S+)", disturbed)
     assert [start == "None" for _, start in starts] == [True, True, False, False], disturbed
     assert "1 restart" in disturbed
-    endings = [re.findall(r"finished step \d+ with weights \S+", o) for o in (undisturbed, disturbed)]
+    endings = [
+        re.findall(r"finished step \d+ with weights \S+", o) for o in (undisturbed, disturbed)
+    ]
     assert endings[0] == endings[1] == [endings[0][0]] * 2

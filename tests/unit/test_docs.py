@@ -83,3 +83,10 @@ def test_every_failure_category_is_documented():
     assert re.findall(r"(?m)^\| `(\w+)` \|", section) == list(FailureCategory)
     described = Failure.model_fields["category"].description
     assert re.findall(r"[A-Z]\w+", described) == list(FailureCategory)
+
+
+def test_the_readmes_job_renders_with_no_warning(tmp_path, capsys):
+    (tmp_path / "job.yaml").write_text(*blocks("README.md", "yaml"))
+
+    assert main(["render", str(tmp_path / "job.yaml")]) == 0
+    assert capsys.readouterr().err == ""

@@ -11,7 +11,7 @@ from typing import Any
 from trainop.cli import parsing
 from trainop.cli.job_warnings import job_warnings, print_warnings
 from trainop.errors import UserError
-from trainop.files import manifests, script_job
+from trainop.files import manifests, script_job, yaml_text
 from trainop.files.reading import file_error, printable
 from trainop.files.script import Script
 from trainop.jobs import resolve_job
@@ -109,6 +109,11 @@ def load(options: argparse.Namespace, default_image: str | None = None) -> manif
             name = f"{document['kind']} {document['metadata'].get('name', '')}"
             raise UserError(printable(f"{name} is in the namespace {own}, not {options.namespace}"))
     return found
+
+
+def print_manifests(found: manifests.Manifests, namespace: str) -> int:
+    yaml_text.write(found.in_namespace(namespace), sys.stdout, blocks=True)
+    return 0
 
 
 def warn(found: manifests.Manifests) -> None:

@@ -38,14 +38,22 @@ def problems(found: Manifests, *, keep: bool) -> Iterator[str]:
             )
 
 
+def claims_of(manifest: Manifest) -> list[str]:
+    roles = resolve_job(manifest.kind, manifest.job).roles.values()
+    volumes = (each for role in roles for each in role.pod_spec.get("volumes") or ())
+    return [
+        each["persistentVolumeClaim"]["claimName"]
+        for each in volumes
+        if "persistentVolumeClaim" in each
+    ]
+
+
 def job_notes(manifest: Manifest, claims: Path) -> Iterator[str]:
     """Yield what is different here, once for all roles. The namespace's claims are in `claims`."""
     job = resolve_job(manifest.kind, manifest.job)
-    specs = [role.pod_spec for role in job.roles.values() if role.replicas]
-    found = [note for spec in specs for note in notes(spec)]
-    for volume in (each for spec in specs for each in spec.get("volumes") or ()):
-        if claim := (volume.get("persistentVolumeClaim") or {}).get("claimName"):
-            is_new = not (claims / claim).exists()
-            kept = "which starts empty and is kept" if is_new else "kept from an earlier run"
-            found.append(f"the claim {claim} is the folder {claims / claim}, {kept}")
+    found = [note for role in job.roles.values() if role.replicas for note in notes(role.pod_spec)]
+    for claim in claims_of(manifest):
+        is_new = not (claims / claim).exists()
+        kept = "which starts empty and is kept" if is_new else "kept from an earlier run"
+        found.append(f"the claim {claim} is the folder {claims / claim}, {kept}")
     yield from (f"{job.kind.name} {job.name}: {note}" for note in dict.fromkeys(found))

@@ -16,7 +16,6 @@ from trainop.cli.parsing import command_parser
 from trainop.cli.session import execute, warn
 from trainop.client import AsyncJobClient
 from trainop.errors import UserError
-from trainop.files import yaml_text
 from trainop.files.manifests import Manifests
 from trainop.jobs import ResolvedJob, resolve_job
 from trainop.kinds import all_kinds
@@ -75,8 +74,7 @@ def main(arguments: Sequence[str]) -> int:
     options = job_input.parse(parser, arguments)
     found = job_input.load(options, default_image="none")
     if options.dry_run:
-        yaml_text.write(found.in_namespace(options.namespace), sys.stdout)
-        return 0
+        return job_input.print_manifests(found, options.namespace)
     if problems := list(local_checks.problems(found, keep=options.keep)):
         raise UserError("\nerror: ".join(map(safe_line, problems)))
     job_input.warn(found)
@@ -88,6 +86,9 @@ def main(arguments: Sequence[str]) -> int:
     for secret in dict.fromkeys(getattr(options, "secret", ())):
         print(f"note: your own variables stand in for the Secret {secret}", file=sys.stderr)
         found.others.append({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret}})
+    if options.claim_dir == _CLAIMS and any(map(local_checks.claims_of, found.jobs)):
+        _CLAIMS.mkdir(parents=True, exist_ok=True)
+        _CLAIMS.with_name(".gitignore").write_text("*\n")
     with contextlib.ExitStack() as stack:
         files = options.log_dir and stack.enter_context(
             contextlib.closing(LogFiles(options.log_dir))

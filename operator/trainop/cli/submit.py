@@ -12,7 +12,6 @@ from trainop.client import AsyncJobClient
 from trainop.client.finding import title
 from trainop.client.logs import JobLogs
 from trainop.errors import UserError
-from trainop.files import yaml_text
 from trainop.files.manifests import Manifests
 from trainop_api import Job
 
@@ -34,8 +33,7 @@ def main(arguments: Sequence[str]) -> int:
     found = job_input.load(options)
     job_input.warn(found)
     if options.dry_run:
-        yaml_text.write(found.in_namespace(options.namespace), sys.stdout)
-        return 0
+        return job_input.print_manifests(found, options.namespace)
     if options.follow and len(found.jobs) > 1:
         raise UserError(f"--follow takes one job, and there are {len(found.jobs)}")
     return execute(_submit(found, options))

@@ -126,13 +126,9 @@ class JobClient:
             tail=tail,
             since_seconds=since_seconds,
         )
-        try:
-            while line := self._call(anext(lines, None)):
-                yield line
-        except GeneratorExit:  # Any other exception has ended `lines`, or will by cancelling it.
-            if self._close.alive:
-                self._call(lines.aclose())
-            raise
+        # If the caller stops early, asyncio closes `lines` on its own loop.
+        while line := self._call(anext(lines, None)):
+            yield line
 
     def suspend(self, job: JobReference) -> Job:
         """Have the job's pods deleted until it is resumed."""

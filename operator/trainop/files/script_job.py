@@ -96,9 +96,9 @@ def _pod_spec(script: Script, code: Code, code_volume: dict[str, Any]) -> dict[s
         "image": script.image,
         "workingDir": WORK_FOLDER,
         # Without `--`, torchrun would take an option of the script's for a prefix of its own.
-        "command": ["torchrun", "--", _literal(f"{WORK_FOLDER}/{code.script}")],
+        "command": ["torchrun", "--", _argument(f"{WORK_FOLDER}/{code.script}")],
         **_present(
-            args=[_literal(each) for each in script.arguments],
+            args=[_argument(each) for each in script.arguments],
             env=[{"name": name, "value": _literal(value)} for name, value in script.env.items()],
             envFrom=[{"secretRef": {"name": name}} for name in script.secrets],
         ),
@@ -134,6 +134,11 @@ def _mount(name: str, path: str) -> dict[str, str]:
 def _literal(text: str) -> str:
     """Escape text, so that the kubelet does not expand `$(NAME)` or shorten `$$` in it."""
     return text.replace("$", "$$")
+
+
+def _argument(text: str) -> str:
+    """Escape text twice, since torchrun then expands `$local_rank` and `$$` in its turn."""
+    return _literal(_literal(text))
 
 
 def _present(**fields: Any) -> dict[str, Any]:

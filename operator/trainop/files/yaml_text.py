@@ -61,6 +61,13 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
 
+class _BlockDumper(_Dumper):
+    """Writes text of several lines, such as code, as a literal block."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
 def _reject(node: yaml.Node, problem: str) -> NoReturn:
     raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
@@ -124,10 +131,13 @@ def parse(content: bytes) -> list[Any]:
         raise ValueError(limits.TOO_DEEP) from None
 
 
-def write(documents: Iterable[Any], stream: TextIO, *, compact: bool = False) -> None:
+def write(
+    documents: Iterable[Any], stream: TextIO, *, compact: bool = False, blocks: bool = False
+) -> None:
     """Write documents one by one. `compact` puts each innermost list or mapping on one line."""
     style = None if compact else False
-    yaml.dump_all(documents, stream, _Dumper, sort_keys=False, default_flow_style=style, width=100)
+    dumper = _BlockDumper if blocks else _Dumper
+    yaml.dump_all(documents, stream, dumper, sort_keys=False, default_flow_style=style, width=100)
 
 
 def _yaml_documents(text: str) -> list[Any]:

@@ -259,10 +259,9 @@ async def test_a_supervisor_is_given_loopback_and_the_port_that_its_pod_announce
 
 
 async def test_what_cannot_be_provided_keeps_the_pod_unscheduled(pods):
-    claim = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
-    await pods.create(sh("true"), volumes=[claim])
+    await pods.create(sh("true"), hostAliases=[{"ip": "10.0.0.1", "hostnames": ["files"]}])
     status = await pods.until(lambda status: status["conditions"][0]["reason"] == "Unschedulable")
-    assert "volumes[data]: a PersistentVolumeClaim" in status["conditions"][0]["message"]
+    assert "hostAliases: host names cannot be added" in status["conditions"][0]["message"]
 
 
 async def test_deletion_lets_the_process_finish_and_then_removes_the_pod(pods, tmp_path):

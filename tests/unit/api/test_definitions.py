@@ -1,4 +1,5 @@
 import functools
+import copy
 import hashlib
 import json
 import subprocess
@@ -30,6 +31,7 @@ from trainop_api.edl import TrainingJobStatus
 FINGERPRINTS = {
     1: "72b50786f5d52599",
     2: "bce29b77ddda8ec9",
+    3: "4412e07babdf4ac4",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 
@@ -83,7 +85,10 @@ def test_names_subresources_and_first_columns_are_upstreams(model):
         version = {**version, "schema": None, "additionalPrinterColumns": columns}
         return crd["metadata"]["name"], {**crd["spec"], "versions": version}
 
-    assert outline(definition(model)) == outline(upstream_crd(model))
+    ours = copy.deepcopy(definition(model))
+    names = ours["spec"]["names"]
+    assert (names.pop("categories"), len(names.pop("shortNames"))) == (["training"], 1)
+    assert outline(ours) == outline(upstream_crd(model))
 
 
 @pytest.mark.parametrize("model", KINDS)

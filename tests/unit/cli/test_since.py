@@ -1,6 +1,6 @@
 import pytest
 
-from trainop.cli import logs
+from trainop.cli import logs, parsing
 from trainop.views import rank_log
 
 
@@ -8,7 +8,7 @@ from trainop.views import rank_log
     ("text", "seconds"), [("30s", 30), ("1h30m", 5400), ("1.5m", 90), ("100ms", 1), ("0", 0)]
 )
 def test_a_duration_is_rounded_up_to_seconds(text, seconds):
-    assert logs._seconds(text) == seconds
+    assert parsing.seconds(text) == seconds
 
 
 @pytest.mark.parametrize(

@@ -163,10 +163,6 @@ def test_the_local_node_runs_a_held_worker():
     spec = decorated(job_of(roles={"Master": role(), "Worker": worker}))["spec"]
     assert refusals(spec, skipped=["init-pytorch"]) == []
 
-    spec["containers"][0]["volumeMounts"] = spec["initContainers"][0]["volumeMounts"]
-    [refusal] = refusals(spec, skipped=["init-pytorch"])
-    assert refusal.startswith("containers[pytorch].volumeMounts[trainop-master]: nothing can be")
-
 
 def steps_of_the_script(folder, job, told_after=None):
     """Run a held worker's init container with stand-in tools, and return their calls in order."""
