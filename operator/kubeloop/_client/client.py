@@ -128,9 +128,18 @@ class Client:
         namespace: str = "",
         labels: Selector | None = None,
         fields: Fields | None = None,
+        *,
+        allow_stale: bool = False,
     ) -> list[R]:
-        """Read every matching object, page by page. One that does not decode is an error."""
-        objects, _ = await list_all(self.transport, model, namespace, Selection.of(labels, fields))
+        """Read every matching object, page by page. One that does not decode is an error.
+
+        With `allow_stale`, a list of over 100 comes whole from the API server's cache. That can be
+        several times faster than etcd, but may lack the latest writes.
+        """
+        selection = Selection.of(labels, fields)
+        objects, _ = await list_all(
+            self.transport, model, namespace, selection, allow_stale=allow_stale
+        )
         for obj in objects:
             if isinstance(obj, Undecodable):
                 raise obj

@@ -34,10 +34,13 @@ async def list_all(
     namespace: str,
     selection: Selection,
     keep: Callable[[list[R | Undecodable]], list[R | Undecodable]] = lambda page: page,
+    *,
+    allow_stale: bool = False,
 ) -> tuple[list[R | Undecodable], str]:
     """Return the objects, each page passed through `keep`, and the resource version to watch from.
 
     The request has no resource version, so the list includes every write that finished before it.
+    With `allow_stale`, one that is longer than a page is taken from the server's own cache instead.
     """
     path = collection_path(model.resource_type, namespace)
     accept = codec.accept(model, listing=True)
@@ -58,6 +61,9 @@ async def list_all(
         objects += keep(page.items or [])
         if not page.metadata.next_page:
             return objects, page.metadata.resource_version
+        if allow_stale:
+            objects, paging, allow_stale = [], {"resourceVersion": "0"}, False
+            continue
         seconds = time.thread_time() - started
         size = page_size(len(page.items or ()), seconds, transport.max_page_size)
         paging = {"limit": str(size), "continue": page.metadata.next_page}

@@ -118,7 +118,10 @@ class Listing:
     async def _read(self, fields: dict[str, str] | None = None) -> dict[Kind, list[Job]]:
         """List each kind that the cluster serves, and warn of those that the user may not list."""
         labels = self.selector.for_the_server
-        lists = (self.client.list(k.model, self.namespace, labels, fields) for k in self.kinds)
+        lists = (
+            self.client.list(k.model, self.namespace, labels, fields, allow_stale=True)
+            for k in self.kinds
+        )
         results = await asyncio.gather(*lists, return_exceptions=True)
         found, forbidden = {}, {}
         for kind, result in zip(self.kinds, results, strict=True):

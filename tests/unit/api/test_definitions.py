@@ -1,5 +1,5 @@
-import functools
 import copy
+import functools
 import hashlib
 import json
 import subprocess
