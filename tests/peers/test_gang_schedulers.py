@@ -1,5 +1,7 @@
 """What holds under both Volcano and scheduler-plugins. The tests play only the kubelets."""
 
+import contextlib
+
 import pytest
 
 from kubeloop.envtest import eventually
@@ -13,7 +15,11 @@ from tests.peers.gang_schedulers import (
     start,
     volcano_cluster,
 )
+from tests.support.in_place_world import COMMAND, IN_PLACE
+from tests.support.jobs import running
 from tests.support.sharing import Node, gpu_job, uids
+from tests.support.simulated_supervisor import ListeningSupervisor
+from trainop.jobs.model.labels import ORDER
 from trainop_api import PyTorchJob
 
 CLUSTERS = {"volcano": volcano_cluster, "scheduler-plugins": scheduler_plugins_cluster}
@@ -108,6 +114,50 @@ async def test_a_gang_restart_schedules_every_pod_again(cluster):
 
     await cluster.wait_live_pods(0, "gang")
     assert not set(uids(await start(cluster, "gang", 3))) & set(uids(old))
+
+
+async def counts_running(cluster, group, count):
+    query = ("get", "podgroup", group, "-ojsonpath={.status.running}", "-n", cluster.namespace)
+    return (await cluster.control_plane.kubectl(*query)).stdout == str(count)
+
+
+async def test_a_restart_in_place_schedules_only_the_lost_pod_again(cluster):
+    await add_nodes(cluster, a=3)
+    await cluster.node(name="a")  # Only the pods of a Ready node are kept.
+    manifest = workers("in-place", 3, failurePolicy=IN_PLACE)
+    template = manifest["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]
+    template["spec"]["containers"][0] |= COMMAND
+    await cluster.submit(manifest)
+    supervisors = {}
+
+    async def all_run(attempt):
+        for pod in await cluster.live_pods("in-place"):
+            uid, name = pod.metadata.uid, pod.metadata.name
+            if uid in supervisors:
+                supervisors[uid].follow(pod.metadata.annotations[ORDER])
+                supervisors[uid].publish()
+            elif pod["spec"].get("nodeName"):
+                supervisors[uid] = ListeningSupervisor(uid)
+                patch = await supervisors[uid].listen(pod.metadata.annotations)
+                stack.callback(supervisors[uid].close)
+                await cluster.patch(type(pod), name, patch)
+                await cluster.report(name, running() | {"podIP": "127.0.0.1"})
+        held = [each for each in supervisors.values() if each.order.get("hold")]
+        count = sum((each.attempt, each.state) == (attempt, "running") for each in held)
+        assert count == 3, await cluster.status("in-place")
+        return True
+
+    with contextlib.ExitStack() as stack:
+        await eventually(lambda: all_run(0), 60)
+        lost, *kept = await scheduled(cluster, "in-place", 3)
+        await eventually(lambda: counts_running(cluster, "in-place", 3), 60)
+        await lose(cluster, lost)
+        # Survivors take a while to stop, so the scheduler sees the gang with a pod too few.
+        await eventually(lambda: counts_running(cluster, "in-place", 2), 60)
+        await eventually(lambda: all_run(1), 60)
+
+    assert uids(await scheduled(cluster, "in-place", 3))[1:] == uids(kept)
+    assert (await cluster.get(PyTorchJob, "in-place")).status.in_place_restarts == 1
 
 
 async def test_a_job_that_started_without_the_gang_scheduler_gets_a_replacement(cluster):

@@ -22,6 +22,7 @@ from tests.support.cluster import Cluster
 from tests.support.crds import REFUSED_UPSTREAM
 from tests.support.jobs import exited
 from tests.support.sharing import gpu_job, open_cluster, uids
+from trainop.client import AsyncJobClient, Script
 from trainop_api import PyTorchJob
 
 PLENTY = {"cpu": 1000, "memory": "10Ti", GPU: 1000}
@@ -141,6 +142,31 @@ async def test_a_preempted_job_keeps_its_quota_until_its_pods_are_gone_and_is_ad
     job = await cluster.get(PyTorchJob, "low")
     assert (job.status.state, job.status.restarts, job.status.last_failure) == ("Running", 0, None)
     assert job.run_policy.failure_policy.restart_scope == "Gang"
+
+
+async def test_a_script_waits_in_its_queue_and_a_cancelled_one_makes_room_for_its_copy(
+    cluster, tmp_path
+):
+    quota, flavor = PLENTY | {GPU: 2}, {"flavor": "scripts"}
+    await add_queue(cluster.control_plane, "scripts", cluster.namespace, quota, flavor)
+    (tmp_path / "train.py").touch()
+    jobs = AsyncJobClient(cluster.client, cluster.namespace)
+    script = Script(
+        tmp_path / "train.py", image="i", name="first", nodes=2, gpus=1, queue="scripts"
+    )
+    first = await jobs.submit(script)
+    await workload(cluster, first.metadata.uid, "Admitted")
+    await cluster.run_new_pods(2, "first")
+
+    copy = await jobs.rerun(first, "copy")
+    await workload(cluster, copy.metadata.uid)
+    assert (await jobs.get(copy)).run_policy.suspend
+    await jobs.cancel(first)
+
+    await workload(cluster, first.metadata.uid, "Finished")
+    await workload(cluster, copy.metadata.uid, "Admitted")
+    for pod in await cluster.run_new_pods(2, "copy"):
+        assert "first" not in str([pod.metadata.labels, pod.metadata.annotations])
 
 
 async def test_as_shipped_kueue_lets_a_labelled_job_run_outside_its_queue():

@@ -68,7 +68,7 @@ class AsyncJobClient:
         return created
 
     async def submit_all(self, found: manifests.Manifests) -> list[Job]:
-        """Create the jobs of `trainop.files.manifests.load_all`, after what they need."""
+        """For the commands: create jobs that have been checked, after what they need."""
         return await submitting.submit(self.cluster, found, self.namespace)
 
     async def get(self, job: JobReference) -> Job:

@@ -86,6 +86,21 @@ async def test_a_list_is_paged_and_starts_over_when_its_token_expires(client, pr
     assert rule.hits == 1
 
 
+async def test_a_long_list_may_come_from_the_servers_cache_in_one_piece(client, proxy, namespace):
+    for name in "abcde":
+        await client.create(ConfigMap, named(name), namespace)
+    async with Client.connect(proxy.kubeconfig, max_page_size=2) as proxied:
+
+        async def is_whole():
+            proxy.requests.clear()
+            return names(await proxied.list(ConfigMap, namespace, allow_stale=True)) == list(
+                "abcde"
+            )
+
+        await eventually(is_whole)
+    assert [dict(r.query) for r in proxy.requests] == [{"limit": "2"}, {"resourceVersion": "0"}]
+
+
 async def test_a_list_is_whole_when_its_pages_change_in_size(
     client, proxied, proxy, namespace, monkeypatch
 ):
