@@ -111,8 +111,8 @@ class PyTorchJobSpec(JobSpec):
                 on="create",
                 field=".elasticPolicy.nProcPerNode",
             ),
-            not_in_place_if_elastic(
-                "elasticPolicy", "has(self.elasticPolicy)", lambda spec: "elasticPolicy" in spec
+            *not_in_place_if_elastic(
+                "elasticPolicy", "has({}.elasticPolicy)", lambda spec: "elasticPolicy" in spec
             ),
         ]
 

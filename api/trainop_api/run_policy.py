@@ -28,15 +28,20 @@ def has_rules_cel(policy: str) -> str:
     return f"(size({policy}.?failurePolicy.?rules.orValue([])) > 0)"
 
 
-def not_in_place_if_elastic(field: str, cel: str, is_elastic: Callable[[Any], object]) -> Rule:
-    """On a job's spec: refuse `InPlace` if `field` makes the job elastic, as `cel` tells."""
+def not_in_place_if_elastic(
+    field: str, cel: str, is_elastic: Callable[[Any], object]
+) -> list[Rule]:
+    """On a job's spec: refuse `InPlace` if `field` makes the job elastic.
+
+    `cel` tells whether it does, with `{}` for the spec.
+    """
 
     def check(spec: dict[str, Any]) -> bool:
         strategy = spec["runPolicy"].get("failurePolicy", {}).get("restartStrategy")
         return strategy != "InPlace" or not is_elastic(spec)
 
-    return Rule(
-        f"!({cel}) || !{is_in_place_cel('self.runPolicy')}",
+    return unless_stored(
+        lambda spec: f"!({cel.format(spec)}) || !{is_in_place_cel(f'{spec}.runPolicy')}",
         f"InPlace needs a fixed set of ranks: remove it or {field}",
         check,
         field=".runPolicy.failurePolicy.restartStrategy",

@@ -51,9 +51,9 @@ class TFJobSpec(JobSpec):
     def crd_markers(cls) -> list[Marker]:
         return [
             *super().crd_markers(),
-            not_in_place_if_elastic(
+            *not_in_place_if_elastic(
                 "enableDynamicWorker",
-                "self.?enableDynamicWorker.orValue(false)",
+                "{}.?enableDynamicWorker.orValue(false)",
                 lambda spec: spec.get("enableDynamicWorker"),
             ),
         ]

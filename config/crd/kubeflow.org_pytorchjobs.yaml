@@ -3167,10 +3167,13 @@ spec:
             - {rule: 'oldSelf.hasValue() || (!has(self.nprocPerNode) || !self.?elasticPolicy.?nProcPerNode.hasValue())',
               message: 'must not be used with spec.nprocPerNode: remove it', fieldPath: .elasticPolicy.nProcPerNode,
               optionalOldSelf: true}
+            - {rule: 'oldSelf.hasValue() || (!(has(self.elasticPolicy)) || !(self.runPolicy.?failurePolicy.?restartStrategy.orValue('''')
+                == ''InPlace''))', message: 'InPlace needs a fixed set of ranks: remove it or elasticPolicy',
+              fieldPath: .runPolicy.failurePolicy.restartStrategy, optionalOldSelf: true}
             - {rule: '(!(has(self.elasticPolicy)) || !(self.runPolicy.?failurePolicy.?restartStrategy.orValue('''')
-                == ''InPlace'')) || (oldSelf.hasValue() && oldSelf.value() == self)', message: 'InPlace
-                needs a fixed set of ranks: remove it or elasticPolicy', fieldPath: .runPolicy.failurePolicy.restartStrategy,
-              optionalOldSelf: true}
+                == ''InPlace'')) || !(!(has(oldSelf.elasticPolicy)) || !(oldSelf.runPolicy.?failurePolicy.?restartStrategy.orValue('''')
+                == ''InPlace''))', message: 'InPlace needs a fixed set of ranks: remove it or elasticPolicy',
+              fieldPath: .runPolicy.failurePolicy.restartStrategy}
           status:
             description: What the operator last saw of the job.
             type: object

@@ -2921,10 +2921,13 @@ spec:
                 && self.tfReplicaSpecs[role].template.spec.initContainers.exists(c, c.name == rule.onExitCodes.containerName))))',
               message: 'a containerName is in no role''s template: correct it, or leave it out to match
                 any', fieldPath: .runPolicy.failurePolicy.rules, optionalOldSelf: true}
+            - {rule: 'oldSelf.hasValue() || (!(self.?enableDynamicWorker.orValue(false)) || !(self.runPolicy.?failurePolicy.?restartStrategy.orValue('''')
+                == ''InPlace''))', message: 'InPlace needs a fixed set of ranks: remove it or enableDynamicWorker',
+              fieldPath: .runPolicy.failurePolicy.restartStrategy, optionalOldSelf: true}
             - {rule: '(!(self.?enableDynamicWorker.orValue(false)) || !(self.runPolicy.?failurePolicy.?restartStrategy.orValue('''')
-                == ''InPlace'')) || (oldSelf.hasValue() && oldSelf.value() == self)', message: 'InPlace
-                needs a fixed set of ranks: remove it or enableDynamicWorker', fieldPath: .runPolicy.failurePolicy.restartStrategy,
-              optionalOldSelf: true}
+                == ''InPlace'')) || !(!(oldSelf.?enableDynamicWorker.orValue(false)) || !(oldSelf.runPolicy.?failurePolicy.?restartStrategy.orValue('''')
+                == ''InPlace''))', message: 'InPlace needs a fixed set of ranks: remove it or enableDynamicWorker',
+              fieldPath: .runPolicy.failurePolicy.restartStrategy}
           status:
             description: What the operator last saw of the job.
             type: object

@@ -69,7 +69,7 @@ async def test_an_ordinary_cluster_manifest_runs_unchanged(tmp_path):
         "print(open(sys.argv[2]).readline().split()[1], os.environ['WANDB_API_KEY'])"
     )
     ranks = by_rank(await output_of("run", CLUSTER_MANIFEST, cwd=tmp_path))
-    assert [ranks[rank][-1] for rank in (0, 1)] == ["distilbert/distilgpt2 made-up-value"] * 2
+    assert [ranks[rank].count("distilbert/distilgpt2 made-up-value") for rank in (0, 1)] == [1, 1]
     assert (tmp_path / ".trainop/claims/default/ckpt/gpt2").is_dir()
 
 

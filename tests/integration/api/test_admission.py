@@ -30,7 +30,7 @@ def regrouped(model, *, with_rules):
     crd = definition(model)
     crd["metadata"]["name"] = f"{model.resource_type.plural}.{GROUP}"
     crd["spec"]["group"] = GROUP
-    crd["spec"]["names"].pop("shortNames", None)
+    del crd["spec"]["names"]["shortNames"], crd["spec"]["names"]["categories"]
     if not with_rules:
         for _, node in nodes(root_schema(crd)):
             for keyword in ("x-kubernetes-validations", "maxItems", "maxProperties", "maxLength"):

@@ -54,7 +54,7 @@ async def test_kubectl_get_shows_the_state_and_the_reason(control_plane, crds, c
     async def row_after(**status):
         patch = {"status": status}
         await client.patch(PyTorchJob, "j", patch, namespace, subresource="status")
-        listed = await control_plane.kubectl("get", "pytorchjobs", "-n", namespace)
+        listed = await control_plane.kubectl("get", "pytorchjobs.kubeflow.org", "-n", namespace)
         header, row = (line.split() for line in listed.stdout.splitlines())
         assert header == ["NAME", "STATE", "AGE", "READY", "RESTARTS", "REASON"]
         return [row[1], *row[3:]]

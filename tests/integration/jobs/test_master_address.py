@@ -5,7 +5,7 @@ import pytest
 from kubeloop.envtest import Answer, eventually
 from tests.support import jobs
 from tests.support.operator import settle
-from trainop.jobs.model.labels import MASTER_ADDRESS
+from trainop.jobs.model.labels import MASTER_ADDRESS, MASTER_HOST
 
 WORKERS = ("j-worker-0", "j-worker-1")
 
@@ -90,8 +90,10 @@ async def test_after_a_gang_restart_workers_wait_for_the_new_master(operator, cl
         await cluster.wait_replaced(pod)
     await settle(operator)
     assert await told(cluster) == ["", ""]
-    await cluster.report("j-master-0", {"podIP": "10.0.0.8"})
+    await cluster.report("j-master-0", jobs.running() | {"podIP": "10.0.0.8"})
     await wait_told(cluster, "10.0.0.8")
+    worker = (await cluster.pods())["j-worker-0"]
+    assert worker["metadata"]["annotations"][MASTER_HOST] == "10.0.0.8"
 
 
 async def test_an_address_that_came_while_the_operator_was_down_is_passed_on(operator, cluster):

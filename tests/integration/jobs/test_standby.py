@@ -8,6 +8,7 @@ from trainop.jobs.reconcile.job_logs import JobLogs
 from trainop.jobs.reconcile.log_reader import LogReader
 from trainop.jobs.reconcile.node_monitor import NodeMonitor
 from trainop.jobs.reconcile.observe import Observer
+from trainop.jobs.reconcile.supervisors import SupervisorMonitor
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
 
@@ -17,7 +18,9 @@ async def test_a_standby_keeps_no_pod_of_a_job_that_was_cleaned_up(client, clust
     standby = Manager(client, namespaces=[cluster.namespace])
     jobs = standby.controller(PyTorchJob)
     logs = JobLogs(standby, LogReader(client), Settings())
-    observer = Observer(standby, jobs, PyTorch(), (), logs, NodeMonitor(standby))
+    observer = Observer(
+        standby, jobs, PyTorch(), (), logs, NodeMonitor(standby), SupervisorMonitor(standby)
+    )
 
     @jobs.reconciler
     async def do_nothing(_):

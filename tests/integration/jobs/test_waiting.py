@@ -19,7 +19,9 @@ RESTRICTED = {
 @pytest.fixture
 def columns(control_plane, namespace):
     async def get():
-        table = (await control_plane.kubectl("get", "pytorchjob", "j", "-n", namespace)).stdout
+        table = (
+            await control_plane.kubectl("get", "pytorchjobs.kubeflow.org", "j", "-n", namespace)
+        ).stdout
         header, row = (line.split() for line in table.splitlines())
         return dict(zip(header, row, strict=False))
 

@@ -38,7 +38,7 @@ async def test_the_manuals_job_scales_up_and_down_without_touching_its_other_pod
     for pointer in (*argo["ignoreDifferences"][0]["jsonPointers"], *flux["ignore"][0]["paths"]):
         path = f"-ojsonpath={{{pointer.replace('/', '.')}}}"
         shown = await cluster.control_plane.kubectl(
-            "get", "pytorchjob/elastic", path, "-n", cluster.namespace
+            "get", "pytorchjobs.kubeflow.org/elastic", path, "-n", cluster.namespace
         )
         assert shown.stdout == "3"
 

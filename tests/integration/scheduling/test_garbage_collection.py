@@ -36,7 +36,7 @@ async def delete(cluster, job, cascade):
     await cluster.control_plane.kubectl(
         *(
             "delete",
-            "pytorchjob",
+            "pytorchjobs.kubeflow.org",  # kubectl may have cached another group's of that name
             job,
             f"--cascade={cascade}",
             "--wait=false",

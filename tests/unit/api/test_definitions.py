@@ -31,7 +31,7 @@ from trainop_api.edl import TrainingJobStatus
 FINGERPRINTS = {
     1: "72b50786f5d52599",
     2: "bce29b77ddda8ec9",
-    3: "4412e07babdf4ac4",
+    3: "87942181b086dfc1",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 
