@@ -33,6 +33,7 @@ class InPlaceScript(Script):
 
     async def _replace(self, name):
         self.restarts += 1
+        self.exited.clear()  # Those pods run again.
         if name in self.lost:
             del self.pods[name]
         await self._wait_for_restart()
