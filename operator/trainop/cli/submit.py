@@ -58,10 +58,6 @@ async def announce(jobs: AsyncJobClient, created: Sequence[Job], *, follow: bool
         job = await jobs.resolve(created[0])
         return await print_logs(JobLogs(jobs.cluster, jobs.warn), job, follow=True)
     except asyncio.CancelledError:
-        cancel = f"{parsing.program()} cancel {job_arguments(created[0])}"
+        cancel = f"{parsing.program()} cancel {title(created[0])} -n {created[0].key.namespace}"
         print(f"The job goes on. To end it: {cancel}", file=sys.stderr)
         raise
-
-
-def job_arguments(job: Job) -> str:
-    return f"{title(job)} -n {job.metadata.namespace}"

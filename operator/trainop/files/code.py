@@ -11,6 +11,7 @@ from trainop.errors import UserError
 from trainop.files.ignored import ignored_in
 from trainop.files.limits import MIB
 from trainop.files.reading import file_error, printable
+from trainop.jobs.render.events import some_of
 
 MAX_BYTES = MIB
 """What the API server lets a ConfigMap hold."""
@@ -150,5 +151,4 @@ def byte_size(size: int) -> str:
 
 
 def _some_of(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" * (len(names) > _NAMED)
-    return printable(", ".join(names[:_NAMED])) + more
+    return printable(some_of(names, shown=_NAMED))

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 
 from trainop.local.objects import Json
-from trainop.scheduling.gpus import gpus_of
+from trainop.scheduling.gpus import asked_for, gpus_of
 
 
 def requested_devices(container: Json) -> list[str]:
     """Return the names of the extended resources that a container asks for."""
-    resources = container.get("resources") or {}
-    amounts = {**(resources.get("requests") or {}), **(resources.get("limits") or {})}
+    amounts = asked_for(container)
     return [name for name, amount in amounts.items() if "/" in name and str(amount) != "0"]
 
 

@@ -10,9 +10,14 @@ from trainop.jobs import ResolvedJob
 _GPU = re.compile(r".*/(gpu(\.shared)?|mig-.*)|gpu\.intel\.com/(i915|xe)")
 
 
-def gpus_of(container: Mapping[str, Any]) -> int:
+def asked_for(container: Mapping[str, Any]) -> dict[str, int | str]:
+    """Return a container's amount of each resource: its limit, or else its request."""
     resources = container.get("resources") or {}
-    amounts = {**(resources.get("requests") or {}), **(resources.get("limits") or {})}
+    return {**(resources.get("requests") or {}), **(resources.get("limits") or {})}
+
+
+def gpus_of(container: Mapping[str, Any]) -> int:
+    amounts = asked_for(container)
     return sum(_whole(amount) for name, amount in amounts.items() if _GPU.fullmatch(name))
 
 

@@ -8,7 +8,7 @@ from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.causes import is_victim, without_culprit
 from trainop.jobs.planner.classify import ClassifiedReplicas
 from trainop.jobs.planner.failure_rules import apply_rules
-from trainop.jobs.planner.reports import any_yet_to_stop, is_in_place
+from trainop.jobs.planner.reports import has_taken_stop_order, is_held, is_in_place
 from trainop.jobs.planner.root_cause import CULPRIT_WAIT_SECONDS, lacks_culprit, root_cause
 from trainop.jobs.render.events import NAMED_PODS, some_of
 from trainop_api import Casualty, Incident
@@ -50,12 +50,13 @@ def _is_over(
     node may not be marked as down yet. The same goes while a supervisor has not answered the order
     to stop. Once all have answered, there is nothing to wait for.
     """
-    unexplained: bool | None = only_victims or None
+    may_hide_cause = only_victims
     if is_in_place(builder) and not only_victims and builder.attempt.barrier_since is None:
-        unexplained = any_yet_to_stop(builder, (pod for _, pod in replicas.live))
-    if unexplained is False:
-        return True
-    waits = unexplained and not dead_nodes.any_is_down(builder, replicas)
+        held = [pod for _, pod in replicas.live if is_held(pod)]
+        may_hide_cause = not all(has_taken_stop_order(builder, pod) for pod in held)
+        if len(held) == len(replicas.live) and not may_hide_cause:
+            return True
+    waits = may_hide_cause and not dead_nodes.any_is_down(builder, replicas)
     return builder.is_due(judge_at, CULPRIT_WAIT_SECONDS - INCIDENT_SECONDS if waits else 0)
 
 

@@ -1,7 +1,5 @@
 """Reads what the supervisors of a job's pods have reported."""
 
-from collections.abc import Iterable
-
 from trainop.jobs.model.objects import ContainerStateTerminated, Pod
 from trainop.jobs.model.orders import order_of
 from trainop.jobs.model.roles import Role
@@ -81,16 +79,13 @@ def any_still_stopping(builder: PlanBuilder) -> bool:
     )
 
 
-def any_yet_to_stop(builder: PlanBuilder, pods: Iterable[Pod]) -> bool | None:
-    """Tell whether any of these pods has yet to take the order to stop. `None` if some get none.
+def is_held(pod: Pod) -> bool:
+    """Tell whether a pod outlives its command, and so is ordered to stop in an incident."""
+    order = order_of(pod)
+    return order is not None and order.hold
 
-    Once it has, its exit can no longer be the cause of the incident.
-    """
-    waits, all_are_held = False, True
-    for pod in pods:
-        order, report = order_of(pod), report_of(builder, pod)
-        if not (order and order.hold):
-            all_are_held = False
-        elif not report or report.state == "running" or report.attempt < builder.attempt.number:
-            waits = True
-    return waits or (False if all_are_held else None)
+
+def has_taken_stop_order(builder: PlanBuilder, pod: Pod) -> bool:
+    """Tell whether a pod's command is ending, so that its exit can no longer be the cause."""
+    report = report_of(builder, pod)
+    return bool(report and report.state != "running" and report.attempt >= builder.attempt.number)

@@ -9,6 +9,13 @@ from kubeloop import Controller, Event
 from trainop.jobs.reconcile.runtime_state import JobRuntimeState
 from trainop_api import Job
 
+DEBOUNCE_SECONDS_PER_POD = 0.0002
+
+
+def debounce_seconds(pods: int) -> float:
+    """Return how long to gather changes. A reconcile takes time in proportion to the job's size."""
+    return min(pods * DEBOUNCE_SECONDS_PER_POD, 1)
+
 
 @dataclass(slots=True)
 class ReconcileContext:

@@ -11,7 +11,7 @@ from trainop.jobs.model.objects import Node, Pod, Service
 from trainop.jobs.planner.inputs import DownNode, GangStatus, LogActivity, Observed
 from trainop.jobs.reconcile import node_monitor
 from trainop.jobs.reconcile.companion import Companion
-from trainop.jobs.reconcile.context import ReconcileContext
+from trainop.jobs.reconcile.context import ReconcileContext, debounce_seconds
 from trainop.jobs.reconcile.job_logs import JobLogs
 from trainop.jobs.reconcile.node_monitor import NodeMonitor
 from trainop.jobs.reconcile.runtime_state import JobRuntimeState
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 
 C = TypeVar("C", Pod, Service)
 
-DEBOUNCE_SECONDS_PER_POD = 0.0002
 DEBOUNCE_SECONDS_WHILE_STARTING = 0.05
 
 
@@ -37,7 +36,7 @@ def _debounce(job: Job, old: Pod | Service | None, new: Pod | Service | None) ->
     """
     if not job.status.conditions:
         return Requeue(after=1, urgent=old is not None)
-    seconds = min((job.status.wanted_replicas or 0) * DEBOUNCE_SECONDS_PER_POD, 1)
+    seconds = debounce_seconds(job.status.wanted_replicas or 0)
     is_starting = old is None or (isinstance(old, Pod) and old.status.phase == "Pending")
     has_ended = new is None or new.terminating or (isinstance(new, Pod) and new.finished)
     if is_starting and not has_ended:

@@ -11,10 +11,9 @@ from trainop.jobs.model.labels import ORDER, REPORT_PORT
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.inputs import Contact
 from trainop.jobs.reconcile.background import Background
-from trainop.jobs.reconcile.context import ReconcileContext
+from trainop.jobs.reconcile.context import ReconcileContext, debounce_seconds
 from trainop.jobs.reconcile.supervisor_link import SupervisorLink
 
-DEBOUNCE_SECONDS_PER_POD = 0.0002
 _FILES_FOR_THE_REST = 512
 
 
@@ -36,8 +35,7 @@ class SupervisorMonitor:
         wanted = {p.metadata.uid: endpoint for p in pods if exists and (endpoint := _endpoint(p))}
         for uid in [uid for uid, link in links.items() if link.endpoint != wanted.get(uid)]:
             links.pop(uid).close()
-        debounce = min(job.size * DEBOUNCE_SECONDS_PER_POD, 1)
-        wake = partial(context.jobs.enqueue, context.cached.key, after=debounce)
+        wake = partial(context.jobs.enqueue, context.cached.key, after=debounce_seconds(job.size))
         for uid in wanted.keys() - links.keys():
             links[uid] = SupervisorLink(uid, wanted[uid], context.now, wake)
             self._background.start(partial(links[uid].run, self._sockets))

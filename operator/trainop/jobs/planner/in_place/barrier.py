@@ -25,9 +25,12 @@ def advance(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     if not is_in_place(builder) or find_edit(builder):
         builder.begin_next_attempt()
         return
-    kept = [(replica, pod) for replica, pod in replicas.live if is_kept(builder, pod)]
-    unfit = [replica for replica, pod in kept if not can_be_kept(builder, replica, pod)]
-    stuck = [r for r, pod in kept if r not in unfit and _is_overdue(builder, r, pod)]
+    unfit, stuck = [], []
+    for replica, pod in (each for each in replicas.live if is_kept(builder, each[1])):
+        if not can_be_kept(builder, replica, pod):
+            unfit.append(replica)
+        elif _is_overdue(builder, replica, pod):
+            stuck.append(replica)
     for replica in (*unfit, *stuck):
         builder.state.replicas(replica.role.name).mark_for_replacement(replica.index)
     if stuck:
