@@ -9,6 +9,7 @@ from trainop.cli.flags import Options
 Documents = list[dict[str, Any]]
 
 _LABELS = {"app.kubernetes.io/name": rbac.NAME}
+_MPI = {"enable_scheme": ["mpijob"]}
 
 
 def _role(suffix: str = "", **flags: Any) -> dict[str, Any]:
@@ -37,6 +38,8 @@ def _chart_rules() -> Documents:
         "leaderElection": _role("-leader-election")["rules"],
         "autoscale": _role("-autoscale", autoscale=True)["rules"],
         "registerCrds": _role("-register-crds", register_crds=True)["rules"],
+        "mpiSsh": _role("-mpi-ssh", **_MPI)["rules"],
+        "mpiExec": _role("-mpi-exec", **_MPI)["rules"],
         "users": {
             role["metadata"]["name"].removeprefix(f"{rbac.NAME}-"): role["rules"]
             for role in rbac.user_roles(Options())
@@ -54,5 +57,7 @@ DOCUMENTS: dict[str, Callable[[], Documents]] = {
     "config/overlays/register-crds/role.yaml": lambda: _bound(
         _role("-register-crds", register_crds=True)
     ),
+    "config/overlays/mpi/role.yaml": lambda: _bound(_role("-mpi-ssh", **_MPI)),
+    "config/overlays/mpi-exec/role.yaml": lambda: _bound(_role("-mpi-exec", **_MPI)),
     "config/chart/files/rules.yaml": _chart_rules,
 }

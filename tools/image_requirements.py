@@ -4,7 +4,7 @@ import re
 import tomllib
 from pathlib import Path
 
-LOCAL_CLUSTER = {"cryptography", "filelock", "platformdirs", "py-rattler"}
+LOCAL_CLUSTER = {"filelock", "platformdirs", "py-rattler"}
 
 project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
 for requirement in project["dependencies"]:

@@ -38,7 +38,8 @@ def page(models: list[type[Job]]) -> str:
             )
         for name in common["properties"]:
             del fields["status"]["properties"][name]
-        lead = f"`{resource.api_version}`. {schema['description']}"
+        versions = " and ".join(f"`{each.resource_type.api_version}`" for each in model.versions())
+        lead = f"{versions}. {schema['description']}"
         sections.append(_section(resource.kind, lead, schema))
     return "\n".join(sections)
 

@@ -20,6 +20,15 @@ from trainop_api.generic import GenericJob, GenericJobSpec, SuccessPolicy
 from trainop_api.goodput import Activity, Goodput
 from trainop_api.jax import JAXJob, JAXJobSpec
 from trainop_api.job import Job, JobSpec, ReplicaSpec, ReplicaSpecs
+from trainop_api.mpi import (
+    MANAGED_BY_MPI_OPERATOR,
+    MPIJob,
+    MPIJobSpec,
+    MPIJobStatus,
+    MPIJobV1,
+    MPIJobV1Spec,
+    MPIRunPolicy,
+)
 from trainop_api.paddle import PaddleElasticPolicy, PaddleJob, PaddleJobSpec
 from trainop_api.pytorch import ElasticPolicy, PyTorchJob, PyTorchJobSpec, RdzvConf
 from trainop_api.run_policy import (
@@ -51,6 +60,7 @@ from trainop_api.tensorflow import TFJob, TFJobSpec
 from trainop_api.xgboost import XGBoostJob, XGBoostJobSpec
 
 __all__ = [
+    "MANAGED_BY_MPI_OPERATOR",
     "MANAGED_BY_MULTIKUEUE",
     "MANAGED_BY_OPERATOR",
     "Activity",
@@ -78,6 +88,12 @@ __all__ = [
     "JobSpec",
     "JobStatus",
     "KeptPods",
+    "MPIJob",
+    "MPIJobSpec",
+    "MPIJobStatus",
+    "MPIJobV1",
+    "MPIJobV1Spec",
+    "MPIRunPolicy",
     "NodeFailures",
     "OnExitCodes",
     "OnPodCondition",

@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, ClassVar, cast
 
 from pydantic import Field
 from pydantic.alias_generators import to_camel
@@ -135,6 +135,9 @@ class JobSpec(Model):
 class Job(Resource):
     """The base of every kind of job. A kind overrides `spec`."""
 
+    unnumbered_roles: ClassVar[tuple[str, ...]] = ()
+    """Roles of one replica, whose pod has no index in its name."""
+
     spec: JobSpec = JobSpec()
 
     status: JobStatus = JobStatus()
@@ -155,6 +158,11 @@ class Job(Resource):
     def replica_key(cls) -> str:
         """Return the name of the roles' field under `spec`, or "" if the kind derives them."""
         return cast("type[JobSpec]", cls.model_fields["spec"].annotation).replica_key()
+
+    @classmethod
+    def versions(cls) -> "tuple[type[Job], ...]":
+        """Return a model for each version that the CRD serves, the stored one first."""
+        return (cls,)
 
     @classmethod
     def scale_role(cls, role: str) -> Scale:
@@ -182,7 +190,7 @@ class Job(Resource):
                 on="create",
                 field=".metadata.name",
             ),
-            *([_has_spec(key), _names_fit(key)] if key else []),
+            *([_has_spec(key), _names_fit(key, cls.unnumbered_roles)] if key else []),
         ]
 
 
@@ -217,14 +225,22 @@ def _has_spec(key: str) -> Rule:
     return Rule("has(self.spec)", f"must be given, with {key}", on="create", field=".spec")
 
 
-def _names_fit(key: str) -> Rule:
+def _names_fit(key: str, unnumbered: tuple[str, ...]) -> Rule:
+    def check(job: Mapping[str, Any], role: str, replicas: int) -> bool:
+        if role in unnumbered:
+            return len(f"{job['metadata']['name']}-{role}") <= MAX_NAME_LENGTH
+        return name_fits(job, role, replicas)
+
     fits = name_fits_cel("role", f"self.spec.{key}[role].?replicas.orValue(1)")
+    if unnumbered:
+        alone = f"size(self.metadata.name) + size(role) < {MAX_NAME_LENGTH}"
+        fits = f"role in {list(unnumbered)} ? {alone} : {fits}"
     return Rule(
         f"!has(self.spec) || self.spec.{key}.all(role, {fits})",
         f"<name>-<role>-<last index> may have at most {MAX_NAME_LENGTH} characters: "
         "shorten the name",
         lambda job: all(
-            name_fits(job, role, spec.get("replicas", 1)) for role, spec in job["spec"][key].items()
+            check(job, role, spec.get("replicas", 1)) for role, spec in job["spec"][key].items()
         ),
         on="create",
         field=".metadata.name",

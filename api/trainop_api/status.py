@@ -17,6 +17,7 @@ class WaitingReason(StrEnum):
 
     INVALID_SPEC = "InvalidSpec"
     NAME_TAKEN = "NameTaken"
+    MISSING_PERMISSION = "MissingPermission"
     POD_REFUSED = "PodRefused"
     RECONCILE_FAILING = "ReconcileFailing"
     IMAGE_PULL_BACK_OFF = "ImagePullBackOff"
@@ -27,6 +28,7 @@ class WaitingReason(StrEnum):
     QUEUED = "Queued"
     UNSCHEDULABLE = "Unschedulable"
     SCHEDULING_GATED = "SchedulingGated"
+    ROLE_NOT_READY = "RoleNotReady"
     OTHER = "Other"
 
 
@@ -66,8 +68,9 @@ class Waiting(Model):
     """What holds the job back."""
 
     reason: str = ""
-    """InvalidSpec, NameTaken, PodRefused, ReconcileFailing, ImagePullBackOff, ContainerConfigError,
-    CrashLoopBackOff, PodTerminating, BackOff, Queued, Unschedulable, SchedulingGated or Other."""
+    """InvalidSpec, NameTaken, MissingPermission, PodRefused, ReconcileFailing, ImagePullBackOff,
+    ContainerConfigError, CrashLoopBackOff, PodTerminating, BackOff, Queued, Unschedulable,
+    SchedulingGated, RoleNotReady or Other."""
     message: str = ""
     """The pods concerned, and what the cluster said about them."""
     since: Time | None = None

@@ -18,6 +18,14 @@ defaultRunPolicy: {}
 # The capacity autoscaler, with its permission to read all nodes and pods.
 autoscale: false
 
+mpi:
+  # Serve MPIJob and install its CRD. No other operator may then run MPIJobs in this cluster.
+  enabled: false
+  # Let the operator create the Secret with a job's SSH keys, for kubeflow.org/v2beta1.
+  ssh: true
+  # Let it give a launcher kubectl exec into its workers, for kubeflow.org/v1.
+  exec: false
+
 crds:
   # Install and upgrade the CRDs with the release. Uninstalling leaves them.
   install: true

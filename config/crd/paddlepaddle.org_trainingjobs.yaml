@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: trainingjobs.paddlepaddle.org
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false',
-    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '3'}
+    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '4'}
 spec:
   group: paddlepaddle.org
   names:
@@ -1144,9 +1144,9 @@ spec:
                 description: Present only while something holds the job back.
                 type: object
                 properties:
-                  reason: {description: 'InvalidSpec, NameTaken, PodRefused, ReconcileFailing, ImagePullBackOff,
-                      ContainerConfigError, CrashLoopBackOff, PodTerminating, BackOff, Queued, Unschedulable,
-                      SchedulingGated or Other.', type: string}
+                  reason: {description: 'InvalidSpec, NameTaken, MissingPermission, PodRefused, ReconcileFailing,
+                      ImagePullBackOff, ContainerConfigError, CrashLoopBackOff, PodTerminating, BackOff,
+                      Queued, Unschedulable, SchedulingGated, RoleNotReady or Other.', type: string}
                   message: {description: 'The pods concerned, and what the cluster said about them.',
                     type: string}
                   since: {description: When the job began to wait for this reason., type: string, format: date-time}

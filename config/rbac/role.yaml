@@ -21,14 +21,14 @@ rules:
   resources: [horizontalpodautoscalers]
   verbs: [create, delete, get, list, patch, watch]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs, jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+  resources: [genericjobs, jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
   verbs: [delete, get, list, watch]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/finalizers, jaxjobs/finalizers, paddlejobs/finalizers, pytorchjobs/finalizers,
+  resources: [genericjobs/finalizers, jaxjobs/finalizers, mpijobs/finalizers, paddlejobs/finalizers, pytorchjobs/finalizers,
     tfjobs/finalizers, xgboostjobs/finalizers]
   verbs: [update]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/status, jaxjobs/scale, jaxjobs/status, paddlejobs/scale, paddlejobs/status,
+  resources: [genericjobs/status, jaxjobs/scale, jaxjobs/status, mpijobs/status, paddlejobs/scale, paddlejobs/status,
     pytorchjobs/scale, pytorchjobs/status, tfjobs/status, xgboostjobs/status]
   verbs: [patch]
 - apiGroups: [node.k8s.io]

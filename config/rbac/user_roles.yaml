@@ -12,14 +12,15 @@ rules:
   resources: [persistentvolumeclaims]
   verbs: [create, delete, get, list, watch]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs, jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+  resources: [genericjobs, jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
   verbs: [create, delete, get, list, patch, update, watch]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/scale, jaxjobs/scale, paddlejobs/scale, pytorchjobs/scale, tfjobs/scale, xgboostjobs/scale]
+  resources: [genericjobs/scale, jaxjobs/scale, mpijobs/scale, paddlejobs/scale, pytorchjobs/scale, tfjobs/scale,
+    xgboostjobs/scale]
   verbs: [get, patch, update]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/status, jaxjobs/status, paddlejobs/status, pytorchjobs/status, tfjobs/status,
-    xgboostjobs/status]
+  resources: [genericjobs/status, jaxjobs/status, mpijobs/status, paddlejobs/status, pytorchjobs/status,
+    tfjobs/status, xgboostjobs/status]
   verbs: [get]
 - apiGroups: [kueue.x-k8s.io]
   resources: [localqueues]
@@ -47,14 +48,15 @@ rules:
   resources: [persistentvolumeclaims]
   verbs: [create, delete, get, list, watch]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs, jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+  resources: [genericjobs, jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
   verbs: [create, delete, get, list, patch, update, watch]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/scale, jaxjobs/scale, paddlejobs/scale, pytorchjobs/scale, tfjobs/scale, xgboostjobs/scale]
+  resources: [genericjobs/scale, jaxjobs/scale, mpijobs/scale, paddlejobs/scale, pytorchjobs/scale, tfjobs/scale,
+    xgboostjobs/scale]
   verbs: [get, patch, update]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/status, jaxjobs/status, paddlejobs/status, pytorchjobs/status, tfjobs/status,
-    xgboostjobs/status]
+  resources: [genericjobs/status, jaxjobs/status, mpijobs/status, paddlejobs/status, pytorchjobs/status,
+    tfjobs/status, xgboostjobs/status]
   verbs: [get]
 - apiGroups: [kueue.x-k8s.io]
   resources: [localqueues]
@@ -76,11 +78,11 @@ metadata:
   labels: {rbac.authorization.k8s.io/aggregate-to-view: 'true', rbac.authorization.kubeflow.org/aggregate-to-kubeflow-view: 'true'}
 rules:
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs, jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+  resources: [genericjobs, jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
   verbs: [get, list, watch]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/status, jaxjobs/status, paddlejobs/status, pytorchjobs/status, tfjobs/status,
-    xgboostjobs/status]
+  resources: [genericjobs/status, jaxjobs/status, mpijobs/status, paddlejobs/status, pytorchjobs/status,
+    tfjobs/status, xgboostjobs/status]
   verbs: [get]
 - apiGroups: [kueue.x-k8s.io]
   resources: [localqueues]

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kubeloop import ApiError, Conflict, Controller, Event, Key, Manager, NotFound, for_each
+from kubeloop import ApiError, Controller, Event, Key, Manager, for_each
 from trainop.jobs import Kind, Replica, ResolvedJob
 from trainop.jobs.model.labels import ANY_JOB
 from trainop.jobs.model.objects import Pod
+from trainop.jobs.reconcile.annotate import annotate
 from trainop.jobs.reconcile.companion import Companion
 from trainop.kinds import master_wait
 from trainop.kinds.master_address import announcement, hold_if_early, master_name, workers_to_tell
@@ -44,7 +45,11 @@ class MasterAnnouncer(Companion):
 
     async def _announce(self, job: ResolvedJob, master: Pod, workers: Sequence[Pod]) -> None:
         """Patch the workers. A refusal is final and no error, since they go on by themselves."""
-        failures = await for_each(workers, lambda pod: self._tell(pod, master), give_up=True)
+        failures = await for_each(
+            workers,
+            lambda pod: annotate(self._client, pod, announcement(master, pod)),
+            give_up=True,
+        )
         for pod, error in failures:
             if not (isinstance(error, ApiError) and error.code in _REFUSED):
                 raise error
@@ -55,18 +60,6 @@ class MasterAnnouncer(Companion):
             )
             self._jobs.record(job.stored, Event("FailedAnnotatePod", message, warning=True))
             return
-
-    async def _tell(self, pod: Pod, master: Pod) -> None:
-        """Patch one worker, unless it is gone or another pod has taken its name."""
-        meta = pod.metadata
-        patch = {"metadata": {"uid": meta.uid, "annotations": announcement(master, pod)}}
-        try:
-            await self._client.patch(Pod, meta.name, patch, meta.namespace)
-        except (NotFound, Conflict):
-            pass
-        except ApiError as error:
-            if not any(cause.field == "metadata.uid" for cause in error.causes):
-                raise
 
     def _master(self, job: ResolvedJob) -> Pod | None:
         return self._pods.get(Key(job.namespace, master_name(job)))

@@ -9,10 +9,13 @@ import yaml
 import kubeloop
 from trainop_api import Job
 
-REVISION = 3
+REVISION = 4
 """Raise this with every schema change. It keeps an older operator from downgrading a CRD."""
 
 REVISION_ANNOTATION = "trainop/crd-revision"
+
+# These replace the CRDs of operators that may still run, so no default install includes them.
+_FOLDERS = {"MPIJob": "mpi/"}
 
 # Deleting a CRD deletes its jobs, so no deployment tool may do it on its own.
 _NEVER_DELETE = {
@@ -37,13 +40,14 @@ def definition(model: type[Job]) -> dict[str, Any]:
 
 
 def file_name(model: type[Job]) -> str:
-    """Return the name of a built-in kind's file in `config/crd`."""
-    return f"{model.resource_type.group}_{model.resource_type.plural}.yaml"
+    """Return the path of a built-in kind's file under `config/crd`."""
+    resource = model.resource_type
+    return f"{_FOLDERS.get(resource.kind, '')}{resource.group}_{resource.plural}.yaml"
 
 
 def generate(model: type[Job]) -> dict[str, Any]:
     """Build a kind's CRD from its model."""
-    crd = kubeloop.crd(model)
+    crd = kubeloop.crd(*model.versions())
     crd["metadata"]["annotations"] = {**_NEVER_DELETE, REVISION_ANNOTATION: str(REVISION)}
     return crd
 

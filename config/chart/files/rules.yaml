@@ -16,14 +16,14 @@ allNamespaces:
   resources: [horizontalpodautoscalers]
   verbs: [create, delete, get, list, patch, watch]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs, jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+  resources: [genericjobs, jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
   verbs: [delete, get, list, watch]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/finalizers, jaxjobs/finalizers, paddlejobs/finalizers, pytorchjobs/finalizers,
+  resources: [genericjobs/finalizers, jaxjobs/finalizers, mpijobs/finalizers, paddlejobs/finalizers, pytorchjobs/finalizers,
     tfjobs/finalizers, xgboostjobs/finalizers]
   verbs: [update]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/status, jaxjobs/scale, jaxjobs/status, paddlejobs/scale, paddlejobs/status,
+  resources: [genericjobs/status, jaxjobs/scale, jaxjobs/status, mpijobs/status, paddlejobs/scale, paddlejobs/status,
     pytorchjobs/scale, pytorchjobs/status, tfjobs/status, xgboostjobs/status]
   verbs: [patch]
 - apiGroups: [node.k8s.io]
@@ -61,14 +61,14 @@ oneNamespace:
   resources: [horizontalpodautoscalers]
   verbs: [create, delete, get, list, patch, watch]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs, jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+  resources: [genericjobs, jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
   verbs: [delete, get, list, watch]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/finalizers, jaxjobs/finalizers, paddlejobs/finalizers, pytorchjobs/finalizers,
+  resources: [genericjobs/finalizers, jaxjobs/finalizers, mpijobs/finalizers, paddlejobs/finalizers, pytorchjobs/finalizers,
     tfjobs/finalizers, xgboostjobs/finalizers]
   verbs: [update]
 - apiGroups: [kubeflow.org]
-  resources: [genericjobs/status, jaxjobs/scale, jaxjobs/status, paddlejobs/scale, paddlejobs/status,
+  resources: [genericjobs/status, jaxjobs/scale, jaxjobs/status, mpijobs/status, paddlejobs/scale, paddlejobs/status,
     pytorchjobs/scale, pytorchjobs/status, tfjobs/status, xgboostjobs/status]
   verbs: [patch]
 - apiGroups: [paddlepaddle.org]
@@ -106,9 +106,23 @@ registerCrds:
   verbs: [create]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [genericjobs.kubeflow.org, jaxjobs.kubeflow.org, paddlejobs.kubeflow.org, pytorchjobs.kubeflow.org,
-    tfjobs.kubeflow.org, trainingjobs.paddlepaddle.org, xgboostjobs.kubeflow.org]
+  resourceNames: [genericjobs.kubeflow.org, jaxjobs.kubeflow.org, mpijobs.kubeflow.org, paddlejobs.kubeflow.org,
+    pytorchjobs.kubeflow.org, tfjobs.kubeflow.org, trainingjobs.paddlepaddle.org, xgboostjobs.kubeflow.org]
   verbs: [get, patch]
+mpiSsh:
+- apiGroups: ['']
+  resources: [secrets]
+  verbs: [create]
+mpiExec:
+- apiGroups: ['']
+  resources: [serviceaccounts]
+  verbs: [create, get]
+- apiGroups: ['']
+  resources: [pods/exec]
+  verbs: [create]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [rolebindings, roles]
+  verbs: [create, get, patch]
 users:
   admin:
   - apiGroups: ['']
@@ -118,14 +132,15 @@ users:
     resources: [persistentvolumeclaims]
     verbs: [create, delete, get, list, watch]
   - apiGroups: [kubeflow.org]
-    resources: [genericjobs, jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    resources: [genericjobs, jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
     verbs: [create, delete, get, list, patch, update, watch]
   - apiGroups: [kubeflow.org]
-    resources: [genericjobs/scale, jaxjobs/scale, paddlejobs/scale, pytorchjobs/scale, tfjobs/scale, xgboostjobs/scale]
+    resources: [genericjobs/scale, jaxjobs/scale, mpijobs/scale, paddlejobs/scale, pytorchjobs/scale,
+      tfjobs/scale, xgboostjobs/scale]
     verbs: [get, patch, update]
   - apiGroups: [kubeflow.org]
-    resources: [genericjobs/status, jaxjobs/status, paddlejobs/status, pytorchjobs/status, tfjobs/status,
-      xgboostjobs/status]
+    resources: [genericjobs/status, jaxjobs/status, mpijobs/status, paddlejobs/status, pytorchjobs/status,
+      tfjobs/status, xgboostjobs/status]
     verbs: [get]
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues]
@@ -147,14 +162,15 @@ users:
     resources: [persistentvolumeclaims]
     verbs: [create, delete, get, list, watch]
   - apiGroups: [kubeflow.org]
-    resources: [genericjobs, jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    resources: [genericjobs, jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
     verbs: [create, delete, get, list, patch, update, watch]
   - apiGroups: [kubeflow.org]
-    resources: [genericjobs/scale, jaxjobs/scale, paddlejobs/scale, pytorchjobs/scale, tfjobs/scale, xgboostjobs/scale]
+    resources: [genericjobs/scale, jaxjobs/scale, mpijobs/scale, paddlejobs/scale, pytorchjobs/scale,
+      tfjobs/scale, xgboostjobs/scale]
     verbs: [get, patch, update]
   - apiGroups: [kubeflow.org]
-    resources: [genericjobs/status, jaxjobs/status, paddlejobs/status, pytorchjobs/status, tfjobs/status,
-      xgboostjobs/status]
+    resources: [genericjobs/status, jaxjobs/status, mpijobs/status, paddlejobs/status, pytorchjobs/status,
+      tfjobs/status, xgboostjobs/status]
     verbs: [get]
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues]
@@ -170,11 +186,11 @@ users:
     verbs: [get]
   view:
   - apiGroups: [kubeflow.org]
-    resources: [genericjobs, jaxjobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    resources: [genericjobs, jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
     verbs: [get, list, watch]
   - apiGroups: [kubeflow.org]
-    resources: [genericjobs/status, jaxjobs/status, paddlejobs/status, pytorchjobs/status, tfjobs/status,
-      xgboostjobs/status]
+    resources: [genericjobs/status, jaxjobs/status, mpijobs/status, paddlejobs/status, pytorchjobs/status,
+      tfjobs/status, xgboostjobs/status]
     verbs: [get]
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues]

@@ -52,6 +52,12 @@ spec:
             {{- if .Values.autoscale }}
             - --autoscale
             {{- end }}
+            {{- if (.Values.mpi).enabled }}
+            {{- if not (contains "-enable-scheme" (join " " .Values.args)) }}
+            - --enable-scheme=default
+            {{- end }}
+            - --enable-scheme=mpijob
+            {{- end }}
             {{- if .Values.crds.register }}
             - --register-crds
             {{- end }}

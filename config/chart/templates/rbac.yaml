@@ -12,6 +12,16 @@ metadata:
 {{- if .Values.autoscale }}
 {{ include "trainop.grant" (dict "root" . "suffix" "-autoscale" "rules" $rules.autoscale) }}
 {{- end }}
+{{- if (.Values.mpi).enabled }}
+{{- range include "trainop.namespaces" . | fromJsonArray | default (list "") }}
+{{- if dig "ssh" true $.Values.mpi }}
+{{ include "trainop.grant" (dict "root" $ "suffix" "-mpi-ssh" "rules" $rules.mpiSsh "namespace" .) }}
+{{- end }}
+{{- if $.Values.mpi.exec }}
+{{ include "trainop.grant" (dict "root" $ "suffix" "-mpi-exec" "rules" $rules.mpiExec "namespace" .) }}
+{{- end }}
+{{- end }}
+{{- end }}
 {{- if .Values.crds.register }}
 {{ include "trainop.grant" (dict "root" . "suffix" "-register-crds" "rules" $rules.registerCrds) }}
 {{- end }}

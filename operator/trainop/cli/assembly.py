@@ -15,9 +15,10 @@ from trainop.jobs import Kind, Settings
 from trainop.jobs.reconcile.companion import Companion
 from trainop.jobs.reconcile.controller import Shared, add_job_controller
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
-from trainop.kinds import all_kinds, select_kinds
+from trainop.kinds import select_kinds
 from trainop.kinds.master_wait import MasterWait, TemplateError
 from trainop.metrics import JobMetrics
+from trainop.mpi import mpi_companions
 from trainop.scheduling import Scheduling
 from trainop_api import Job, RunPolicy, RunPolicyDefaults
 
@@ -26,11 +27,8 @@ log = logging.getLogger("trainop")
 
 def chosen_kinds(options: Options) -> list[Kind]:
     """Return the kinds that `--enable-scheme` names, or else those that are on by default."""
-    named = [name for name in options.enable_scheme if name.lower() != "mpijob"]
-    if 0 < len(named) < len(options.enable_scheme) and not _is_installed("MPIJob"):
-        log.warning("Ignored --enable-scheme=mpijob: keep another operator for that kind")
-        return select_kinds(named, _master_wait(options))
-    return select_kinds(options.enable_scheme, _master_wait(options))
+    image = options.mpi_kubectl_delivery_image
+    return select_kinds(options.enable_scheme, _master_wait(options), image)
 
 
 def job_settings(options: Options) -> Settings:
@@ -64,7 +62,11 @@ def assemble(
     )
 
     def attach(kind: Kind, jobs: Controller[Any]) -> Sequence[Companion]:
-        return [*scheduling.attach(kind, jobs), *announcers(manager, kind, jobs)]
+        return [
+            *mpi_companions(manager, kind, jobs),  # first, since the first to hold the pods decides
+            *scheduling.attach(kind, jobs),
+            *announcers(manager, kind, jobs),
+        ]
 
     def serve(kind: Kind) -> None:
         workers = options.controller_threads
@@ -79,10 +81,6 @@ def _log_state(manager: Manager, kind: Kind, old: Job | None, new: Job | None) -
     if old and new and manager.is_leader and new.status.state not in ("", old.status.state):
         about = {"controller": kind.controller_name, "key": str(new.key)}
         log.info("%s is %s", kind.name, new.status.state, extra=about)
-
-
-def _is_installed(name: str) -> bool:
-    return any(kind.name == name for kind in all_kinds())
 
 
 def _master_wait(options: Options) -> MasterWait:

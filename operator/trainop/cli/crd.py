@@ -22,7 +22,7 @@ def main(arguments: Sequence[str]) -> int:
         action="append",
         default=[],
         metavar="KIND",
-        help="print only this kind; may be repeated (default: all but TrainingJob)",
+        help="print only this kind; may be repeated (default: all but TrainingJob and MPIJob)",
     )
     options = parser.parse_args(arguments)
     try:

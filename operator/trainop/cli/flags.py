@@ -15,6 +15,7 @@ from typing import Any, Literal, NoReturn, TypeVar
 
 from trainop.cli import COMMANDS, parsing
 from trainop.errors import UserError
+from trainop.kinds.mpi import KUBECTL_IMAGE
 
 T = TypeVar("T")
 
@@ -22,7 +23,6 @@ LEASE = "1ca428e5.training-operator.kubeflow.org"
 
 IGNORED = (
     "--master",
-    "--mpi-kubectl-delivery-image",
     "--webhook-secret-name",
     "--webhook-server-port",
     "--webhook-service-name",
@@ -119,7 +119,7 @@ class Options:
     )
     """Sorted. If empty, all namespaces are served."""
     enable_scheme: Sequence[str] = _flag(
-        (), "KIND", "serve this kind; repeatable; else all that have a CRD"
+        (), "KIND", "serve this kind; repeatable; else `default`, for those that are on by default"
     )
     register_crds: bool = _switch(False, "install or update the CRDs at start-up")
     leader_elect: bool = _switch(False, "act only while holding a Lease")
@@ -162,6 +162,9 @@ class Options:
     )
     pytorch_init_container_max_tries: int = _flag(
         100, "N", "how often it looks for the master", _positive
+    )
+    mpi_kubectl_delivery_image: str = _flag(
+        KUBECTL_IMAGE, "IMAGE", "which copies kubectl into the launcher of a v1 MPIJob"
     )
     zap_log_level: str = _flag("info", "LEVEL", "debug, info or error", _level)
     zap_encoder: str = _flag(

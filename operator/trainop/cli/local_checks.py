@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trainop.files.manifests import Manifest, Manifests
 from trainop.jobs import resolve_job
-from trainop.local import notes, refusals
+from trainop.local import mpi, notes, refusals
 
 # These kinds only need to be stored. Any other needs a controller, which does not run here.
 _PASSIVE_KINDS = (
@@ -25,7 +25,9 @@ def problems(found: Manifests, *, keep: bool) -> Iterator[str]:
         title, key = f"{manifest.source}: {job.kind.name} {job.name}", manifest.job.replica_key()
         for role in (role for role in job.roles.values() if role.replicas):
             path = f"spec.{key}[{role.name}].template.spec" if key else role.name
-            yield from (f"{title}: {path}.{refusal}" for refusal in refusals(role.pod_spec))
+            yield from (
+                f"{title}: {path}.{refusal}" for refusal in refusals(mpi.checked_spec(role))
+            )
         if not job.kind.is_ours(job.stored):
             yield f"{title}: spec.runPolicy.managedBy: that controller does not run here"
         if job.policy.suspend and not keep:
@@ -52,6 +54,8 @@ def job_notes(manifest: Manifest, claims: Path) -> Iterator[str]:
     """Yield what is different here, once for all roles. The namespace's claims are in `claims`."""
     job = resolve_job(manifest.kind, manifest.job)
     found = [note for role in job.roles.values() if role.replicas for note in notes(role.pod_spec)]
+    if any(role.traits.is_daemon and role.replicas for role in job.roles.values()):
+        found.append(mpi.NOTE)
     for claim in claims_of(manifest):
         is_new = not (claims / claim).exists()
         kept = "which starts empty and is kept" if is_new else "kept from an earlier run"

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.metadata import version
 
@@ -11,10 +11,11 @@ import kubeloop
 from kubeloop import Client, ConfigError, LeaderElection, Manager
 from trainop.cli.assembly import assemble, chosen_kinds, job_settings
 from trainop.cli.flags import Options, parse
-from trainop.cli.register import register
+from trainop.cli.register import is_served, register
 from trainop.jobs import Kind, Settings
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop.kinds.pytorch import PyTorch
+from trainop_api import Job
 
 log = logging.getLogger("trainop")
 
@@ -42,7 +43,7 @@ async def _serve(
     ) as client:
         if options.register_crds:
             await register(client, kinds)
-        await _check_crds(client, kinds, all_needed=bool(options.enable_scheme))
+        await _check_crds(client, kinds, options.enable_scheme)
         manager = Manager(
             client,
             namespaces=options.namespaces,
@@ -66,8 +67,19 @@ async def _serve(
             manager.task(partial(announce, kind), leader_only=False)
 
         for kind in kinds:
-            manager.when_served(kind.model, partial(serve, kind))
+            _when_all_served(manager, kind.model.versions(), partial(serve, kind))
         await manager.run(stop)
+
+
+def _when_all_served(
+    manager: Manager, versions: Sequence[type[Job]], setup: Callable[[], None]
+) -> None:
+    """Call `setup` once the cluster serves every version of a kind.
+
+    A CRD with only one of them is another operator's, and two controllers must not run one job.
+    """
+    first, *rest = versions
+    manager.when_served(first, partial(_when_all_served, manager, rest, setup) if rest else setup)
 
 
 async def _is_openshift(client: Client) -> bool:
@@ -76,17 +88,30 @@ async def _is_openshift(client: Client) -> bool:
     return any(group["name"] == "security.openshift.io" for group in groups)
 
 
-async def _check_crds(client: Client, kinds: Sequence[Kind], *, all_needed: bool) -> None:
-    """Raise `ConfigError` if no kind has its CRD or, with `all_needed`, if any lacks it."""
-    missing = []
+async def _check_crds(client: Client, kinds: Sequence[Kind], named: Sequence[str]) -> None:
+    """Raise `ConfigError` if no kind has its CRD, or if one that was `named` lacks it.
+
+    A kind of several versions only draws a warning. Training Operator's arguments name MPIJob, and
+    must keep working while its CRD is still that operator's.
+    """
+    names, missing = {name.lower() for name in named}, []
     for kind in kinds:
-        if not await client.serves(kind.model):
-            missing.append(kind.name)
-        elif not all_needed:
+        if not await is_served(client, kind):
+            missing.append(kind)
+        elif not names:
             return
-    if missing:
-        which = "".join(f" --enable-scheme={name}" for name in missing) if all_needed else ""
-        raise ConfigError(
-            f"{client.server} has no CRD for {', '.join(missing)}: "
-            f"run `python -m operator crd{which} | kubectl apply -f -`, or pass --register-crds"
-        )
+    asked = [kind for kind in missing if kind.name.lower() in names]
+    needed = [kind for kind in asked if len(kind.model.versions()) == 1]
+    if needed or len(missing) == len(kinds):
+        raise ConfigError(_no_crd(client, needed or missing, are_named=bool(names)))
+    for kind in asked:
+        log.warning("%s is not served yet: %s", kind.name, _no_crd(client, [kind], are_named=True))
+
+
+def _no_crd(client: Client, kinds: Sequence[Kind], *, are_named: bool) -> str:
+    which = "".join(f" --enable-scheme={kind.name}" for kind in kinds) if are_named else ""
+    ours = " of ours" * any(len(kind.model.versions()) > 1 for kind in kinds)
+    return (
+        f"{client.server} has no CRD{ours} for {', '.join(kind.name for kind in kinds)}: "
+        f"run `python -m operator crd{which} | kubectl apply -f -`, or pass --register-crds"
+    )

@@ -16,6 +16,8 @@ from trainop.cli.parsing import program
 from trainop.files import yaml_text
 from trainop.jobs import Kind, Settings
 from trainop.kinds import all_kinds
+from trainop.kinds.mpi import MPI
+from trainop.mpi import exec_access, ssh_keys
 
 NAME = "trainop"
 
@@ -43,6 +45,12 @@ def roles(options: Options) -> list[dict[str, Any]]:
         found.append(role(f"{NAME}-autoscale", autoscale_rules(options)))
     if options.register_crds:
         found.append(role(f"{NAME}-register-crds", register.rules(_kinds(options))))
+    if any(isinstance(kind, MPI) for kind in chosen_kinds(options)):
+        found += [
+            role(f"{NAME}-{transport.ROLE}", transport.RULES, namespace)
+            for transport in (ssh_keys, exec_access)
+            for namespace in options.namespaces or [""]
+        ]
     return found
 
 

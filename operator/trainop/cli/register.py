@@ -39,13 +39,18 @@ async def register(client: Client, kinds: Sequence[Kind]) -> None:
         ours = definition(kind.model)
         try:
             async with asyncio.timeout(_SERVED_WITHIN_SECONDS):
-                while not (await _sync(client, ours) and await client.serves(kind.model)):  # noqa: ASYNC110
+                while not (await _sync(client, ours) and await is_served(client, kind)):  # noqa: ASYNC110
                     await asyncio.sleep(0.1)
         except TimeoutError:
             raise ConfigError(
                 f"{kind.name} is still not served after {_SERVED_WITHIN_SECONDS} s: "
                 f"see kubectl describe crd {ours['metadata']['name']}"
             ) from None
+
+
+async def is_served(client: Client, kind: Kind) -> bool:
+    """Tell whether the cluster serves every version of a kind."""
+    return all([await client.serves(version) for version in kind.model.versions()])
 
 
 async def _sync(client: Client, ours: Mapping[str, Any]) -> bool:

@@ -32,8 +32,8 @@ def main(arguments: Sequence[str]) -> int:
     jobs = []
     for manifest in manifests.load(options.file).jobs:
         job = _resolve(manifest, options.namespace)
-        if job.obstacles:
-            raise file_error(options.file, [f"{job.kind.name} {job.name}: {job.obstacles[0]}"])
+        if problem := next(iter(job.obstacles), job.blocker and job.blocker.message):
+            raise file_error(options.file, [f"{job.kind.name} {job.name}: {problem}"])
         print_warnings(job, _warnings(job, manifest.size))
         jobs.append(job)
     yaml_text.write((child for job in jobs for child in _children(job)), sys.stdout)
@@ -55,6 +55,6 @@ def _warnings(job: ResolvedJob, size: int) -> Iterator[str]:
 
 
 def _children(job: ResolvedJob) -> Iterator[dict[str, Any]]:
-    if job.kind.has_services:
+    if job.has_services:
         yield from (build_service(job, each) for each in job.services_of(job.replicas()))
     yield from (build_pod(job, replica, Settings()) for replica in job.replicas())

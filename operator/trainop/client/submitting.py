@@ -90,17 +90,17 @@ async def _hand_over(client: Client, document: Document, job: Job) -> None:
 async def _create_job(
     client: Client, manifest: Manifest, namespace: str, *, dry_run: bool = False
 ) -> Job:
-    kind, meta = manifest.kind, manifest.job.metadata
+    kind, version, meta = manifest.kind, type(manifest.job), manifest.job.metadata
     with _naming(manifest.document):
         try:
             job: Job = await client.create(
-                kind.model, manifest.document, meta.namespace or namespace, dry_run=dry_run
+                version, manifest.document, meta.namespace or namespace, dry_run=dry_run
             )
         except AlreadyExists:
             remedy = "delete it, choose another name, or `rerun` it"
             raise UserError(f"a {kind.name} named {meta.name} exists: {remedy}") from None
         except NotFound:
-            if await client.serves(kind.model):
+            if await client.serves(version):
                 raise
             raise UserError(f"{client.server} has no CRD for {kind.name}") from None
     return job

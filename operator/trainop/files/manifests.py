@@ -225,24 +225,31 @@ def _kind_of(document: Any, kinds: Sequence[Kind]) -> Kind | None:
         hint = f"did you mean {by_name[close[0]].name}?" if close else known
         shown = name if name.isalnum() else repr(name)  # A stray space would be invisible.
         raise _Rejected([Violation("kind", f"{shown} is not served here: {hint}")])
-    wanted = {"kind": kind.name, "apiVersion": kind.model.resource_type.api_version}
+    wanted = {"kind": [kind.name], "apiVersion": list(_versions(kind))}
     _reject_if_any(
-        Violation(key, f"must be {to}") for key, to in wanted.items() if document[key] != to
+        Violation(key, f"must be {rules.in_words(choices)}")
+        for key, choices in wanted.items()
+        if document[key] not in choices
     )
     return kind
+
+
+def _versions(kind: Kind) -> dict[str, type[Job]]:
+    return {model.resource_type.api_version: model for model in kind.model.versions()}
 
 
 def _manifest(given: dict[str, Any], kind: Kind, taken: Container[tuple[str, Key]]) -> Manifest:
     metadata = {k: v for k, v in given["metadata"].items() if k not in _SERVER_SET_METADATA}
     document = {k: v for k, v in given.items() if k != "status"} | {"metadata": metadata}
     _reject_if_any(_size_errors(document))
-    _reject_if_any(shape_errors(document, _schema(kind)))
+    model = _versions(kind)[given["apiVersion"]]
+    _reject_if_any(shape_errors(document, _schema(model)))
 
     name = metadata.get("name")
     if not name and not metadata.get("generateName"):
         raise _Rejected([Violation("metadata.name", "is required")])
     named = {**metadata, "name": name or f"{metadata['generateName'][:58]}xxxxx"}
-    job: Job = _decode({**document, "metadata": named}, kind.model)
+    job: Job = _decode({**document, "metadata": named}, model)
     _reject_if_any(_with_role_hints(kubeloop.violations(job), job, kind))
     if name and (kind.name, job.key) in taken:
         raise _Rejected(
@@ -252,8 +259,8 @@ def _manifest(given: dict[str, Any], kind: Kind, taken: Container[tuple[str, Key
 
 
 @functools.cache
-def _schema(kind: Kind) -> dict[str, Any]:
-    schema = kubeloop.schema(kind.model)
+def _schema(model: type[Job]) -> dict[str, Any]:
+    schema = kubeloop.schema(model)
     del schema["properties"]["status"]
     schema["properties"]["metadata"] = _METADATA
     schema["required"] = ["spec"]

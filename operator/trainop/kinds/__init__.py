@@ -10,6 +10,7 @@ from trainop.kinds.edl import EDL
 from trainop.kinds.generic import Generic
 from trainop.kinds.jax import JAX
 from trainop.kinds.master_wait import MasterWait
+from trainop.kinds.mpi import KUBECTL_IMAGE, MPI
 from trainop.kinds.paddle import Paddle
 from trainop.kinds.pytorch import PyTorch
 from trainop.kinds.tensorflow import TensorFlow
@@ -19,17 +20,24 @@ from trainop_api import Job
 ENTRY_POINTS = "trainop.kinds"
 """The entry point group in which a package names its subclasses of `Kind`."""
 
+DEFAULT = "default"
+"""Among the names of kinds, this stands for all that are on by default."""
 
-def all_kinds(master_wait: MasterWait | None = None) -> list[Kind]:
+
+def all_kinds(
+    master_wait: MasterWait | None = None, kubectl_image: str = KUBECTL_IMAGE
+) -> list[Kind]:
     """Return every known kind, ours first."""
+    cluster_domain = os.environ.get("CUSTOM_CLUSTER_DOMAIN", "")
     kinds: list[Kind] = [
         PyTorch(master_wait),
-        TensorFlow(os.environ.get("CUSTOM_CLUSTER_DOMAIN", "")),
+        TensorFlow(cluster_domain),
         Paddle(),
         XGBoost(),
         JAX(),
         Generic(),
         EDL(),
+        MPI(cluster_domain, kubectl_image),
     ]
     for entry in sorted(metadata.entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name):
         try:
@@ -42,12 +50,14 @@ def all_kinds(master_wait: MasterWait | None = None) -> list[Kind]:
     return kinds
 
 
-def select_kinds(names: Iterable[str], master_wait: MasterWait | None = None) -> list[Kind]:
+def select_kinds(
+    names: Iterable[str], master_wait: MasterWait | None = None, kubectl_image: str = KUBECTL_IMAGE
+) -> list[Kind]:
     """Return the kinds with these names, in any letter case. With no names, return the defaults."""
-    kinds = all_kinds(master_wait)
-    wanted = {name.lower(): name for name in names}
-    if not wanted:
-        return [kind for kind in kinds if kind.on_by_default]
+    kinds = all_kinds(master_wait, kubectl_image)
+    wanted = {name.lower(): name for name in names} or {DEFAULT: DEFAULT}
+    if wanted.pop(DEFAULT, None):
+        wanted |= {kind.name.lower(): kind.name for kind in kinds if kind.on_by_default}
     for unknown in sorted(wanted.keys() - {kind.name.lower() for kind in kinds}):
         known = ", ".join(kind.name for kind in kinds)
         raise UserError(f"there is no kind {wanted[unknown]!r} here: choose among {known}")

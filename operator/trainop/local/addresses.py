@@ -38,6 +38,8 @@ class Addresses:
     """The job's roles, in lower case. Empty if the pod belongs to no job."""
     port_for: Callable[[str, int], int]
     """Maps a pod's name and port to the port that it gets on this machine."""
+    kept: str = "(?!)"
+    """A pattern for text in which names stay as they are."""
 
     def rewrite(self, container: Json) -> dict[str, Any]:
         """Return the container with its literal variables, command and arguments rewritten."""
@@ -84,6 +86,8 @@ class Addresses:
         stems = {_HOST_SUFFIX.sub("", name): host for name, host in hosts.items()}
 
         def replace(found: re.Match[str]) -> str:
+            if found["kept"]:
+                return found[0]
             if found["replica"]:
                 port = found["port"] and f":{self.port_for(found['replica'], int(found['port']))}"
                 return LOOPBACK + (port or "")
@@ -104,7 +108,7 @@ class Addresses:
             r"|(?<![\w-])(?P<name>[\w-]*(?i:port))[= \0]"
         )
         return re.sub(
-            rf"{self._replica}(?::(?P<port>\d{{1,5}})\b)?"
+            rf"(?P<kept>{self.kept})|{self._replica}(?::(?P<port>\d{{1,5}})\b)?"
             rf"|(?P<head>{before_a_port})(?P<number>\d{{1,5}})\b",
             replace,
             text,

@@ -11,6 +11,7 @@ from typing import Any
 from kubeloop import Conflict, Invalid, Key, KubeError, Manager, NotFound
 from kubeloop.envtest import ControlPlane, Process, reserved_port
 from trainop.jobs import Kind
+from trainop.local import mpi
 from trainop.local.addresses import LOOPBACK, Addresses
 from trainop.local.config_reader import ConfigReader
 from trainop.local.container import ContainerRunner, timestamp
@@ -111,6 +112,8 @@ class LocalNode:
             self._tasks.create_task(self._admit_and_run(new))
 
     async def _admit_and_run(self, pod: RawPod) -> None:
+        if mpi.is_mpi(pod):
+            pod = mpi.adapted(pod, self._sockets(pod))
         with reserved_port() if is_supervised(pod) else contextlib.nullcontext() as report_port:
             while True:
                 try:
@@ -157,10 +160,14 @@ class LocalNode:
         folder.mkdir()
         reader = ConfigReader(self._client, namespace)
         fixed = listening_files(report_port) if report_port else {}
+        inherited = self._inherited
+        if mpi.is_mpi(pod):
+            fixed |= mpi.agent_files(self._sockets(pod))
+            inherited = mpi.environment(inherited, folder, self._sockets(pod))
         volumes = Volumes(pod, folder / "volumes", reader, fixed, self._claims)
         runner = self._runners[uid] = PodRunner(
             self._client,
-            Launcher(pod, self._inherited, self._addresses(pod, roles), reader, volumes),
+            Launcher(pod, inherited, self._addresses(pod, roles), reader, volumes),
             folder,
             skipped=self._skipped_containers,
             back_off_seconds=self._back_off_seconds,
@@ -172,6 +179,11 @@ class LocalNode:
         del self._runners[uid]
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
+    def _sockets(self, pod: RawPod) -> Path:
+        """Return the folder in which the pods of one job reach each other's remote shells."""
+        owner = pod.metadata.controller
+        return self._folder / "shells" / (owner.uid[:8] if owner else "")
+
     def _addresses(self, pod: RawPod, roles: Sequence[str]) -> Addresses:
         namespace, name = pod.key
         ports = [port for each in containers_of(pod.spec) for port in each.get("ports", ())]
@@ -182,6 +194,7 @@ class LocalNode:
             namespace=namespace,
             roles=roles,
             port_for=lambda host, port: self._port_for(Key(namespace, host), port),
+            kept=mpi.HOST_LISTS if mpi.is_mpi(pod) else Addresses.kept,
         )
 
     def _port_for(self, host: Key, port: int) -> int:

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 
 from trainop.jobs import ResolvedJob, Role
-from trainop.jobs.model.index_ranges import IndexRanges, parse_indexes
-from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
+from trainop.jobs.model.index_ranges import IndexRanges
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.model.status import load_replicas
 from trainop.scheduling.podspec import Quantities, SchedulingSpec, amounts
@@ -42,17 +41,18 @@ def gang_members(job: ResolvedJob, outsiders: Iterable[Pod] = ()) -> Members:
     """Count the replicas that have not finished, and whose pod is not among `outsiders`.
 
     `outsiders` are pods that are not in the PodGroup. If the scheduler waited for those or for
-    finished replicas, it would never schedule a replacement.
+    finished replicas, it would never schedule a replacement. Nor can it wait for a role that gets
+    its pods only once the others run.
     """
-    left_out = {role.label: finished_indexes(job, role) for role in job.roles.values()}
+    left_out = {name: finished_indexes(job, role) for name, role in job.roles.items()}
     for pod in outsiders:
-        labels = pod.metadata.labels
-        indexes = left_out.get(labels.get(REPLICA_TYPE, ""), IndexRanges())
-        indexes |= parse_indexes(labels.get(REPLICA_INDEX))
+        if replica := job.replica_named(pod.metadata.name):
+            left_out[replica.role.name].add(replica.index)
     return Counter(
         {
-            role.name: role.replicas - sum(index < role.replicas for index in left_out[role.label])
+            role.name: role.replicas - sum(index < role.replicas for index in left_out[role.name])
             for role in job.roles.values()
+            if not role.traits.created_when_ready
         }
     )
 

@@ -7,6 +7,8 @@ from trainop.views.screen import cause_line, failure_line
 from trainop.views.text import safe_line
 from trainop_api import WaitingReason
 
+_PART_OF_ANY_START = (WaitingReason.POD_TERMINATING, WaitingReason.ROLE_NOT_READY)
+
 
 def job_changes(before: Report | None, after: Report) -> Iterator[str]:
     """Yield lines for a new failure, a new state and a new reason to wait."""
@@ -22,8 +24,7 @@ def job_changes(before: Report | None, after: Report) -> Iterator[str]:
     if fallback and fallback != (before and before.in_place_fallback):
         yield safe_line(f"{name} restarts by recreating all pods. {fallback.message}")
     reason_before = before and before.waiting and before.waiting.reason
-    # Every restart waits for its old pods to terminate, so that is not worth a line.
-    if after.waiting and after.waiting.reason not in (reason_before, WaitingReason.POD_TERMINATING):
+    if after.waiting and after.waiting.reason not in (reason_before, *_PART_OF_ANY_START):
         yield safe_line(f"{name} is waiting, {after.waiting.reason}: {after.waiting.message}")
         yield f"Try: {after.advice}"
 

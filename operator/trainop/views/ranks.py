@@ -39,10 +39,10 @@ class Rank(Model):
 
 def rank_of(job: ResolvedJob, pod_name: str) -> int | None:
     """Return the rank of a replica, even one that a scale-down has removed."""
-    label, _, index = pod_name.removeprefix(f"{job.name}-").rpartition("-")
-    before = itertools.accumulate((role.replicas for role in job.roles.values()), initial=0)
-    first_ranks = dict(zip((role.label for role in job.roles.values()), before, strict=False))
-    return first_ranks[label] + int(index) if label in first_ranks and index.isdecimal() else None
+    if (replica := job.replica_named(pod_name)) is None:
+        return None
+    before = itertools.takewhile(lambda role: role is not replica.role, job.roles.values())
+    return sum(role.replicas for role in before) + replica.index
 
 
 def pods_of(job: ResolvedJob, candidates: Iterable[Pod]) -> dict[str, Pod]:

@@ -23,6 +23,8 @@ def template_obstacle(role: Role) -> InPlaceFallback | None:
 
 def _problems(role: Role) -> Iterator[tuple[str, str]]:
     spec, main = role.pod_spec, role.main_container
+    if role.traits.is_daemon:
+        yield "RemoteRanks", "hosts ranks that another pod starts, so they cannot be supervised"
     if len(role.containers) > 1:
         yield "SeveralContainers", "has several containers: make the others native sidecars"
     if not main.get("command"):

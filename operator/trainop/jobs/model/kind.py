@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Generic
+from typing import Any, Generic, Literal
 
 from typing_extensions import TypeVar
 
 from kubeloop import Event, Scale
 from trainop.jobs.model.in_place_obstacles import template_obstacle
 from trainop.jobs.model.labels import JOB_NAME, OPERATOR_NAME, REPLICA_TYPE
-from trainop.jobs.model.roles import Elasticity, Replica, Role, Tally, pod_name
+from trainop.jobs.model.roles import Elasticity, Replica, Role, RoleTraits, Tally, pod_name
 from trainop_api import (
     MANAGED_BY_OPERATOR,
     FailurePolicy,
@@ -26,6 +26,7 @@ from trainop_api import (
     ReplicaSpec,
     RunPolicy,
     RunPolicyDefaults,
+    Waiting,
 )
 
 J = TypeVar("J", bound=Job, default=Any)
@@ -35,6 +36,10 @@ DEFAULT_NODE_LOST_SECONDS = 20
 
 Environment = Mapping[str, str | Mapping[str, Any]]
 """Environment variables in order. A mapping in place of a string is a `valueFrom`."""
+
+Services = Literal["PerPod", "Shared", "None"]
+
+_ORDINARY_ROLE = RoleTraits()
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,10 @@ class ResolvedJob(Generic[J_co]):
     size_problem: str | None
     """Why the job does not run at the size that its spec states, or has nothing to run."""
     is_cancelled: bool = False
+
+    @cached_property
+    def has_services(self) -> bool:
+        return self.kind.services(self.stored) != "None"
 
     @property
     def restarts_as_gang(self) -> bool:
@@ -131,6 +140,11 @@ class ResolvedJob(Generic[J_co]):
         return [each for each in found if each]
 
     @cached_property
+    def blocker(self) -> Waiting | None:
+        """Why the job gets no new pods for now, if its kind knows of a reason."""
+        return None if self.obstacle else self.kind.blocker(self)
+
+    @cached_property
     def template_hashes(self) -> Mapping[str, str]:
         """A short hash of each role's template, which tells the pods of an older template."""
         return {name: _short_hash(role.template) for name, role in self.roles.items()}
@@ -151,19 +165,25 @@ class ResolvedJob(Generic[J_co]):
 
     def pod_name(self, role: str, index: int) -> str:
         """Return the name of a replica's pod."""
-        return pod_name(self.name, role, index)
+        return self.kind.pod_name(self.name, role, index)
 
     def replica_named(self, name: str) -> Replica | None:
         """Return the replica whose pod has this name. Its index may be beyond the role's size."""
         prefix, _, digits = name.rpartition("-")
         role = self._roles_by_prefix.get(prefix)
-        if role is None or not digits.isdecimal() or str(index := int(digits)) != digits:
-            return None
-        return Replica(role, index, name)
+        if role and digits.isdecimal() and str(index := int(digits)) == digits:
+            return Replica(role, index, name)
+        role = self._roles_by_first_pod.get(name)
+        return Replica(role, 0, name) if role else None
+
+    @cached_property
+    def _roles_by_first_pod(self) -> Mapping[str, Role]:
+        return {self.pod_name(name, 0): role for name, role in self.roles.items()}
 
     @cached_property
     def _roles_by_prefix(self) -> Mapping[str, Role]:
-        return {self.pod_name(name, 0)[:-2]: role for name, role in self.roles.items()}
+        first = self._roles_by_first_pod.items()
+        return {name.removesuffix("-0"): role for name, role in first if name.endswith("-0")}
 
     def host(self, role: str, index: int) -> str:
         """Return the DNS name of a replica, within its namespace."""
@@ -191,7 +211,7 @@ class ResolvedJob(Generic[J_co]):
         """Return the labels that select a role's pods."""
         return {
             JOB_NAME: self.name,
-            OPERATOR_NAME: self.kind.controller_name,
+            OPERATOR_NAME: self.kind.operator_name(self),
             REPLICA_TYPE: role.label,
         }
 
@@ -234,7 +254,7 @@ class Kind(Generic[J]):
 
     @property
     def controller_name(self) -> str:
-        """The source of events, and the `operator-name` label of pods."""
+        """The source of events."""
         return f"{self.name.lower()}-controller"
 
     @cached_property
@@ -250,6 +270,24 @@ class Kind(Generic[J]):
         """Return the job's own run policy."""
         return job.run_policy
 
+    def default_run_policy(self, job: J) -> RunPolicyDefaults | None:
+        """Return the values for what neither the job nor the administrator sets."""
+        return None
+
+    def traits(self, job: J, role: str) -> RoleTraits:
+        """Return how the engine must treat a role."""
+        return _ORDINARY_ROLE
+
+    def services(self, job: J) -> Services | None:
+        """Return which services give the job's pods their DNS names, or `None` if it may choose."""
+        return None if self.has_services else "None"
+
+    def pod_name(self, job: str, role: str, index: int) -> str:
+        """Return the name of a replica's pod. It ends in `-<index>`, if the role can have two."""
+        if role in self.model.unnumbered_roles:
+            return f"{job}-{role.lower()}"
+        return pod_name(job, role, index)
+
     def is_ours(self, job: J) -> bool:
         """Tell whether the job is this operator's to run, or `managedBy` hands it to another."""
         return self.run_policy(job).managed_by in (None, MANAGED_BY_OPERATOR)
@@ -261,6 +299,17 @@ class Kind(Generic[J]):
     def init_containers(self, job: ResolvedJob[J], replica: Replica) -> Sequence[dict[str, Any]]:
         """Return the init containers that follow the user's own."""
         return ()
+
+    def operator_name(self, job: ResolvedJob[J]) -> str:
+        """Return the `operator-name` label of the job's pods."""
+        return self.controller_name
+
+    def complete_pod(self, job: ResolvedJob[J], replica: Replica, pod: dict[str, Any]) -> None:
+        """Add what else a pod needs, such as labels and volumes.
+
+        Its labels, its annotations, and the top level of `spec` and of each container in
+        `containers` are yours to change. Anything deeper is shared with the cache.
+        """
 
     def is_leader(self, job: ResolvedJob[J], replica: Replica) -> bool:
         """Tell whether the pod is labelled `job-role: master`, whose logs clients read."""
@@ -284,6 +333,10 @@ class Kind(Generic[J]):
 
     def obstacle(self, job: ResolvedJob[J]) -> str | None:
         """Return the error in the spec that keeps every pod from being built, if there is one."""
+        return None
+
+    def blocker(self, job: ResolvedJob[J]) -> Waiting | None:
+        """Return why the job must get no new pods. Unlike an obstacle, this never fails it."""
         return None
 
     def warnings(self, job: ResolvedJob[J]) -> Iterable[Event]:

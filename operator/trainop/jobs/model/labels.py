@@ -21,6 +21,8 @@ MASTER_HOST = "trainop/master-host"
 """On a worker of a recreated gang: its `MASTER_ADDR`, which is a name until the master runs."""
 SHARED_SERVICE = "trainop/shared-service"
 """As an annotation it asks for one service for the whole job. As a label it marks the children."""
+SSH_SECRET = "trainop/ssh-secret"
+WAIT_FOR_WORKERS = "trainop/wait-for-workers"
 
 # On a pod that restarts in place.
 SUPERVISOR = "trainop/supervisor"

@@ -119,6 +119,10 @@ class Pod(Resource, plural="pods"):
         )
 
     @property
+    def is_ready(self) -> bool:
+        return self.status.phase == "Running" and not self.condition("Ready", "False")
+
+    @property
     def all_containers(self) -> tuple[ContainerStatus, ...]:
         return self.status.init_container_statuses + self.status.container_statuses
 

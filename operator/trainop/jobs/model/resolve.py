@@ -8,7 +8,7 @@ from typing import Any
 from kubeloop import Resource
 from trainop.jobs.model.kind import J, Kind, ResolvedJob
 from trainop.jobs.model.labels import CANCEL, REPLICA_INDEX, SHARED_SERVICE
-from trainop.jobs.model.roles import Role, pod_name
+from trainop.jobs.model.roles import Role
 from trainop.jobs.model.run_policy import defaults_for, effective_policy
 from trainop.jobs.model.settings import Settings
 from trainop_api import FailurePolicy, ReplicaSpec, RunPolicyDefaults
@@ -57,9 +57,10 @@ def resolve_with(
     roles = _roles(kind, stored)
     size = sum(role.replicas for role in roles.values())
     policy = effective_policy(kind.run_policy(stored), stored.status.defaults or defaults)
+    if of_kind := kind.default_run_policy(stored):
+        policy = effective_policy(policy, of_kind)
     if is_cancelled := meta.annotations.get(CANCEL, "").lower() == "true":
         policy = policy.model_copy(update={"clean_pod_policy": None})  # Stop pods, and keep logs.
-    asks_to_share = kind.has_services and meta.annotations.get(SHARED_SERVICE, "").lower() == "true"
     job = ResolvedJob(
         kind=kind,
         stored=stored,
@@ -74,8 +75,7 @@ def resolve_with(
         policy=policy,
         failure_policy=policy.failure_policy or _NO_FAILURE_POLICY,
         defaults=defaults,
-        # Running pods know their peers by one kind of DNS name, so the choice cannot change.
-        shares_service=asks_to_share if found_shared is None else found_shared,
+        shares_service=_shares_service(kind, stored, found_shared),
         found_shared=found_shared,
         size_problem="the job is scaled to 0 replicas" if roles and not size else None,
         is_cancelled=is_cancelled,
@@ -104,7 +104,7 @@ def _within_bounds(job: ResolvedJob[J]) -> ResolvedJob[J]:
     spec = ReplicaSpec.model_construct(
         replicas=allowed, restart_policy=role.restart_policy, template=dict(role.template)
     )
-    roles = {**job.roles, role.name: _role(job.kind, job.name, role.name, spec)}
+    roles = {**job.roles, role.name: _role(job.kind, job.stored, role.name, spec)}
     return replace(
         job,
         roles=roles,
@@ -115,6 +115,14 @@ def _within_bounds(job: ResolvedJob[J]) -> ResolvedJob[J]:
             f"so it runs with {allowed}"
         ),
     )
+
+
+def _shares_service(kind: Kind[J], stored: J, found_shared: bool | None) -> bool:
+    if services := kind.services(stored):
+        return services == "Shared"
+    if found_shared is not None:  # Running pods know their peers by one kind of DNS name.
+        return found_shared
+    return stored.metadata.annotations.get(SHARED_SERVICE, "").lower() == "true"
 
 
 def _uses_shared_service(children: Iterable[Resource]) -> bool | None:
@@ -137,16 +145,16 @@ def _roles(kind: Kind[J], stored: J) -> dict[str, Role]:
     spellings = sorted(stated, key=lambda name: (name in kind.roles, name))
     specs = {name.lower(): (known.get(name.lower(), name), stated[name]) for name in spellings}
     order = [*(label for label in known if label in specs), *sorted(specs.keys() - known.keys())]
-    return {specs[label][0]: _role(kind, stored.metadata.name, *specs[label]) for label in order}
+    return {specs[label][0]: _role(kind, stored, *specs[label]) for label in order}
 
 
-def _role(kind: Kind, job_name: str, name: str, spec: ReplicaSpec) -> Role:
+def _role(kind: Kind[J], stored: J, name: str, spec: ReplicaSpec) -> Role:
     pod_spec = spec.template.get("spec") or {}
     containers = pod_spec.get("containers") or [{}]
     main = next((c for c in containers if c.get("name") == kind.container), containers[0])
     asked = 1 if spec.replicas is None else max(spec.replicas, 0)
     restart_policy = spec.restart_policy or kind.restart_policy
-    buildable, obstacle = _buildable(job_name, name, asked, restart_policy, main)
+    buildable, obstacle = _buildable(kind, stored.metadata.name, name, asked, restart_policy, main)
     return Role(
         name=name,
         label=name.lower(),
@@ -161,6 +169,7 @@ def _role(kind: Kind, job_name: str, name: str, spec: ReplicaSpec) -> Role:
         port=_port(kind, main),
         buildable=buildable,
         obstacle=obstacle,
+        traits=kind.traits(stored, name),
     )
 
 
@@ -173,7 +182,12 @@ def _port(kind: Kind, container: Mapping[str, Any]) -> int | None:
 
 
 def _buildable(
-    job_name: str, role: str, replicas: int, restart_policy: str, main: Mapping[str, Any]
+    kind: Kind,
+    job_name: str,
+    role: str,
+    replicas: int,
+    restart_policy: str,
+    main: Mapping[str, Any],
 ) -> tuple[int, str | None]:
     """Return how many of a role's replicas can get a pod, and why the others cannot."""
     if replicas == 0:
@@ -185,9 +199,11 @@ def _buildable(
         return 0, f"the {role} restartPolicy is {restart_policy!r}, not one of {choices}"
     if replicas > MAX_REPLICAS:
         return 0, f"{role} asks for {replicas} replicas, and the limit is {MAX_REPLICAS}"
-    digits = MAX_NAME_LENGTH - len(pod_name(job_name, role, 0)) + 1
+    if role in kind.model.unnumbered_roles and replicas > 1:
+        return 0, f"{role} asks for {replicas} replicas, and can have only 1"
+    digits = MAX_NAME_LENGTH - len(kind.pod_name(job_name, role, 0)) + 1
     fitting = min(10**digits if digits > 0 else 0, replicas)
     if fitting < replicas:
-        name = pod_name(job_name, role, fitting)
+        name = kind.pod_name(job_name, role, fitting)
         return fitting, f"the name {name} is longer than {MAX_NAME_LENGTH} characters"
     return replicas, None

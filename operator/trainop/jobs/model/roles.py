@@ -4,6 +4,25 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+_RETRYING = ("Always", "OnFailure", "ExitCode")
+
+
+@dataclass(frozen=True, slots=True)
+class RoleTraits:
+    """How a role differs from one whose pods all start together, train, and then exit."""
+
+    is_daemon: bool = False
+    """Its pods only host processes that another role starts, as sshd does, and never exit. So they
+    are stopped at any ending, and their output is no sign of progress."""
+    keeps_log: bool = False
+    """`cleanPodPolicy` does not apply to its pods, since they have the job's only log."""
+    always_retried: bool = False
+    """`restartPolicy: Never` has a failed pod replaced, as in a batch Job, and fails no job."""
+    needs: tuple[str, ...] = ()
+    """The roles that it cannot work without. Its failures are free while those are not ready."""
+    created_when_ready: bool = False
+    """It gets no pods until those roles are ready, so a gang scheduler does not wait for it."""
+
 
 @dataclass(frozen=True, slots=True)
 class Role:
@@ -25,6 +44,12 @@ class Role:
     """How many replicas can get a pod, from index 0. An invalid spec has fewer than `replicas`."""
     obstacle: str | None
     """The error in the spec that keeps the other replicas from getting one."""
+    traits: RoleTraits = RoleTraits()
+
+    @property
+    def is_retried(self) -> bool:
+        """Whether a failure that no rule matches may lead to a restart."""
+        return self.traits.always_retried or self.restart_policy in _RETRYING
 
     @property
     def pod_spec(self) -> Mapping[str, Any]:

@@ -1,6 +1,7 @@
 """What happens to a finished job and its pods."""
 
 from trainop.jobs.model.objects import Pod
+from trainop.jobs.model.roles import RoleTraits
 from trainop.jobs.model.state import JobPhase
 from trainop.jobs.planner import leftovers
 from trainop.jobs.planner.builder import PlanBuilder
@@ -21,7 +22,8 @@ def clean_up(builder: PlanBuilder) -> None:
         kept = {
             pod.metadata.name
             for pod in observed.pods
-            if not everything and (pod.finished or ends_by_itself(builder, pod))
+            if _traits(builder, pod).keeps_log
+            or (not everything and (pod.finished or ends_by_itself(builder, pod)))
         }
         builder.delete_pods(pod for pod in observed.pods if pod.metadata.name not in kept)
         builder.delete_services(s for s in observed.services if s.metadata.name not in kept)
@@ -34,7 +36,7 @@ def stop_remaining_pods(builder: PlanBuilder) -> None:
     """Stop the pods that would go on using GPUs after the job has finished.
 
     This applies only with `cleanPodPolicy` unset. `None` leaves the pods running, and `clean_up`
-    deletes them under the other two.
+    deletes them under the other two. A pod that keeps the log of a failed job is always stopped.
     """
     failed, policy = builder.state.phase is JobPhase.FAILED, builder.job.policy.clean_pod_policy
     live = [pod for pod in builder.observed.pods if not pod.finished and not pod.terminating]
@@ -42,12 +44,16 @@ def stop_remaining_pods(builder: PlanBuilder) -> None:
         count_active(builder, [pod for pod in live if pod.status.phase == "Running"])
         _correct_last_failure(builder)
     live = [pod for pod in live if pod.spec.active_deadline_seconds != STOPPED_DEADLINE]
+    if failed:
+        remaining = (pod for pod in live if policy is None or _traits(builder, pod).keeps_log)
+        builder.stop_pods([pod for pod in remaining if not ends_by_itself(builder, pod)])
+        return
+    if policy is None:
+        builder.stop_pods([pod for pod in live if _traits(builder, pod).is_daemon])
+        live = [pod for pod in live if not _traits(builder, pod).is_daemon]
     if not live or policy in ("All", "Running"):
         return
-    if failed:
-        remaining = live if policy is None else ()
-        builder.stop_pods([pod for pod in remaining if not ends_by_itself(builder, pod)])
-    elif policy is None and (why := leftovers.limit_reached(builder, live)):
+    if policy is None and (why := leftovers.limit_reached(builder, live)):
         leftovers.warn_of_stopping(builder, live, why)
         builder.stop_pods(live)
     else:
@@ -55,6 +61,11 @@ def stop_remaining_pods(builder: PlanBuilder) -> None:
         if policy is None and builder.job.elasticity:
             # A worker that started now would wait for ever, since its peers have all exited.
             builder.delete_pods(pod for pod in live if pod.status.phase == "Pending")
+
+
+def _traits(builder: PlanBuilder, pod: Pod) -> RoleTraits:
+    replica = builder.job.replica_named(pod.metadata.name)
+    return replica.role.traits if replica else RoleTraits()
 
 
 def _correct_last_failure(builder: PlanBuilder) -> None:

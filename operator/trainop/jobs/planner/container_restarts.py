@@ -8,6 +8,7 @@ from trainop.jobs.model.roles import Role
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.causes import container_failure, is_victim
 from trainop.jobs.planner.classify import ClassifiedReplicas
+from trainop.jobs.planner.dependencies import failed_for_lack_of_needs
 from trainop.jobs.planner.restarts import fail_for_backoff_limit
 from trainop.jobs.planner.root_cause import (
     CULPRIT_WAIT_SECONDS,
@@ -43,8 +44,11 @@ def count_container_restarts(builder: PlanBuilder, replicas: ClassifiedReplicas)
         if new <= 0:
             continue
         failure = crashes[replica.name]
-        only_waited = failure and only_waited_for_leader(builder, replicas, failure)
-        charged = new if _is_counted(replica.role, pod) and not only_waited else 0
+        too_early = failure and (
+            only_waited_for_leader(builder, replicas, failure)
+            or failed_for_lack_of_needs(builder, replicas, replica.role, failure)
+        )
+        charged = new if _is_counted(replica.role, pod) and not too_early else 0
         state.count_restarts(new, counted=charged)
         counted += charged
 

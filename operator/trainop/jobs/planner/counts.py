@@ -39,9 +39,7 @@ def count_replicas(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
         )
     state.report_replicas(statuses)
     ready = sum(
-        pod.status.phase == "Running"
-        and not pod.condition("Ready", "False")
-        and runs_attempt(builder, pod)
+        pod.is_ready and runs_attempt(builder, pod)
         for _, pod in (() if state.finished or draining else replicas.live)
     )
     state.report_ready(ready, wanted=job.size)

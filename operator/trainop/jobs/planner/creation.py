@@ -8,6 +8,7 @@ from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.roles import Replica, Role
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.classify import ClassifiedReplicas
+from trainop.jobs.planner.dependencies import unready_needs
 from trainop.jobs.planner.in_place.fallback import gives_supervisors
 from trainop.jobs.planner.plan import CreateReplicas
 from trainop.jobs.planner.reports import any_still_stopping
@@ -37,7 +38,7 @@ def create_missing(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     if not incomplete or (failure and not builder.is_due(failure.retry_at)):
         return
     batch = incomplete[:size]
-    wanted = job.services_of(replica for replica, _ in batch) if job.kind.has_services else []
+    wanted = job.services_of(replica for replica, _ in batch) if job.has_services else []
     builder.batch = CreateReplicas(
         services=[each for each in wanted if each.name not in services],
         pods=[replica for replica, needs_pod in batch if needs_pod],
@@ -58,7 +59,8 @@ def _incomplete(
         need_service = IndexRanges(range(role.replicas)).difference(with_service[role.name])
         if not (need_service or role.name in replicas.missing):
             continue
-        need_pod = _may_get_pod(builder, role, replicas.missing.get(role.name))
+        is_held = role.traits.created_when_ready and any(unready_needs(builder, replicas, role))
+        need_pod = _may_get_pod(builder, role, None if is_held else replicas.missing.get(role.name))
         for index in need_pod.union(need_service).below(role.buildable):
             yield job.replica(role, index), index in need_pod
 
@@ -77,7 +79,7 @@ def _may_get_pod(builder: PlanBuilder, role: Role, missing: IndexRanges | None) 
 
 def _with_service(job: ResolvedJob, services: set[str]) -> dict[str, IndexRanges]:
     """Return, for each role, the replicas that have a service or need none."""
-    if not job.kind.has_services or (job.shares_service and job.name in services):
+    if not job.has_services or (job.shares_service and job.name in services):
         return {name: IndexRanges(range(role.replicas)) for name, role in job.roles.items()}
     indexes: dict[str, list[int]] = {name: [] for name in job.roles}
     for name in () if job.shares_service else services:

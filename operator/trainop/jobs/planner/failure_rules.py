@@ -53,7 +53,7 @@ def matching_rule(outcome: Outcome, rules: Sequence[FailureRule]) -> FailureRule
 
 
 def _by_restart_policy(role: Role, outcome: Outcome, failure: Failure) -> FailureAction:
-    if role.restart_policy not in ("Always", "OnFailure", "ExitCode"):
+    if not role.is_retried:
         return FailureAction.FAIL_JOB
     if outcome.disrupted:
         return FailureAction.IGNORE

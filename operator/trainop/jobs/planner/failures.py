@@ -11,6 +11,7 @@ from trainop.jobs.model.state import JobPhase
 from trainop.jobs.planner import incidents, restarts
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.classify import ClassifiedReplicas
+from trainop.jobs.planner.dependencies import failed_for_lack_of_needs
 from trainop.jobs.planner.exits import Outcome
 from trainop.jobs.planner.failure_rules import FailureAction, apply_rules, matching_rule
 from trainop.jobs.planner.in_place.restart import restart_gang
@@ -30,18 +31,20 @@ def handle_failures(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     job = builder.job
     if not (replicas.failed or builder.attempt.incident):
         return
-    gave_up_waiting, casualties = [], []
+    too_early, casualties = [], []
     for replica, outcome in replicas.failed:
         casualty = apply_rules(replica, outcome, job.failure_policy.rules or ())
         if only_waited_for_leader(builder, replicas, casualty.failure) and not outcome.disrupted:
-            gave_up_waiting.append(_leader_not_running(casualty))
+            too_early.append(_leader_not_running(casualty))
+        elif failed_for_lack_of_needs(builder, replicas, replica.role, casualty.failure):
+            too_early.append(casualty.model_copy(update={"action": FailureAction.IGNORE.value}))
         elif _is_tolerated(builder, replica, outcome, casualty):
             builder.state.replicas(casualty.role).mark_abandoned(casualty.index)
             builder.state.record_failure(casualty.failure)
         else:
             casualties.append(casualty)
-    if gave_up_waiting:
-        _restart_or_fail(builder, replicas, gave_up_waiting, as_one=False)
+    if too_early:
+        _restart_or_fail(builder, replicas, too_early, as_one=False)
     only_victims = casualties and lacks_culprit(builder, [each.failure for each in casualties])
     if job.judges_incidents or builder.attempt.incident or only_victims:
         casualties = incidents.collect(builder, replicas, casualties)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
+from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.objects import Pod, Service
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.in_place import fallback
@@ -43,29 +43,28 @@ def delete_unwanted(builder: PlanBuilder) -> None:
         builder.delete_pods(observed.pods)
     elif replacing:
         builder.delete_pods(pod for pod in observed.pods if pod.metadata.name in replacing)
-    sizes = {role.label: role.replicas for role in job.roles.values()}
-    builder.delete_services(each for each in observed.services if _is_beyond(sizes, each))
+    sizes = {name: role.replicas for name, role in job.roles.items()}
+    builder.delete_services(each for each in observed.services if _is_beyond(job, sizes, each))
 
 
 def finish_scale_down(builder: PlanBuilder) -> None:
     """Delete what was scaled away before the job ended. A scale-down after that removes nothing."""
     observed = builder.observed
     sizes = {
-        role.label: max(role.replicas, recorded)
+        name: max(role.replicas, recorded)
         for name, role in builder.job.roles.items()
         if (recorded := builder.state.replicas(name).size) is not None
     }
     deleted = {each.metadata.uid for each in (*builder.pods_to_delete, *builder.services_to_delete)}
 
     def is_surplus(child: Pod | Service) -> bool:
-        return _is_beyond(sizes, child) and child.metadata.uid not in deleted
+        return _is_beyond(builder.job, sizes, child) and child.metadata.uid not in deleted
 
     builder.delete_pods(filter(is_surplus, observed.pods))
     builder.delete_services(filter(is_surplus, observed.services))
 
 
-def _is_beyond(sizes: Mapping[str, int], child: Pod | Service) -> bool:
+def _is_beyond(job: ResolvedJob, sizes: Mapping[str, int], child: Pod | Service) -> bool:
     """Tell whether a child's index is at or above the size of its role."""
-    labels = child.metadata.labels
-    size, index = sizes.get(labels.get(REPLICA_TYPE, "")), labels.get(REPLICA_INDEX, "")
-    return size is not None and index.isdecimal() and int(index) >= size
+    replica = job.replica_named(child.metadata.name)
+    return replica is not None and replica.index >= sizes.get(replica.role.name, replica.index + 1)

@@ -1,5 +1,6 @@
 """The steps of a plan, in order."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from trainop.jobs.model.kind import ResolvedJob
@@ -13,7 +14,7 @@ from trainop.jobs.planner.creation import create_missing
 from trainop.jobs.planner.failures import handle_failures
 from trainop.jobs.planner.in_place import barrier, fallback
 from trainop.jobs.planner.in_place.orders import give_orders
-from trainop.jobs.planner.inputs import Observed
+from trainop.jobs.planner.inputs import GangStatus, Observed
 from trainop.jobs.planner.ordering import changes, order_actions
 from trainop.jobs.planner.plan import NodesNeeded, Plan
 from trainop.jobs.planner.restarts import restart_for_scheduler
@@ -40,6 +41,8 @@ def plan_job(
     job: ResolvedJob, state: JobState, observed: Observed, now: datetime
 ) -> Plan | NodesNeeded:
     """Return what to save and do next. None of the arguments is changed."""
+    if job.blocker:
+        observed = replace(observed, gang=GangStatus(hold_pods=True, waiting=job.blocker))
     builder = PlanBuilder(job, state, observed, now)
     if state.finished and state.observed_generation is None:
         # It finished under another operator, so its status is left alone.

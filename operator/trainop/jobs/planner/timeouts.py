@@ -102,7 +102,7 @@ def _time_out(builder: PlanBuilder, failure: Failure) -> None:
     builder.state.record_failure(failure)
     if rule := matching_rule(Outcome(failure), job.failure_policy.rules or ()):
         action = FailureAction(rule.action)
-    elif any(role.restart_policy == "Never" and role.replicas for role in job.roles.values()):
+    elif any(role.replicas and not role.is_retried for role in job.roles.values()):
         action = FailureAction.FAIL_JOB
     else:
         action = FailureAction.COUNT

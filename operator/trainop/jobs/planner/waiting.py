@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.labels import JOB_NAME, REPLICA_INDEX, REPLICA_TYPE
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.classify import ClassifiedReplicas
+from trainop.jobs.planner.dependencies import unready_needs
 from trainop.jobs.planner.restarts import is_delayed
 from trainop.jobs.render.events import some_of
 from trainop_api import Waiting, WaitingReason
@@ -38,7 +40,12 @@ class WaitCause(NamedTuple):
 
 def explain_wait(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     """Report the most important thing that an unfinished job is waiting for."""
-    causes = [*_of_job(builder, replicas), *_of_pods(replicas), *terminating(replicas.leaving)]
+    causes = [
+        *_of_job(builder, replicas),
+        *_of_pods(builder.job, replicas),
+        *_of_roles(builder, replicas),
+        *terminating(replicas.leaving),
+    ]
     report(builder, causes)
 
 
@@ -90,24 +97,34 @@ def _of_job(builder: PlanBuilder, replicas: ClassifiedReplicas) -> Iterator[Wait
         yield WaitCause(WaitingReason.BACK_OFF, message)
 
 
-def _of_pods(replicas: ClassifiedReplicas) -> Iterator[WaitCause]:
+def _of_roles(builder: PlanBuilder, replicas: ClassifiedReplicas) -> Iterator[WaitCause]:
+    """Yield a wait for each role that has not started, as the roles that it needs are not ready."""
+    for role in builder.job.roles.values():
+        if not role.traits.needs or replicas.active[role.name] or builder.attempt.draining:
+            continue
+        if late := list(unready_needs(builder, replicas, role)):
+            message = f"the {role.name} waits for {some_of(late)} to be ready"
+            yield WaitCause(WaitingReason.ROLE_NOT_READY, message)
+
+
+def _of_pods(job: ResolvedJob, replicas: ClassifiedReplicas) -> Iterator[WaitCause]:
     names: dict[str, list[str]] = defaultdict(list)
     first: dict[str, WaitCause] = {}
     for replica, pod in replicas.live:
-        if cause := _of_pod(replica.name, pod):
+        if cause := _of_pod(job, replica.name, pod):
             names[cause.reason].append(replica.name)
             first.setdefault(cause.reason, cause)
     for reason, cause in first.items():
         yield cause._replace(message=f"{some_of(names[reason])}: {cause.message}")
 
 
-def _of_pod(name: str, pod: Pod) -> WaitCause | None:
+def _of_pod(job: ResolvedJob, name: str, pod: Pod) -> WaitCause | None:
     for container in pod.all_containers:
         if wait := container.start_problem:
             reason = _CONTAINER_REASONS.get(wait.reason, WaitingReason.OTHER)
             event = f"Error pod {name} container {container.name} waiting message: {wait.message}"
             return WaitCause(reason, wait.message or wait.reason, (wait.reason, event))
-    if not pod.metadata.labels.keys() >= _SELECTED_BY:
+    if job.has_services and not pod.metadata.labels.keys() >= _SELECTED_BY:
         lost = ", ".join(sorted(_SELECTED_BY - pod.metadata.labels.keys()))
         message = f"something removed the labels {lost}, so its name does not resolve"
         return WaitCause(WaitingReason.OTHER, message, ("LabelsRemoved", f"{name}: {message}"))

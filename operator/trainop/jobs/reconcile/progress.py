@@ -29,7 +29,8 @@ class LogSource(NamedTuple):
 
 def logs_of(job: ResolvedJob, pods: Sequence[Pod]) -> list[LogSource]:
     """Return the logs of the declared containers that have run, the leader's first."""
-    declared = {role.label: role.containers for role in job.roles.values()}
+    roles = (role for role in job.roles.values() if not role.traits.is_daemon)
+    declared = {role.label: role.containers for role in roles}
     return [
         LogSource(
             pod.metadata.name,

@@ -14,8 +14,10 @@ from trainop.jobs.model.labels import (
     OF_SUPERVISED_PODS,
     SHARED_SERVICE,
     SIDECAR_GRACE,
+    SSH_SECRET,
     TEMPLATE_HASH,
     WAIT_FOR_MASTER,
+    WAIT_FOR_WORKERS,
 )
 
 _SWITCHES = (
@@ -25,8 +27,9 @@ _SWITCHES = (
     MEET_AT_WORKER_0,
     SHARED_SERVICE,
     WAIT_FOR_MASTER,
+    WAIT_FOR_WORKERS,
 )
-_ON_JOB = (*_SWITCHES, SIDECAR_GRACE)
+_ON_JOB = (*_SWITCHES, SIDECAR_GRACE, SSH_SECRET)
 _ON_TEMPLATE = (WAIT_FOR_MASTER,)
 _ON_PODS = (AVOIDS_NODES, TEMPLATE_HASH, *OF_SUPERVISED_PODS)
 """We write these ourselves, so a template that was copied from a pod has them."""

@@ -79,6 +79,7 @@ def build_pod(
     if template.get("finalizers"):
         metadata["finalizers"] = template["finalizers"]
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    job.kind.complete_pod(job, replica, pod)
     if supervised and job.restarts_in_place:
         add_supervisor(job, replica, pod, attempt=attempt, joins=joins)
     return pod

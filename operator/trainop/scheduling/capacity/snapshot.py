@@ -28,7 +28,12 @@ from trainop_api import WaitingReason
 STUCK_TERMINATING = timedelta(minutes=1)
 """A pod that still exists this long after its grace period is treated as one that stays."""
 
-_NO_PODS_COMING = (WaitingReason.INVALID_SPEC, WaitingReason.NAME_TAKEN, WaitingReason.POD_REFUSED)
+_NO_PODS_COMING = (
+    WaitingReason.INVALID_SPEC,
+    WaitingReason.MISSING_PERMISSION,
+    WaitingReason.NAME_TAKEN,
+    WaitingReason.POD_REFUSED,
+)
 _FINISHED = Placement("", ())
 """Stands for a replica that has finished: it holds nothing, and is not pending."""
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
