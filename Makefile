@@ -70,7 +70,7 @@ test-peers: setup
 		tests/integration/scheduling/test_garbage_collection.py
 
 # Installs the operator into the cluster that $KUBECONFIG names. The training image needs PyTorch.
-# The tests that take a node down also need NODE_COMMAND, which CONTRIBUTING.md describes.
+# Some tests also need NODE_COMMAND or MPI_IMAGE, which CONTRIBUTING.md describes.
 .PHONY: test-cluster
 test-cluster: setup
 	$(foreach name,KUBECONFIG OPERATOR_IMAGE TRAINING_IMAGE,$(if $($(name)),,$(error Set $(name))))

@@ -14,7 +14,7 @@ import subprocess
 import sys
 
 from kubeloop.envtest import find_binaries
-from tests.support.conda import find_helm, find_oldest_python
+from tests.support.conda import find_helm, find_mpich, find_oldest_python, find_open_mpi
 
 SIOCSIFFLAGS, IFF_UP = 0x8914, 0x1
 INSIDE = "--inside"
@@ -34,10 +34,13 @@ def main(command):
             fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
         command = command[1:]
     elif prefix := unshare():
-        print("Fetching the control plane, Helm and Python 3.8, unless they are cached", flush=True)
+        print(
+            "Fetching the control plane, Helm, Python 3.8 and MPI, unless they are cached",
+            flush=True,
+        )
         asyncio.run(find_binaries(controller_manager=True))
-        asyncio.run(find_helm())
-        asyncio.run(find_oldest_python())
+        for find in (find_helm, find_oldest_python, find_open_mpi, find_mpich):
+            asyncio.run(find())
         command = [*prefix, sys.executable, "-m", "tests.isolated", INSIDE, *command]
     else:
         print("No network namespace here: training will listen on every interface", flush=True)

@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from kubeloop import Int32, Keywords, Marker, Rule, ShortName
+from kubeloop import ExtraField, Int32, Keywords, Marker, Rule, ShortName
 from trainop_api.job import Job, JobSpec, ReplicaSpecs
 from trainop_api.rules import one_of, required_role, roles, single_replica
 from trainop_api.run_policy import MANAGED_BY_MULTIKUEUE, MANAGED_BY_OPERATOR, RunPolicy
@@ -23,6 +23,18 @@ _V2BETA1_DEFAULTS = {
     "launcherCreationPolicy": "AtStartup",
     "runLauncherAsWorker": False,
 }
+
+# mpi-operator's CRD has this field of a pod, which newer versions of Kubernetes lack.
+_WORKLOAD_REF = ExtraField(
+    "workloadRef",
+    {
+        "type": "object",
+        "properties": {
+            name: {"type": "string"} for name in ("name", "podGroup", "podGroupReplicaKey")
+        },
+    },
+    at="*.template.spec",
+)
 
 
 class MPIRunPolicy(RunPolicy):
@@ -47,6 +59,7 @@ class MPIJobSpec(JobSpec):
         roles("Launcher", "Worker"),
         required_role("Launcher"),
         single_replica("Launcher"),
+        _WORKLOAD_REF,
     ] = Field(default_factory=dict)
     """The roles: Launcher (one replica) and, if wanted, Worker, which has no pods unless it sets
     replicas. A role's main container is its first."""

@@ -40,6 +40,7 @@ from ._model.errors import Unauthorized as Unauthorized
 from ._model.errors import Unreachable as Unreachable
 from ._model.markers import Category as Category
 from ._model.markers import Column as Column
+from ._model.markers import ExtraField as ExtraField
 from ._model.markers import Keywords as Keywords
 from ._model.markers import Marker as Marker
 from ._model.markers import Rule as Rule

@@ -77,7 +77,7 @@ class Cluster:
         try:
             yield name
         finally:
-            print(await self.kubectl("get", "pytorchjobs,pods,events", "-n", name))
+            print(await self.kubectl("get", "training,pods,events", "-n", name))
             print(await self.kubectl("logs", *self.OPERATOR_PODS, "--tail=30", check=False))
             await self.kubectl("delete", "namespace", name, "--wait=false")
 
@@ -117,14 +117,14 @@ class Cluster:
         listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": documents})
         await self.kubectl("create", "-n", namespace, "-f", "-", input=listed)
 
-    async def status(self, namespace, name):
-        return (await self.client.get(PyTorchJob, name, namespace)).status
+    async def status(self, namespace, name, model=PyTorchJob):
+        return (await self.client.get(model, name, namespace)).status
 
-    async def reaches(self, namespace, name, condition):
+    async def reaches(self, namespace, name, condition, model=PyTorchJob):
         """Wait until a job has a condition or has ended, and return its status."""
 
         async def settled():
-            status = await self.status(namespace, name)
+            status = await self.status(namespace, name, model)
             return status if status.holds(condition) or status.ending else None
 
         status = await eventually(settled, PATIENCE)

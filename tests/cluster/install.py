@@ -33,25 +33,27 @@ async def installed():
         ):
             raise CannotInstall(f"this needs a cluster without {found.split()[0]}")
 
-        image = "/spec/template/spec/containers/0/image"
-        patch = [{"op": "replace", "path": image, "value": setting("OPERATOR_IMAGE")}]
-        if os.environ.get("NODE_COMMAND"):  # Keep the operator off the node that tests take down.
-            selector = {HOSTNAME: (await cluster.nodes())[0].metadata.labels[HOSTNAME]}
-            patch += [{"op": "add", "path": "/spec/template/spec/nodeSelector", "value": selector}]
         try:
-            await _apply(cluster, patch)
-            await cluster.operator_is_ready()
+            await apply(cluster, "default")
             yield cluster
         finally:
             await cluster.kubectl("delete", "-k", ROOT / "config/operator", "--ignore-not-found")
 
 
-async def _apply(cluster, patch):
+async def apply(cluster, config, *flags):
+    """Apply a folder of `config`, with the image under test and more flags, and wait."""
+    container = "/spec/template/spec/containers/0"
+    patch = [{"op": "replace", "path": f"{container}/image", "value": setting("OPERATOR_IMAGE")}]
+    patch += [{"op": "add", "path": f"{container}/args/-", "value": flag} for flag in flags]
+    if os.environ.get("NODE_COMMAND"):  # Keep the operator off the node that tests take down.
+        selector = {HOSTNAME: (await cluster.nodes())[0].metadata.labels[HOSTNAME]}
+        patch += [{"op": "add", "path": "/spec/template/spec/nodeSelector", "value": selector}]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
         kustomization = {
-            "resources": [os.path.relpath(ROOT / "config/default", folder)],
+            "resources": [os.path.relpath(ROOT / "config" / config, folder)],
             "patches": [{"target": {"kind": "Deployment"}, "patch": json.dumps(patch)}],
         }
         (folder / "kustomization.yaml").write_text(json.dumps(kustomization))
         await cluster.kubectl("apply", "-k", folder)
+    await cluster.operator_is_ready()

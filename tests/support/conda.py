@@ -17,6 +17,14 @@ async def find_oldest_python():
     return await _find("python3", "python", "3.8.20")
 
 
+async def find_open_mpi():
+    return await _find("mpirun", "openmpi", "4.1.6")
+
+
+async def find_mpich():
+    return await _find("mpirun", "mpich", "5.0.2")
+
+
 async def _find(program, package, version):
     cache = platformdirs.user_cache_path("trainop-tests", ensure_exists=True)
     prefix = cache / f"{package}-{version}"

@@ -11,7 +11,11 @@ needs_upstream = pytest.mark.skipif(
     not UPSTREAM.is_dir(), reason="Kubeflow's CRDs and examples are not in ../shared/upstream"
 )
 
-EXAMPLES = sorted(UPSTREAM.glob("examples/*.yaml"))
+EXAMPLES = sorted([*UPSTREAM.glob("examples/*.yaml"), *UPSTREAM.glob("mpi-operator/examples/*")])
+MPI_CRDS = {
+    "v1": UPSTREAM / "crds/kubeflow.org_mpijobs.yaml",
+    "v2beta1": UPSTREAM / "mpi-operator/crds/kubeflow.org_mpijobs.yaml",
+}
 REFUSED_UPSTREAM = "xgboost-smoke-dist-xgboostjob_v1alpha1_rabit_test.yaml"
 """Its templates have an apiVersion and a kind, which upstream's own CRD does not know either."""
 
@@ -31,5 +35,7 @@ def nodes(schema, path=""):
         yield from nodes(element, f"{path}[]")
 
 
-def root_schema(crd):
-    return crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+def root_schema(crd, version=None):
+    """Return the schema of that version, or of the first."""
+    found = next(each for each in crd["spec"]["versions"] if version in (None, each["name"]))
+    return found["schema"]["openAPIV3Schema"]

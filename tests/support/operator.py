@@ -26,6 +26,7 @@ from kubeloop import AlreadyExists
 from kubeloop.envtest import Process, eventually, reserved_port
 from trainop.cli.flags import Options, parse
 from trainop.cli.rbac import roles
+from trainop.kinds import all_kinds
 
 HOME = "kubeflow"
 """The namespace of the service account, and so of the Lease."""
@@ -135,7 +136,7 @@ async def run_operator(control_plane, *flags, proxy=None, env=None, rights=None,
     """Run `python -m operator` with `flags` for the length of a block.
 
     Its requests go through `proxy`, a FaultProxy, if there is one. `env` adds to its environment.
-    It has the shipped ClusterRole, and what `--autoscale` or `--register-crds` add; a request that
+    It has the shipped ClusterRole, and what its flags add to that; a request that
     these do not allow fails the test. `rights`, a list of roles, replaces them and that check.
     """
     granted = await generated_roles(*flags, env=env) if rights is None else rights
@@ -178,7 +179,8 @@ async def generated_roles(*flags, env=None):
     """Return the roles for all namespaces and kinds. With `env`, ask a process that has it."""
     given = parse(flags)
     if env is None:
-        return _roles(given.autoscale, given.register_crds)
+        with_mpi = "mpijob" in map(str.lower, given.enable_scheme)
+        return _roles(given.autoscale, given.register_crds, with_mpi)
     extras = [f"--autoscale={given.autoscale}", f"--register-crds={given.register_crds}"]
     command = [sys.executable, "-m", "operator", "rbac", "--namespace=", *extras]
     printed = await asyncio.to_thread(subprocess.check_output, command, env=os.environ | env)
@@ -186,8 +188,9 @@ async def generated_roles(*flags, env=None):
 
 
 @functools.cache
-def _roles(autoscale, register_crds):
-    return roles(Options(autoscale=autoscale, register_crds=register_crds))
+def _roles(autoscale, register_crds, with_mpi):
+    kinds = [kind.name for kind in all_kinds()] if with_mpi else ()
+    return roles(Options(autoscale=autoscale, register_crds=register_crds, enable_scheme=kinds))
 
 
 async def service_account(control_plane, granted):

@@ -7,6 +7,7 @@ from trainop.kinds import all_kinds
 from trainop_api import (
     GenericJob,
     JAXJob,
+    MPIJob,
     PaddleJob,
     PyTorchJob,
     TFJob,
@@ -19,7 +20,7 @@ REMOVED = object()
 
 
 def role(model, replicas=1, **more):
-    container = {"name": KINDS[model].container, "image": "image"}
+    container = {"name": KINDS[model].container or "main", "image": "image"}
     return {"replicas": replicas, "template": {"spec": {"containers": [container]}}, **more}
 
 
@@ -28,7 +29,7 @@ def job(model, name="j", roles=None, **spec):
     if model is TrainingJob:
         spec = {"trainer": {"min-instance": 2}, "pserver": {"min-instance": 1}, **spec}
     else:
-        usual = {"Master": 1, "Worker": 2} if "Master" in KINDS[model].roles else {"Worker": 2}
+        usual = dict.fromkeys({"Master", "Launcher"} & {*KINDS[model].roles}, 1) | {"Worker": 2}
         sizes = usual if roles is None else roles
         spec[model.replica_key()] = {name: role(model, size) for name, size in sizes.items()}
     resource = model.resource_type
@@ -235,6 +236,25 @@ INVALID = {
             "trainer.max-instance",
         )
     },
+    "no launcher": _case("spec.mpiReplicaSpecs", {}, MPIJob, roles={"Worker": 1}),
+    "a role that MPI lacks": _case(
+        "spec.mpiReplicaSpecs", {}, MPIJob, roles={"Launcher": 1, "A": 1}
+    ),
+    "two launchers": _set("spec.mpiReplicaSpecs[Launcher].replicas", 2, MPIJob),
+    "launcher's name too long": _case(
+        "metadata.name", {}, MPIJob, name="j" * 55, roles={"Launcher": 1}
+    ),
+    **{
+        f"MPIJob's {field}": _set(f"spec.{field}", value, MPIJob)
+        for field, value in {
+            "transport": "ssh",
+            "slotsPerWorker": 0,
+            "launcherCreationPolicy": "Later",
+            "mpiImplementation": "openmpi",
+            "cleanPodPolicy": "running",
+            "runPolicy.managedBy": "example.com/other",
+        }.items()
+    },
     "too many trainers": _set("spec.trainer.replicas", 10_001, TrainingJob),
 }
 
@@ -268,5 +288,9 @@ VALID = {
     "MultiKueue": _case(None, {f"{POLICY}.managedBy": MULTIKUEUE}),
     "bounds the wrong way round": _case(None, {ELASTIC: {"minReplicas": 5, "maxReplicas": 3}}),
     "TensorFlow roles in any case": _case(None, {}, TFJob, roles={"ps": 0, "WORKER": 1, "Odd": 1}),
+    "longest name of an MPIJob": _case(None, {}, MPIJob, name="j" * 54),
+    "managed by mpi-operator": _case(
+        None, {f"{POLICY}.managedBy": "kubeflow.org/mpi-operator"}, MPIJob
+    ),
     "several Paddle masters": _case(None, {ELASTIC: {}}, PaddleJob, roles={"Master": 2}),
 }

@@ -43,10 +43,12 @@ def created_pods(plan):
 class World:
     """`pods` and `services` hold JSON by name. A bound pod lingers after its deletion."""
 
-    def __init__(self, manifest, settings=None, **seen):
+    def __init__(self, manifest, settings=None, kind=None, **seen):
         self.manifest = copy.deepcopy(manifest)
         self.manifest["metadata"] |= {"namespace": "ns", "uid": UID, "generation": 1}
-        self.kind, self.settings = PyTorch(), settings or Settings()
+        self.kind, self.settings = kind or PyTorch(), settings or Settings()
+        versions = {each.resource_type.api_version: each for each in self.kind.model.versions()}
+        self.model = versions.get(manifest.get("apiVersion"), self.kind.model)
         self.seen = seen
         """Further fields of `Observed`."""
         self.now = START
@@ -77,7 +79,7 @@ class World:
 
     @property
     def job(self):
-        stored = self.kind.model.model_validate(self.manifest)
+        stored = self.model.model_validate(self.manifest)
         return resolve_job(self.kind, stored, self.settings, pods=self.owned(Pod))
 
     def reasons(self):
@@ -184,7 +186,7 @@ class World:
             if bound:
                 pod["spec"].setdefault("nodeName", f"node-of-{name}")
             if pod["status"]["phase"] == "Pending":
-                self.report(name, jobs.running())
+                self.report(name, jobs.running(jobs.container(self.main_container(name))))
         self.settle()
         return self
 
@@ -197,7 +199,11 @@ class World:
         history.record_exits(Pod.model_validate(self.pods[name]), self.now)
 
     def exit(self, name, code, ago=0, **details):
-        self.report(name, jobs.exited(code, at=self.now - timedelta(seconds=ago), **details))
+        at = self.now - timedelta(seconds=ago)
+        self.report(name, jobs.exited(code, self.main_container(name), at=at, **details))
+
+    def main_container(self, name):
+        return self.pods[name]["spec"]["containers"][0]["name"]
 
     def delete(self, name, bodies=None, force=False):
         bodies = self.pods if bodies is None else bodies

@@ -10,5 +10,5 @@ def test_a_generated_file_is_up_to_date(name):
 
 
 def test_the_crd_folder_holds_nothing_else():
-    present = {str(path.relative_to(ROOT)) for path in (ROOT / "config/crd").iterdir()}
+    present = {str(path.relative_to(ROOT)) for path in (ROOT / "config/crd").rglob("*.*")}
     assert present <= FILES.keys()

@@ -2845,6 +2845,12 @@ spec:
                                       volumePath: {type: string}
                                     required: [volumePath]
                                 required: [name]
+                            workloadRef:
+                              type: object
+                              properties:
+                                name: {type: string}
+                                podGroup: {type: string}
+                                podGroupReplicaKey: {type: string}
                           required: [containers]
                   x-kubernetes-validations:
                   - {rule: 'oldSelf.hasValue() || (self.?template.?spec.hasValue())', message: 'must be
@@ -6048,6 +6054,12 @@ spec:
                                       volumePath: {type: string}
                                     required: [volumePath]
                                 required: [name]
+                            workloadRef:
+                              type: object
+                              properties:
+                                name: {type: string}
+                                podGroup: {type: string}
+                                podGroupReplicaKey: {type: string}
                           required: [containers]
                   x-kubernetes-validations:
                   - {rule: 'oldSelf.hasValue() || (self.?template.?spec.hasValue())', message: 'must be

@@ -15,6 +15,7 @@ from kubeloop._model.markers import (
     EACH,
     Category,
     Column,
+    ExtraField,
     Keywords,
     Path,
     Rule,
@@ -76,6 +77,10 @@ def schema(model: type[Model]) -> dict[str, Any]:
             node, field, _ = _find(root, path, model.__name__)
             node.pop(KEEP_UNKNOWN, None)
             node |= builtin_schema(marker.model, field)
+    for path, marker in markers:
+        if isinstance(marker, ExtraField):
+            node, _, _ = _find(root, path, model.__name__)
+            node.setdefault("properties", {}).setdefault(marker.name, copy.deepcopy(marker.schema))
     for path, marker in markers:
         if isinstance(marker, Keywords):
             node, field, _ = _find(root, path, model.__name__)

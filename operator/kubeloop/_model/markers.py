@@ -75,6 +75,18 @@ class SchemaOf:
 
 
 @dataclasses.dataclass(frozen=True)
+class ExtraField:
+    """Adds a field to what `SchemaOf` gives, such as one that Kubernetes has since removed.
+
+    Without it, the API server would drop that field from stored objects. `at` is as for `Rule`.
+    """
+
+    name: str
+    schema: Mapping[str, Any]
+    at: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
 class Column:
     """A column of `kubectl get`, or only of `-o wide`. Any column replaces the default, Age."""
 
@@ -107,7 +119,7 @@ class Category:
     name: str
 
 
-Marker = Rule | Keywords | SchemaOf | Column | Scale | ShortName | Category
+Marker = Rule | Keywords | SchemaOf | ExtraField | Column | Scale | ShortName | Category
 """Anything that `crd_markers()` may return."""
 
 
@@ -148,7 +160,7 @@ def _annotated(
 
 def _with_paths(metadata: Iterable[object], path: Path) -> Iterator[tuple[Path, Marker]]:
     for item in metadata:
-        if isinstance(item, Rule | Keywords) and item.at:
+        if isinstance(item, Rule | Keywords | ExtraField) and item.at:
             yield (*path, *item.at.split(".")), item
         elif isinstance(item, Marker):
             yield path, item

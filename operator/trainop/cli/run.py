@@ -34,6 +34,7 @@ _CLAIMS = Path(".trainop", "claims")
 _STUCK_REASONS = (
     WaitingReason.INVALID_SPEC,
     WaitingReason.NAME_TAKEN,
+    WaitingReason.MISSING_PERMISSION,
     WaitingReason.POD_REFUSED,
     WaitingReason.CONTAINER_CONFIG_ERROR,
     WaitingReason.UNSCHEDULABLE,

@@ -115,6 +115,9 @@ def advice(job: ResolvedJob, failed_rank: int | None) -> str | None:
     failure = None if has_recovered(status) else status.last_failure
     if waiting := status.waiting:
         if failure and waiting.reason in _WHILE_RESTARTING and (cure := _for_failure(failure)):
+            is_limited = job.policy.backoff_limit is not None
+            if waiting.reason == WaitingReason.CRASH_LOOP_BACK_OFF and is_limited:
+                return cure
             return f"{cure} {_WHILE_RESTARTING[waiting.reason]}".rstrip()
         return WHILE_WAITING.get(waiting.reason, WHILE_WAITING[WaitingReason.OTHER])
     if failure and status.state in ("Failed", "Restarting"):

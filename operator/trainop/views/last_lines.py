@@ -124,6 +124,8 @@ def _running_by_turns(job: ResolvedJob, pods: Iterable[Pod]) -> list[Pod]:
     ours = pods_of(job, pods)
     for name in sorted(ours, key=lambda name: rank_of(job, name) or 0):
         pod = ours[name]
+        if (replica := job.replica_named(name)) and replica.role.traits.is_daemon:
+            continue  # Its ranks print to the log of the pod that started them.
         main = main_container(job, pod)
         if any(each.name == main and each.state.running for each in pod.status.container_statuses):
             by_node[pod.spec.node_name].append(pod)

@@ -84,9 +84,8 @@ def container_ports(value):
 @needs_upstream
 async def test_upstream_examples_are_stored_whole(control_plane, crds, client, namespace):
     examples = {path.name: yaml.safe_load(path.read_text()) for path in EXAMPLES}
-    served = {name: each for name, each in examples.items() if each["kind"] != "MPIJob"}
-    assert len(served) > 20
-    for name, example in served.items():
+    assert len(examples) > 20
+    for name, example in examples.items():
         example["metadata"]["namespace"] = namespace
         plural = f"{example['kind'].lower()}s"
         create = client.request(
@@ -103,6 +102,9 @@ async def test_upstream_examples_are_stored_whole(control_plane, crds, client, n
         for port in container_ports(example):
             port.setdefault("protocol", "TCP")
         policy = {"suspend": False, **example["spec"].get("runPolicy", {})}
+        if example["kind"] == "MPIJob":  # It has more defaults, and some have `command:` as null.
+            stored = {field: stored[field] for field in [*example["spec"], "runPolicy"]}
+            (example,) = yaml_text.parse(json.dumps(example).encode())
         assert stored == {**example["spec"], "runPolicy": policy}, name
 
 

@@ -49,6 +49,8 @@ def container(objects):
     [
         ("", ["default"]),
         ("--set autoscale=true", ["overlays/autoscale"]),
+        ("--set mpi.enabled=true", ["overlays/mpi"]),
+        ("--set mpi.enabled=true,mpi.exec=true", ["overlays/mpi-exec"]),
         ("--set crds.register=true", ["overlays/register-crds"]),
         ("--set crds.install=false,monitoring.enabled=true", ["operator", "monitoring"]),
     ],
@@ -78,6 +80,28 @@ async def test_no_role_has_a_wildcard_or_a_right_on_secrets(render):
 
     assert {"pods", "leases", "customresourcedefinitions"} <= words
     assert not words & {"*", "secrets", "pods/exec", "escalate", "impersonate"}
+
+
+async def test_ssh_adds_only_the_right_to_create_secrets_and_can_do_without(render):
+    async def grants(options):
+        objects = await render(chart(f"--set crds.install=false,{options}"))
+        return {name: each["rules"] for name, each in objects.items() if "rules" in each}
+
+    plain = await grants("mpi.enabled=false,mpi.exec=true")
+    create = [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["create"]}]
+
+    assert await grants("mpi.enabled=true") == {**plain, ("ClusterRole", "trainop-mpi-ssh"): create}
+    assert await grants("mpi.enabled=true,mpi.ssh=false") == plain
+    assert (await grants("mpi.enabled=true,watchNamespace=a"))["Role", "trainop-mpi-ssh"] == create
+
+
+async def test_the_chart_adds_mpi_job_to_the_kinds_that_its_arguments_name(render):
+    options = "--set crds.install=false,mpi.enabled=true,args[0]=--enable-scheme=tfjob"
+
+    assert container(await render(chart(options)))["args"][1:] == [
+        "--enable-scheme=mpijob",
+        "--enable-scheme=tfjob",
+    ]
 
 
 async def test_only_the_overlays_grant_what_only_they_need(render):

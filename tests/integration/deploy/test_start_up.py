@@ -39,8 +39,10 @@ async def test_training_operators_arguments_work(start_operator, cluster):
     # 20 services and 20 pods. A busy machine can only add to this.
     assert time.monotonic() - submitted >= 39 / 20
     assert pods["j-worker-0"]["spec"]["initContainers"][0]["image"] == "busybox:1.37"
-    assert (await operator.metrics()).value("controller_runtime_max_concurrent_reconciles") == 3
-    for flag in ("--zap-devel", "--webhook-server-port", "--enable-scheme=mpijob"):
+    assert (await operator.metrics()).value(
+        "controller_runtime_max_concurrent_reconciles", controller="pytorchjob-controller"
+    ) == 3
+    for flag in ("--zap-devel", "--webhook-server-port"):
         assert f"Ignored {flag}" in operator.log
 
 

@@ -1,8 +1,12 @@
 """The operator as the records are made and checked with it."""
 
 from kubeloop.envtest import eventually
+from tests.support import rules
 from tests.support.operator import run_operator
-from tests.support.rules import KINDS
+from trainop_api import MPIJob
+
+KINDS = {model: kind for model, kind in rules.KINDS.items() if model is not MPIJob}
+"""The kinds that have been released."""
 
 
 def operator_for_all_kinds(control_plane, namespace, *flags, **options):

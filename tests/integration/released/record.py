@@ -10,11 +10,10 @@ from kubeloop.envtest import ControlPlane
 from tests.integration.released import records
 from tests.integration.released.command_line import describe_commands, describe_json_keys
 from tests.integration.released.endpoints import describe_endpoints
-from tests.integration.released.operators import operator_for_all_kinds, wait_idle
+from tests.integration.released.operators import KINDS, operator_for_all_kinds, wait_idle
 from tests.integration.released.python_api import describe_exports
 from tests.integration.released.scenarios import all_scenarios
 from tests.integration.released.stored_jobs import NAMESPACE, prepare
-from tests.support.rules import KINDS
 from trainop.crds import definition
 
 

@@ -1,8 +1,9 @@
 """Takes jobs to the states in which they are recorded: one of each kind, and one in each state."""
 
+from tests.integration.released.operators import KINDS
 from tests.integration.released.stored_jobs import NODE, JobOnCluster
 from tests.support.jobs import exited, pytorch_job, restarted, role, stuck
-from tests.support.rules import KINDS, job
+from tests.support.rules import job
 from trainop_api import PyTorchJob, TrainingJob
 
 RELIES_ON_DEFAULTS = {

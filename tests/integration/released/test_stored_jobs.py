@@ -13,7 +13,7 @@ import pytest
 from kubeloop.envtest import ControlPlane, FaultProxy, eventually
 from tests.integration.released import records
 from tests.integration.released.command_line import describe_json_keys
-from tests.integration.released.operators import operator_for_all_kinds, wait_idle
+from tests.integration.released.operators import KINDS, operator_for_all_kinds, wait_idle
 from tests.integration.released.stored_jobs import (
     NAMESPACE,
     JobOnCluster,
@@ -22,7 +22,6 @@ from tests.integration.released.stored_jobs import (
     prepare,
 )
 from tests.support.jobs import exited
-from tests.support.rules import KINDS
 from trainop.crds import definition
 from trainop_api import violations
 

@@ -11,13 +11,15 @@ from kubernetes_asyncio.client import V1PodSpec
 
 import kubeloop
 from kubeloop._model.markers import markers_of
-from tests.support.crds import UPSTREAM, needs_upstream, nodes, root_schema
+from tests.support.crds import MPI_CRDS, UPSTREAM, needs_upstream, nodes, root_schema
 from tests.support.rules import INVALID, KINDS
 from trainop.cli import main
 from trainop.crds import REVISION, definition
 from trainop_api import (
     JAXJob,
     JobStatus,
+    MPIJob,
+    MPIJobV1,
     PaddleJob,
     PyTorchJob,
     RunPolicyDefaults,
@@ -32,6 +34,7 @@ FINGERPRINTS = {
     1: "72b50786f5d52599",
     2: "bce29b77ddda8ec9",
     3: "87942181b086dfc1",
+    4: "1cbdd6badf7b92fd",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 
@@ -41,6 +44,8 @@ INHERITED = [PyTorchJob, TFJob, PaddleJob, XGBoostJob, JAXJob]
 @functools.cache
 def upstream_crd(model):
     path = UPSTREAM / "crds" / f"kubeflow.org_{model.resource_type.plural}.yaml"
+    if issubclass(model, MPIJob):
+        path = MPI_CRDS[model.resource_type.version]
     return yaml.load(path.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
 
 
@@ -60,9 +65,9 @@ def semantics(node):
 
 
 @needs_upstream
-@pytest.mark.parametrize("model", INHERITED)
+@pytest.mark.parametrize("model", [*INHERITED, MPIJob, MPIJobV1])
 def test_every_upstream_field_is_kept_as_it_was(model):
-    ours = dict(nodes(root_schema(definition(model))))
+    ours = dict(nodes(root_schema(definition(model), model.resource_type.version)))
     theirs = dict(nodes(root_schema(upstream_crd(model))))
     assert len(theirs) > 1000
     assert theirs.keys() - ours.keys() == set()
@@ -91,7 +96,14 @@ def test_names_subresources_and_first_columns_are_upstreams(model):
     assert outline(ours) == outline(upstream_crd(model))
 
 
-@pytest.mark.parametrize("model", KINDS)
+def test_both_versions_of_mpi_job_have_the_same_fields_and_differ_in_their_transport():
+    v1, v2 = (dict(nodes(root_schema(definition(MPIJob), each))) for each in ("v1", "v2beta1"))
+
+    assert {path: shape(node) for path, node in v1.items()} == {p: shape(n) for p, n in v2.items()}
+    assert [each[".spec.transport"]["default"] for each in (v1, v2)] == ["Exec", "SSH"]
+
+
+@pytest.mark.parametrize("model", [model for model in KINDS if model is not MPIJob])
 def test_outside_pod_specs_only_the_run_policy_and_suspend_have_stored_defaults(model):
     defaults = {
         path: node["default"]
@@ -165,14 +177,16 @@ def printed_kinds(capsys, *flags):
     return [crd["spec"]["names"]["kind"] for crd in yaml.load_all(capsys.readouterr().out, loader)]
 
 
-def test_the_training_job_crd_is_printed_only_when_named(capsys):
+def test_the_crds_of_training_job_and_mpi_job_are_printed_only_when_named(capsys):
     assert printed_kinds(capsys) == [*(model.__name__ for model in INHERITED), "GenericJob"]
     assert printed_kinds(capsys, "--enable-scheme=trainingjob") == ["TrainingJob"]
+    with_mpi = printed_kinds(capsys, "--enable-scheme=default", "--enable-scheme=mpijob")
+    assert with_mpi == [*printed_kinds(capsys), "MPIJob"]
 
 
 def test_an_unknown_kind_is_rejected_with_the_choices(capsys):
-    assert main(["crd", "--enable-scheme", "MPIJob"]) == 1
-    assert "no kind 'MPIJob' here: choose among PyTorchJob, TFJob" in capsys.readouterr().err
+    assert main(["crd", "--enable-scheme", "MXJob"]) == 1
+    assert "no kind 'MXJob' here: choose among PyTorchJob, TFJob" in capsys.readouterr().err
 
 
 def test_the_models_and_their_rules_load_no_network_library():

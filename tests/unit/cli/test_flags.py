@@ -145,12 +145,13 @@ def test_training_jobs_are_served_only_when_named():
     assert kinds("trainingjob", "TFJOB", "tfjob") == ["TFJob", "TrainingJob"]
 
 
-def test_mpi_jobs_among_other_kinds_are_ignored_with_a_warning(caplog):
-    assert kinds("pytorchjob", "MPIJob") == ["PyTorchJob"]
-    assert "Ignored --enable-scheme=mpijob" in caplog.text
+def test_mpi_jobs_are_served_only_when_named():
+    assert "MPIJob" not in kinds()
+    assert kinds("pytorchjob", "MPIJob") == ["PyTorchJob", "MPIJob"]
+    assert kinds("mpijob", "default") == [*kinds(), "MPIJob"]
 
 
-@pytest.mark.parametrize("names", [["mpijob"], ["pytorchjob", "torchjob"]])
+@pytest.mark.parametrize("names", [["mxjob"], ["pytorchjob", "torchjob"]])
 def test_a_kind_that_cannot_be_served_stops_start_up(names):
     with pytest.raises(UserError, match=f"{names[-1]}.*PyTorchJob"):
         kinds(*names)

@@ -67,8 +67,8 @@ def test_every_kind_addresses_its_pods_through_a_shared_service(file, render, pa
 
     assert (code, service["kind"], service["metadata"]["name"]) == (0, "Service", name)
     assert {(pod["kind"], pod["spec"]["subdomain"]) for pod in pods} == {("Pod", name)}
-    containers = json.dumps([pod["spec"]["containers"] for pod in pods])
-    assert set(re.findall(rf"{name}-[a-z]+-(?:\d+|%d)(\.{name}\b)?", containers)) == {f".{name}"}
+    told = json.dumps([(pod["spec"]["containers"], pod["metadata"]["annotations"]) for pod in pods])
+    assert set(re.findall(rf"{name}-[a-z]+-(?:\d+|%d)(\.{name}\b)?", told)) == {f".{name}"}
 
 
 @pytest.mark.parametrize(
@@ -389,9 +389,7 @@ def test_a_model_is_read_with_the_same_checks(file):
 def test_upstream_examples(render, path):
     code, printed, err = render(path)
     example = yaml.safe_load(path.read_text())
-    if example["kind"] == "MPIJob":
-        assert code == 1 and "MPIJob is not served here" in err
-    elif path.name == REFUSED_UPSTREAM:
+    if path.name == REFUSED_UPSTREAM:
         assert code == 1 and "[Master].template.apiVersion: unknown field\n" in err
     else:
         roles = next((v for k, v in example["spec"].items() if k.endswith("eplicaSpecs")), None)
@@ -400,7 +398,8 @@ def test_upstream_examples(render, path):
             sizes = {role.lower(): spec.get("replicas", 1) for role, spec in roles.items()}
         name = example["metadata"]["name"]
         pods = {each["metadata"]["name"] for each in printed if each["kind"] == "Pod"}
-        assert pods == {f"{name}-{role}-{i}" for role, size in sizes.items() for i in range(size)}
+        named = {f"{name}-{role}-{i}" for role, size in sizes.items() for i in range(size)}
+        assert pods == {each.replace("-launcher-0", "-launcher") for each in named}
 
 
 def test_the_documented_mistakes_get_the_documented_errors(file, render):

@@ -136,6 +136,11 @@ PATTERNS: dict[FailureCategory, tuple[str, ...]] = {
         "src/collective/ ... Connection reset by peer",
         "src/collective/ ... Broken pipe",
         "src/collective/ ... Failed to connect to",
+        # Open MPI 4 and 5, MPICH's Hydra, and the ssh under them
+        "ORTE has lost communication with a remote daemon",
+        "PRTE has lost communication with a remote daemon",
+        "control_cb ( ... assert (!closed) failed",
+        "Connection to ... closed by remote host.",
         # PaddlePaddle's store. Its collectives are those of Gloo and NCCL.
         "TCP receive error. Details:",
         "TCP send error. Details:",

@@ -11,7 +11,7 @@ from trainop.jobs.model.state import JobPhase
 from trainop.jobs.planner import incidents, restarts
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.classify import ClassifiedReplicas
-from trainop.jobs.planner.dependencies import failed_for_lack_of_needs
+from trainop.jobs.planner.dependencies import excuse_victims, excused, failed_for_lack_of_needs
 from trainop.jobs.planner.exits import Outcome
 from trainop.jobs.planner.failure_rules import FailureAction, apply_rules, matching_rule
 from trainop.jobs.planner.in_place.restart import restart_gang
@@ -37,7 +37,7 @@ def handle_failures(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
         if only_waited_for_leader(builder, replicas, casualty.failure) and not outcome.disrupted:
             too_early.append(_leader_not_running(casualty))
         elif failed_for_lack_of_needs(builder, replicas, replica.role, casualty.failure):
-            too_early.append(casualty.model_copy(update={"action": FailureAction.IGNORE.value}))
+            too_early.append(excused(casualty))
         elif _is_tolerated(builder, replica, outcome, casualty):
             builder.state.replicas(casualty.role).mark_abandoned(casualty.index)
             builder.state.record_failure(casualty.failure)
@@ -48,7 +48,7 @@ def handle_failures(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     only_victims = casualties and lacks_culprit(builder, [each.failure for each in casualties])
     if job.judges_incidents or builder.attempt.incident or only_victims:
         casualties = incidents.collect(builder, replicas, casualties)
-    if casualties:
+    if casualties := excuse_victims(builder, casualties):
         _restart_or_fail(builder, replicas, casualties, as_one=job.judges_incidents)
 
 
