@@ -4,7 +4,7 @@ import contextlib
 import json
 
 from kubeloop.envtest import Binaries, eventually
-from tests.peers.programs import given, install_crds_of, new_cluster, running
+from tests.peers.programs import ALL_KINDS, given, install_crds_of, new_cluster, running
 from tests.support.sharing import Node, gpu_node, open_cluster
 
 PLUGINS_NAME = "scheduler-plugins-scheduler"
@@ -23,7 +23,7 @@ async def volcano_cluster():
         async with (
             running(plane, scheduler, *flags, f"--scheduler-conf={config}"),
             running(plane, controller, *flags),
-            open_cluster(plane, "--gang-scheduler-name=volcano") as cluster,
+            open_cluster(plane, "--gang-scheduler-name=volcano", *ALL_KINDS) as cluster,
         ):
             yield cluster
 
@@ -44,7 +44,7 @@ async def scheduler_plugins_cluster():
         async with (
             running(plane, scheduler, f"--config={config}", "--secure-port=0", retry),
             running(plane, controller, "--metricsAddr=0", "--probeAddr=0"),
-            open_cluster(plane, f"--gang-scheduler-name={PLUGINS_NAME}") as cluster,
+            open_cluster(plane, f"--gang-scheduler-name={PLUGINS_NAME}", *ALL_KINDS) as cluster,
         ):
             yield cluster
 

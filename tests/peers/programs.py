@@ -23,6 +23,9 @@ def given(peer, *variables):
     return paths
 
 
+ALL_KINDS = [f"--enable-scheme={kind.name}" for kind in all_kinds()]
+
+
 def documents(text):
     return list(filter(None, yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))))
 

@@ -17,10 +17,11 @@ from tests.peers.gang_schedulers import (
 )
 from tests.support.in_place_world import COMMAND, IN_PLACE
 from tests.support.jobs import running
-from tests.support.sharing import Node, gpu_job, uids
+from tests.support.mpi import mpi_job
+from tests.support.sharing import Node, gpu_job, gpu_role, uids
 from tests.support.simulated_supervisor import ListeningSupervisor
 from trainop.jobs.model.labels import ORDER
-from trainop_api import PyTorchJob
+from trainop_api import MPIJob, PyTorchJob
 
 CLUSTERS = {"volcano": volcano_cluster, "scheduler-plugins": scheduler_plugins_cluster}
 
@@ -190,3 +191,21 @@ async def test_a_job_that_loses_its_master_before_any_pod_runs_is_scheduled_agai
     await start(cluster, "startup", 6)
     status = (await cluster.get(PyTorchJob, "startup")).status
     assert (status.state, status.counted_restarts) == ("Running", 0)
+
+
+@pytest.mark.parametrize(("policy", "first"), [("AtStartup", 3), ("WaitForWorkersReady", 2)])
+async def test_an_mpi_job_starts_as_a_gang_whenever_its_launcher_is_created(cluster, policy, first):
+    mpi, name = cluster.of(MPIJob), policy.lower()
+    await add_nodes(cluster, a=1)
+    roles = {"launcher": gpu_role(1, 0), "worker": gpu_role(2, 1)}
+    await mpi.submit(mpi_job(name=name, **roles, spec={"launcherCreationPolicy": policy}))
+    try:
+        await mpi.wait_waiting("Queued", name)
+        assert not any(pod["spec"].get("nodeName") for pod in await mpi.live_pods(name))
+
+        await add_nodes(cluster, b=1)
+        await start(mpi, name, first)
+        await start(mpi, name, 3)
+        await mpi.wait_state("Running", name)
+    finally:
+        await mpi.clear()

@@ -16,14 +16,15 @@ from tests.peers.kueue import (
     frameworks_in_the_manual,
     kueue_cluster,
 )
-from tests.peers.programs import documents, given
+from tests.peers.programs import ALL_KINDS, documents, given
 from tests.support.capacity import GPU
 from tests.support.cluster import Cluster
 from tests.support.crds import REFUSED_UPSTREAM
 from tests.support.jobs import exited
-from tests.support.sharing import gpu_job, open_cluster, uids
+from tests.support.mpi import GANG, mpi_job
+from tests.support.sharing import gpu_job, gpu_role, open_cluster, uids
 from trainop.client import AsyncJobClient, Script
-from trainop_api import PyTorchJob
+from trainop_api import MPIJob, MPIJobV1, PyTorchJob
 
 PLENTY = {"cpu": 1000, "memory": "10Ti", GPU: 1000}
 
@@ -40,7 +41,10 @@ def queueable_examples():
 
 @pytest.fixture(scope="module")
 async def cluster():
-    async with kueue_cluster(frameworks_in_the_manual()) as plane, open_cluster(plane) as opened:
+    async with (
+        kueue_cluster(frameworks_in_the_manual()) as plane,
+        open_cluster(plane, *ALL_KINDS) as opened,
+    ):
         await add_queue(plane, "roomy", opened.namespace, PLENTY, {"flavor": "roomy"})
         yield opened
 
@@ -175,3 +179,36 @@ async def test_as_shipped_kueue_lets_a_labelled_job_run_outside_its_queue():
         await cluster.submit(gpu_job("unqueued", 2, labels={QUEUE_LABEL: "empty"}))
         await cluster.run_new_pods(2, "unqueued")
         assert await cluster.client.list(Workload, cluster.namespace) == []
+
+
+@pytest.mark.parametrize(("model", "transport"), [(MPIJob, "SSH"), (MPIJobV1, "Exec")])
+async def test_an_mpi_job_is_admitted_preempted_and_admitted_again(cluster, model, transport):
+    """Kueue knows only v2beta1, through which it sees a v1 job too."""
+    mpi, version, name = cluster.of(MPIJob), model.resource_type.version, transport.lower()
+    await add_queue(cluster.control_plane, name, cluster.namespace, PLENTY | {GPU: 2}, {"a": "b"})
+    await cluster.client.create(WorkloadPriorityClass, {"metadata": {"name": name}, "value": 100})
+    roles = {"launcher": gpu_role(1, 0), "worker": gpu_role(2, 1)}
+    manifest = mpi_job(version, name, **roles, backoffLimit=0, failurePolicy=GANG)
+    manifest["metadata"]["labels"] = {QUEUE_LABEL: name}
+
+    job = await mpi.create(model, manifest)
+
+    assert job.run_policy.suspend
+    first = await mpi.run_new_pods(3, name)
+    assert all(pod["spec"]["nodeSelector"] == {"a": "b"} for pod in first)
+    await cluster.submit(
+        gpu_job(f"{name}-first", 2, labels={QUEUE_LABEL: name, PRIORITY_LABEL: name})
+    )
+    await mpi.wait_live_pods(0, name)
+    await workload(cluster, job.metadata.uid, "Evicted", "QuotaReserved")
+    await mpi.finish_deletions()
+    for pod in await cluster.run_new_pods(2, f"{name}-first"):
+        await cluster.exit_pod(pod, code=0)
+
+    launcher, *_ = await mpi.run_new_pods(3, name)
+    await mpi.exit_pod(launcher, code=0)
+    await workload(cluster, job.metadata.uid, "Finished")
+    done = await mpi.get(MPIJob, name)
+    assert (done.status.state, done.status.restarts) == ("Succeeded", 0)
+    assert (done.status.transport, done.spec.transport) == (transport, transport)
+    assert done.run_policy.failure_policy.restart_scope == "Gang"

@@ -72,9 +72,16 @@ class SchedulingCluster(Cluster):
     terminating pods, and take and return `Pod` models.
     """
 
-    def __init__(self, control_plane, namespace, operator, proxy):
-        super().__init__(control_plane.client, namespace)
+    def __init__(self, control_plane, namespace, operator, proxy, *kind):
+        super().__init__(control_plane.client, namespace, *kind)
         self.control_plane, self.operator, self.proxy = control_plane, operator, proxy
+
+    def of(self, model):
+        """Return the same cluster, for jobs of another kind."""
+        kind = model.resource_type.plural, model.resource_type.api_version
+        return SchedulingCluster(
+            self.control_plane, self.namespace, self.operator, self.proxy, *kind
+        )
 
     async def live_pods(self, name):
         """Return a job's pods that are not terminating."""
@@ -94,7 +101,9 @@ class SchedulingCluster(Cluster):
         await self.report(pod.metadata.name, jobs.running(*containers))
 
     async def exit_pod(self, pod, code):
-        await self.report(pod.metadata.name, jobs.exited(code))
+        await self.report(
+            pod.metadata.name, jobs.exited(code, pod["spec"]["containers"][0]["name"])
+        )
 
     async def run_new_pods(self, count, name):
         """Wait for `count` live pods, bind and start the new ones, and wait until all are ready."""
