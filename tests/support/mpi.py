@@ -13,7 +13,7 @@ SUM_UNTIL_RESTARTED = """
 import itertools, os, time
 from mpi4py import MPI
 world = MPI.COMM_WORLD
-for step in itertools.count() if os.environ.get("TRAINOP_ATTEMPT", "0") == "0" else range(2):
+for step in itertools.count() if os.environ["TRAINOP_ATTEMPT"] == "0" else range(2):
     total = world.allreduce(world.rank + 1)
     if world.rank == 0:
         print("step", step, "sum", total, flush=True)
@@ -56,6 +56,7 @@ def sum_sample(version, image="unused", restarts_as_gang=False):
             each["restartPolicy"] = "OnFailure"
     if restarts_as_gang:
         job["spec"]["runPolicy"] = {"failurePolicy": GANG}
+        launcher_of(job)["command"][1:1] = ["-x", "TRAINOP_ATTEMPT"]
         launcher_of(job)["args"] = [SUM_UNTIL_RESTARTED]
     return job
 
