@@ -10,6 +10,7 @@ Documents = list[dict[str, Any]]
 
 _LABELS = {"app.kubernetes.io/name": rbac.NAME}
 _MPI = {"enable_scheme": ["mpijob"]}
+_TRAINER = {"enable_scheme": ["trainjob"]}
 
 
 def _role(suffix: str = "", **flags: Any) -> dict[str, Any]:
@@ -40,6 +41,8 @@ def _chart_rules() -> Documents:
         "registerCrds": _role("-register-crds", register_crds=True)["rules"],
         "mpiSsh": _role("-mpi-ssh", **_MPI)["rules"],
         "mpiExec": _role("-mpi-exec", **_MPI)["rules"],
+        "claims": _role("-claims", **_TRAINER)["rules"],
+        "runtimes": _role("-runtimes", **_TRAINER)["rules"],
         "users": {
             role["metadata"]["name"].removeprefix(f"{rbac.NAME}-"): role["rules"]
             for role in rbac.user_roles(Options())
@@ -59,5 +62,10 @@ DOCUMENTS: dict[str, Callable[[], Documents]] = {
     ),
     "config/overlays/mpi/role.yaml": lambda: _bound(_role("-mpi-ssh", **_MPI)),
     "config/overlays/mpi-exec/role.yaml": lambda: _bound(_role("-mpi-exec", **_MPI)),
+    "config/overlays/trainjob/operator/roles.yaml": lambda: [
+        each
+        for name in ("-runtimes", "-claims", "-mpi-ssh")
+        for each in _bound(_role(name, **_TRAINER))
+    ],
     "config/chart/files/rules.yaml": _chart_rules,
 }

@@ -16,10 +16,11 @@ before the rule existed.
 # Fields whose members are not listed: Kubernetes documents them, or they are internal.
 _NOT_EXPANDED = {"template", "metrics", "resources", "volumes", "VolumeMounts", "labelSelector"}
 _NOT_EXPANDED |= {"attempt", "restartDelay", "nodeFailures", "defaults"}
+_NOT_EXPANDED |= {"env", "resourcesPerNode", "secretRef", "lifecycle"}
 
 
-def page(models: list[type[Job]]) -> str:
-    """Return the page for these kinds."""
+def page(models: list[type[Job]], others: list[type[kubeloop.Resource]]) -> str:
+    """Return the page for these kinds of job, and for the other objects that they name."""
     common = kubeloop.schema(Job)["properties"]["status"]
     sections = [
         _INTRODUCTION,
@@ -31,17 +32,31 @@ def page(models: list[type[Job]]) -> str:
         schema, resource = kubeloop.schema(model), model.resource_type
         fields = schema["properties"]
         del fields["apiVersion"], fields["kind"], fields["metadata"]["properties"]
-        fields["spec"]["properties"]["runPolicy"] = _link("[runPolicy](#runpolicy)")
+        _link_run_policy(schema)
         if key := model.replica_key():
             fields["spec"]["properties"][key]["additionalProperties"] = _link(
                 "[role](#a-role)", fields["spec"]["properties"][key]["additionalProperties"]
             )
-        for name in common["properties"]:
-            del fields["status"]["properties"][name]
+        own = fields["status"]["properties"]
+        for name, shared in common["properties"].items():
+            if own[name].get("description") == shared.get("description"):
+                del own[name]
         versions = " and ".join(f"`{each.resource_type.api_version}`" for each in model.versions())
         lead = f"{versions}. {schema['description']}"
         sections.append(_section(resource.kind, lead, schema))
+    for other in others:
+        schema, resource = kubeloop.schema(other), other.resource_type
+        schema["properties"] = {"spec": schema["properties"]["spec"]}
+        _link_run_policy(schema)
+        sections.append(
+            _section(resource.kind, f"`{resource.api_version}`. {schema['description']}", schema)
+        )
     return "\n".join(sections)
+
+
+def _link_run_policy(schema: dict) -> None:
+    if "runPolicy" in (fields := schema["properties"]["spec"]["properties"]):
+        fields["runPolicy"] = _link("[runPolicy](#runpolicy)")
 
 
 def _link(text: str, role: dict | None = None) -> dict:

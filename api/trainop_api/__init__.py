@@ -57,6 +57,9 @@ from trainop_api.status import (
     WaitingReason,
 )
 from trainop_api.tensorflow import TFJob, TFJobSpec
+from trainop_api.trainer.job import TrainJob, TrainJobSpec
+from trainop_api.trainer.runtime import ClusterTrainingRuntime, TrainingRuntime, TrainingRuntimeSpec
+from trainop_api.trainer.status import TrainJobStatus
 from trainop_api.xgboost import XGBoostJob, XGBoostJobSpec
 
 __all__ = [
@@ -66,6 +69,7 @@ __all__ = [
     "Activity",
     "Attempt",
     "Casualty",
+    "ClusterTrainingRuntime",
     "EDLMaster",
     "EDLPServer",
     "EDLPart",
@@ -114,9 +118,14 @@ __all__ = [
     "SuccessPolicy",
     "TFJob",
     "TFJobSpec",
+    "TrainJob",
+    "TrainJobSpec",
+    "TrainJobStatus",
     "TrainingJob",
     "TrainingJobSpec",
     "TrainingJobStatus",
+    "TrainingRuntime",
+    "TrainingRuntimeSpec",
     "Violation",
     "Waiting",
     "WaitingReason",

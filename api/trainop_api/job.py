@@ -165,6 +165,11 @@ class Job(Resource):
         return (cls,)
 
     @classmethod
+    def suspension(cls, suspend: bool) -> dict[str, Any]:
+        """Return the merge patch of the spec that suspends or resumes a job."""
+        return {"runPolicy": {"suspend": suspend}}
+
+    @classmethod
     def scale_role(cls, role: str) -> Scale:
         """Return the marker that lets `kubectl scale` and autoscalers resize one role."""
         status = f".status.replicaStatuses.{role}"

@@ -24,17 +24,11 @@ _V2BETA1_DEFAULTS = {
     "runLauncherAsWorker": False,
 }
 
-# mpi-operator's CRD has this field of a pod, which newer versions of Kubernetes lack.
-_WORKLOAD_REF = ExtraField(
-    "workloadRef",
-    {
-        "type": "object",
-        "properties": {
-            name: {"type": "string"} for name in ("name", "podGroup", "podGroupReplicaKey")
-        },
-    },
-    at="*.template.spec",
-)
+
+def workload_ref(pod_spec: str) -> ExtraField:
+    """Keep a field of a pod that other operators' CRDs have, and that newer Kubernetes lacks."""
+    fields = {name: {"type": "string"} for name in ("name", "podGroup", "podGroupReplicaKey")}
+    return ExtraField("workloadRef", {"type": "object", "properties": fields}, at=pod_spec)
 
 
 class MPIRunPolicy(RunPolicy):
@@ -59,7 +53,7 @@ class MPIJobSpec(JobSpec):
         roles("Launcher", "Worker"),
         required_role("Launcher"),
         single_replica("Launcher"),
-        _WORKLOAD_REF,
+        workload_ref("*.template.spec"),
     ] = Field(default_factory=dict)
     """The roles: Launcher (one replica) and, if wanted, Worker, which has no pods unless it sets
     replicas. A role's main container is its first."""

@@ -16,6 +16,7 @@ class WaitingReason(StrEnum):
     """Every value of `status.waiting.reason`, in order of precedence."""
 
     INVALID_SPEC = "InvalidSpec"
+    MISSING_REFERENCE = "MissingReference"
     NAME_TAKEN = "NameTaken"
     MISSING_PERMISSION = "MissingPermission"
     POD_REFUSED = "PodRefused"
@@ -68,9 +69,9 @@ class Waiting(Model):
     """What holds the job back."""
 
     reason: str = ""
-    """InvalidSpec, NameTaken, MissingPermission, PodRefused, ReconcileFailing, ImagePullBackOff,
-    ContainerConfigError, CrashLoopBackOff, PodTerminating, BackOff, Queued, Unschedulable,
-    SchedulingGated, RoleNotReady or Other."""
+    """InvalidSpec, MissingReference, NameTaken, MissingPermission, PodRefused, ReconcileFailing,
+    ImagePullBackOff, ContainerConfigError, CrashLoopBackOff, PodTerminating, BackOff, Queued,
+    Unschedulable, SchedulingGated, RoleNotReady or Other."""
     message: str = ""
     """The pods concerned, and what the cluster said about them."""
     since: Time | None = None
@@ -273,6 +274,8 @@ class JobStatus(Model):
     """The administrator's defaults that this job got before its first pod."""
     attempt: Attempt | None = None
     """The operator's record of the current set of pods."""
+    completed_roles: tuple[str, ...] | None = None
+    """Roles that have succeeded and run in no later attempt, such as a TrainJob's initializers."""
     restart_delay: RestartDelay | None = None
     """The delay before the next replacement pod."""
     node_failures: tuple[NodeFailures, ...] | None = None

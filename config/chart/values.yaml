@@ -21,10 +21,18 @@ autoscale: false
 mpi:
   # Serve MPIJob and install its CRD. No other operator may then run MPIJobs in this cluster.
   enabled: false
-  # Let the operator create the Secret with a job's SSH keys, for kubeflow.org/v2beta1.
+  # Let the operator create the Secret with a job's SSH keys: for kubeflow.org/v2beta1, and for
+  # the MPI runtimes of TrainJob.
   ssh: true
   # Let it give a launcher kubectl exec into its workers, for kubeflow.org/v1.
   exec: false
+
+trainJob:
+  # Serve TrainJob. The chart never installs its CRDs, since it could not leave JobSet's alone:
+  # run `python -m operator crd --enable-scheme=trainjob --apply` first.
+  enabled: false
+  # Install our ClusterTrainingRuntimes, and let every user's SDK read them.
+  runtimes: true
 
 crds:
   # Install and upgrade the CRDs with the release. Uninstalling leaves them.

@@ -3192,9 +3192,10 @@ spec:
                 description: Present only while something holds the job back.
                 type: object
                 properties:
-                  reason: {description: 'InvalidSpec, NameTaken, MissingPermission, PodRefused, ReconcileFailing,
-                      ImagePullBackOff, ContainerConfigError, CrashLoopBackOff, PodTerminating, BackOff,
-                      Queued, Unschedulable, SchedulingGated, RoleNotReady or Other.', type: string}
+                  reason: {description: 'InvalidSpec, MissingReference, NameTaken, MissingPermission,
+                      PodRefused, ReconcileFailing, ImagePullBackOff, ContainerConfigError, CrashLoopBackOff,
+                      PodTerminating, BackOff, Queued, Unschedulable, SchedulingGated, RoleNotReady or
+                      Other.', type: string}
                   message: {description: 'The pods concerned, and what the cluster said about them.',
                     type: string}
                   since: {description: When the job began to wait for this reason., type: string, format: date-time}
@@ -3347,6 +3348,11 @@ spec:
                             whose pod has it.'
                           type: object
                           additionalProperties: {type: string}
+              completedRoles:
+                description: Roles that have succeeded and run in no later attempt, such as a TrainJob's
+                  initializers.
+                type: array
+                items: {type: string}
               restartDelay:
                 description: The delay before the next replacement pod.
                 required: [streak, until]

@@ -52,6 +52,15 @@ rules:
 - apiGroups: [scheduling.x-k8s.io]
   resources: [podgroups]
   verbs: [create, delete, get, list, patch, watch]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs]
+  verbs: [delete, get, list, watch]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs/finalizers]
+  verbs: [update]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs/status]
+  verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

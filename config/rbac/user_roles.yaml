@@ -34,6 +34,18 @@ rules:
 - apiGroups: [paddlepaddle.org]
   resources: [trainingjobs/status]
   verbs: [get]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainingruntimes]
+  verbs: [get, list, watch]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs]
+  verbs: [create, delete, get, list, patch, update, watch]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs/scale]
+  verbs: [get, patch, update]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs/status]
+  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -70,6 +82,18 @@ rules:
 - apiGroups: [paddlepaddle.org]
   resources: [trainingjobs/status]
   verbs: [get]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainingruntimes]
+  verbs: [get, list, watch]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs]
+  verbs: [create, delete, get, list, patch, update, watch]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs/scale]
+  verbs: [get, patch, update]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs/status]
+  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -92,4 +116,10 @@ rules:
   verbs: [get, list, watch]
 - apiGroups: [paddlepaddle.org]
   resources: [trainingjobs/status]
+  verbs: [get]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainingruntimes, trainjobs]
+  verbs: [get, list, watch]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs/status]
   verbs: [get]

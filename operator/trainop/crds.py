@@ -7,7 +7,9 @@ from typing import Any
 import yaml
 
 import kubeloop
-from trainop_api import Job
+from kubeloop import Resource
+from trainop.jobs import Kind
+from trainop_api import Job, TrainJob
 
 REVISION = 4
 """Raise this with every schema change. It keeps an older operator from downgrading a CRD."""
@@ -15,7 +17,9 @@ REVISION = 4
 REVISION_ANNOTATION = "trainop/crd-revision"
 
 # These replace the CRDs of operators that may still run, so no default install includes them.
-_FOLDERS = {"MPIJob": "mpi/"}
+_FOLDERS = {"mpijobs": "mpi/"} | dict.fromkeys(
+    ("trainjobs", "trainingruntimes", "clustertrainingruntimes"), "trainer/"
+)
 
 # Deleting a CRD deletes its jobs, so no deployment tool may do it on its own.
 _NEVER_DELETE = {
@@ -25,7 +29,46 @@ _NEVER_DELETE = {
 }
 
 
-def definition(model: type[Job]) -> dict[str, Any]:
+_JOBSET_PLACEHOLDER = {
+    "apiVersion": "apiextensions.k8s.io/v1",
+    "kind": "CustomResourceDefinition",
+    "metadata": {"name": "jobsets.jobset.x-k8s.io", "labels": {"trainop/placeholder": "true"}},
+    "spec": {
+        "group": "jobset.x-k8s.io",
+        "names": {"kind": "JobSet", "plural": "jobsets"},
+        "scope": "Namespaced",
+        "versions": [
+            {
+                "name": "v1alpha2",
+                "served": True,
+                "storage": True,
+                "schema": {
+                    "openAPIV3Schema": {
+                        "description": "Nothing runs these. Kueue needs the kind beside TrainJob.",
+                        "type": "object",
+                        "x-kubernetes-preserve-unknown-fields": True,
+                    }
+                },
+            }
+        ],
+    },
+}
+
+
+def models_of(kind: Kind) -> tuple[type[Resource], ...]:
+    """Return the kind's references and then its own model, each of which has a CRD."""
+    return (*kind.references, kind.model)
+
+
+def placeholders(kind: Kind) -> list[dict[str, Any]]:
+    """Return other projects' CRDs that must exist before the kind's. Never replace one with these.
+
+    Kueue exits if it finds the CRD of TrainJob without that of JobSet, which stops every queue.
+    """
+    return [_JOBSET_PLACEHOLDER] if kind.model is TrainJob else []
+
+
+def definition(model: type[Resource]) -> dict[str, Any]:
     """Return the CRD to install for one kind of job.
 
     A generated CRD takes its pod schema from the installed kubernetes-asyncio, and so changes with
@@ -39,15 +82,15 @@ def definition(model: type[Job]) -> dict[str, Any]:
     return crd
 
 
-def file_name(model: type[Job]) -> str:
+def file_name(model: type[Resource]) -> str:
     """Return the path of a built-in kind's file under `config/crd`."""
     resource = model.resource_type
-    return f"{_FOLDERS.get(resource.kind, '')}{resource.group}_{resource.plural}.yaml"
+    return f"{_FOLDERS.get(resource.plural, '')}{resource.group}_{resource.plural}.yaml"
 
 
-def generate(model: type[Job]) -> dict[str, Any]:
+def generate(model: type[Resource]) -> dict[str, Any]:
     """Build a kind's CRD from its model."""
-    crd = kubeloop.crd(*model.versions())
+    crd = kubeloop.crd(*model.versions() if issubclass(model, Job) else [model])
     crd["metadata"]["annotations"] = {**_NEVER_DELETE, REVISION_ANNOTATION: str(REVISION)}
     return crd
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.conda import find_mpich, find_open_mpi
 from tests.support.local import by_rank, output_of, trainop
-from tests.support.mpi import VERSIONS, launcher_of, sum_sample
+from tests.support.mpi import VERSIONS, launcher_of, sum_sample, with_mpi
 
 WORKERS = "sum-worker-0 sum-worker-1"
 # Hydra gives every rank the launcher's variables, so a rank asks the daemon that started it.
@@ -22,11 +22,7 @@ def arguments(tmp_path):
 
     def for_job(job, mpirun):
         (tmp_path / "job.json").write_text(json.dumps(job))
-        env = os.environ | {
-            "PATH": f"{mpirun.parent}{os.pathsep}{os.environ['PATH']}",
-            "MPI4PY_LIBMPI": str(mpirun.parents[1] / "lib"),
-        }
-        return ("run", "job.json"), {"env": env, "cwd": tmp_path}
+        return ("run", "job.json"), {"env": with_mpi(mpirun), "cwd": tmp_path}
 
     return for_job
 

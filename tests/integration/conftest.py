@@ -7,14 +7,16 @@ import pytest
 from kubeloop.envtest import FaultProxy
 from tests.support.cluster import Cluster
 from tests.support.operator import run_operator
-from trainop.crds import definition
+from trainop.crds import definition, models_of
 from trainop.kinds import all_kinds
 
 
 @pytest.fixture(scope="session")
 async def crds(control_plane):
     """The CRD of every kind."""
-    await control_plane.install_crds(*(definition(kind.model) for kind in all_kinds()))
+    await control_plane.install_crds(
+        *(definition(m) for kind in all_kinds() for m in models_of(kind))
+    )
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from kubeloop.envtest import ControlPlane, Process
-from trainop.crds import definition
+from trainop.cli.register import register
 from trainop.kinds import all_kinds
 
 
@@ -41,7 +41,7 @@ async def install_crds_of(control_plane, source):
 async def new_cluster(**options):
     """Start a control plane for one peer, with our CRDs."""
     async with ControlPlane(**options) as control_plane:
-        await control_plane.install_crds(*(definition(kind.model) for kind in all_kinds()))
+        await register(control_plane.client, all_kinds())
         yield control_plane
 
 

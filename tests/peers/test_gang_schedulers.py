@@ -15,13 +15,15 @@ from tests.peers.gang_schedulers import (
     start,
     volcano_cluster,
 )
+from tests.support.capacity import GPU
 from tests.support.in_place_world import COMMAND, IN_PLACE
 from tests.support.jobs import running
 from tests.support.mpi import mpi_job
 from tests.support.sharing import Node, gpu_job, gpu_role, uids
 from tests.support.simulated_supervisor import ListeningSupervisor
+from tests.support.trainjob import staged_runtime, train_job
 from trainop.jobs.model.labels import ORDER
-from trainop_api import MPIJob, PyTorchJob
+from trainop_api import MPIJob, PyTorchJob, TrainingRuntime, TrainJob
 
 CLUSTERS = {"volcano": volcano_cluster, "scheduler-plugins": scheduler_plugins_cluster}
 
@@ -209,3 +211,27 @@ async def test_an_mpi_job_starts_as_a_gang_whenever_its_launcher_is_created(clus
         await mpi.wait_state("Running", name)
     finally:
         await mpi.clear()
+
+
+async def test_a_train_jobs_nodes_are_a_gang_that_its_initializers_are_outside_of(cluster, request):
+    is_volcano = request.node.callspec.params["shared_cluster"] == "volcano"
+    runtime = staged_runtime(node={"resources": {"limits": {GPU: 1}}})
+    runtime["spec"]["podGroupPolicy"] = {"volcano" if is_volcano else "coscheduling": {}}
+    train = cluster.of(TrainJob)
+    await add_nodes(cluster, a=1, b=1)
+    await cluster.client.patch(Node, "b", {"spec": {"unschedulable": not is_volcano}})
+    await train.create(TrainingRuntime, runtime)
+    await train.submit(train_job("staged"))
+    try:
+        for pod in await train.wait_live_pods(2, "staged"):
+            assert pod["spec"]["schedulerName"] == "default-scheduler"
+            await train.exit_pod(pod, code=0)
+        await train.wait_live_pods(4, "staged")
+        if not is_volcano:  # Volcano would not even have let the job begin.
+            await train.wait_waiting("Queued", "staged")
+            assert not any(pod["spec"].get("nodeName") for pod in await train.live_pods("staged"))
+            await cluster.client.patch(Node, "b", {"spec": {"unschedulable": False}})
+
+        assert {pod["spec"]["nodeName"] for pod in await start(train, "staged", 2)} == {"a", "b"}
+    finally:
+        await train.clear()

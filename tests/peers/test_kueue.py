@@ -23,8 +23,9 @@ from tests.support.crds import REFUSED_UPSTREAM
 from tests.support.jobs import exited
 from tests.support.mpi import GANG, mpi_job
 from tests.support.sharing import gpu_job, gpu_role, open_cluster, uids
+from tests.support.trainjob import staged_runtime, train_job
 from trainop.client import AsyncJobClient, Script
-from trainop_api import MPIJob, MPIJobV1, PyTorchJob
+from trainop_api import MPIJob, MPIJobV1, PyTorchJob, TrainingRuntime, TrainJob
 
 PLENTY = {"cpu": 1000, "memory": "10Ti", GPU: 1000}
 
@@ -212,3 +213,47 @@ async def test_an_mpi_job_is_admitted_preempted_and_admitted_again(cluster, mode
     assert (done.status.state, done.status.restarts) == ("Succeeded", 0)
     assert (done.status.transport, done.spec.transport) == (transport, transport)
     assert done.run_policy.failure_policy.restart_scope == "Gang"
+
+
+async def test_a_train_job_of_several_steps_is_admitted_preempted_readmitted_and_finished(cluster):
+    """Kueue has only our placeholder for the CRD of JobSet."""
+    train, name = cluster.of(TrainJob), "steps"
+    await add_queue(cluster.control_plane, name, cluster.namespace, PLENTY | {GPU: 2}, {"a": "b"})
+    await cluster.client.create(WorkloadPriorityClass, {"metadata": {"name": name}, "value": 100})
+    own = [{"key": "own", "operator": "Exists"}]
+    node = {"resources": {"limits": {GPU: 1}}}
+    await train.create(TrainingRuntime, staged_runtime(node=node, pod={"tolerations": own}))
+    manifest = train_job(name, policy={"failurePolicy": GANG, "backoffLimit": 0})
+    manifest["metadata"]["labels"] = {QUEUE_LABEL: name}
+
+    job = await eventually(lambda: train.create(TrainJob, manifest))  # once Kueue has the runtime
+
+    assert job.spec.suspend
+    initializers = await train.run_new_pods(2, name)
+    for pod in initializers:
+        await train.exit_pod(pod, code=0)
+    await train.until(lambda status: len(status.get("completedRoles", ())) == 2, name)
+    nodes = [pod for pod in await train.run_new_pods(4, name, ready=2) if "node" in pod.key.name]
+    for pod in nodes:
+        assert pod["spec"]["nodeSelector"] == {"a": "b"} and own[0] in pod["spec"]["tolerations"]
+
+    async def initializers_quota_is_free():
+        admitted = await workload(cluster, job.metadata.uid, "Admitted")
+        return len(admitted["status"].get("reclaimablePods", ())) == 2
+
+    await eventually(initializers_quota_is_free, 60)
+    await cluster.submit(gpu_job("sooner", 2, labels={QUEUE_LABEL: name, PRIORITY_LABEL: name}))
+    assert uids(await train.wait_live_pods(2, name)) == uids(initializers)
+    await workload(cluster, job.metadata.uid, "Evicted", "QuotaReserved")
+    assert await cluster.live_pods("sooner") == []
+    await train.finish_deletions()
+    for pod in await cluster.run_new_pods(2, "sooner"):
+        await cluster.exit_pod(pod, code=0)
+
+    again = await train.run_new_pods(4, name, ready=2)
+    assert uids(again[:2]) == uids(initializers) and {*uids(again)}.isdisjoint(uids(nodes))
+    assert "conditions" not in await train.status(name), "else the SDK would not see it running"
+    for pod in again[2:]:
+        await train.exit_pod(pod, code=0)
+    await workload(cluster, job.metadata.uid, "Finished")
+    assert (await train.status(name))["restarts"] == 0

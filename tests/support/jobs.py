@@ -93,5 +93,5 @@ def states(status):
     """Return a job's conditions like `["Created", "Running=False", "Succeeded"]`."""
     return [
         each["type"] + ("" if each["status"] == "True" else f"={each['status']}")
-        for each in status.get("conditions", ())
+        for each in status.get("lifecycle") or status.get("conditions", ())
     ]

@@ -1,5 +1,7 @@
 """Builds MPIJobs."""
 
+import os
+
 import yaml
 
 from tests.support.jobs import role
@@ -61,6 +63,12 @@ def sum_sample(version, image="unused", restarts_as_gang=False):
     return job
 
 
+def with_mpi(mpirun):
+    """Return our environment, with the MPI of this `mpirun` for commands and for mpi4py."""
+    path = f"{mpirun.parent}{os.pathsep}{os.environ['PATH']}"
+    return os.environ | {"PATH": path, "MPI4PY_LIBMPI": str(mpirun.parents[1] / "lib")}
+
+
 def launcher_of(job):
     """Return the launcher's main container."""
     return job["spec"]["mpiReplicaSpecs"]["Launcher"]["template"]["spec"]["containers"][0]
@@ -68,6 +76,6 @@ def launcher_of(job):
 
 def file_of(pod, name):
     """Return the text of a file in the pod's /etc/mpi, as a kubelet would write it."""
-    (volume,) = (each for each in pod["spec"]["volumes"] if each["name"] == "mpi-job-config")
+    (volume,) = (each for each in pod["spec"]["volumes"] if "downwardAPI" in each)
     (item,) = (each for each in volume["downwardAPI"]["items"] if each["path"] == name)
     return pod["metadata"]["annotations"][item["fieldRef"]["fieldPath"].split("'")[1]]

@@ -179,8 +179,8 @@ async def generated_roles(*flags, env=None):
     """Return the roles for all namespaces and kinds. With `env`, ask a process that has it."""
     given = parse(flags)
     if env is None:
-        with_mpi = "mpijob" in map(str.lower, given.enable_scheme)
-        return _roles(given.autoscale, given.register_crds, with_mpi)
+        named = not {"mpijob", "trainjob"}.isdisjoint(map(str.lower, given.enable_scheme))
+        return _roles(given.autoscale, given.register_crds, named)
     extras = [f"--autoscale={given.autoscale}", f"--register-crds={given.register_crds}"]
     command = [sys.executable, "-m", "operator", "rbac", "--namespace=", *extras]
     printed = await asyncio.to_thread(subprocess.check_output, command, env=os.environ | env)
@@ -188,8 +188,8 @@ async def generated_roles(*flags, env=None):
 
 
 @functools.cache
-def _roles(autoscale, register_crds, with_mpi):
-    kinds = [kind.name for kind in all_kinds()] if with_mpi else ()
+def _roles(autoscale, register_crds, named):
+    kinds = [kind.name for kind in all_kinds()] if named else ()
     return roles(Options(autoscale=autoscale, register_crds=register_crds, enable_scheme=kinds))
 
 

@@ -15,7 +15,8 @@ from trainop_api import (
     XGBoostJob,
 )
 
-KINDS = {kind.model: kind for kind in all_kinds()}
+KINDS = {kind.model: kind for kind in all_kinds() if not kind.references}
+"""The kinds whose jobs have a replica map and a run policy of their own."""
 REMOVED = object()
 
 

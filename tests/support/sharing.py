@@ -105,7 +105,7 @@ class SchedulingCluster(Cluster):
             pod.metadata.name, jobs.exited(code, pod["spec"]["containers"][0]["name"])
         )
 
-    async def run_new_pods(self, count, name):
+    async def run_new_pods(self, count, name, ready=None):
         """Wait for `count` live pods, bind and start the new ones, and wait until all are ready."""
         pods = await self.wait_live_pods(count, name)
         await self.node(name=ANY_NODE)
@@ -113,7 +113,7 @@ class SchedulingCluster(Cluster):
             if not pod["spec"].get("nodeName"):
                 await self.bind(pod.metadata.name, ANY_NODE)
                 await self.start_pod(pod)
-        await self.until(lambda status: status.get("readyReplicas") == count, name)
+        await self.until(lambda status: status.get("readyReplicas") == (ready or count), name)
         return pods
 
     async def finish_deletions(self):

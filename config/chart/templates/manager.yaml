@@ -52,11 +52,15 @@ spec:
             {{- if .Values.autoscale }}
             - --autoscale
             {{- end }}
-            {{- if (.Values.mpi).enabled }}
-            {{- if not (contains "-enable-scheme" (join " " .Values.args)) }}
+            {{- $named := or (.Values.mpi).enabled (.Values.trainJob).enabled }}
+            {{- if and $named (not (contains "-enable-scheme" (join " " .Values.args))) }}
             - --enable-scheme=default
             {{- end }}
+            {{- if (.Values.mpi).enabled }}
             - --enable-scheme=mpijob
+            {{- end }}
+            {{- if (.Values.trainJob).enabled }}
+            - --enable-scheme=trainjob
             {{- end }}
             {{- if .Values.crds.register }}
             - --register-crds

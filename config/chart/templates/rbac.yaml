@@ -12,15 +12,21 @@ metadata:
 {{- if .Values.autoscale }}
 {{ include "trainop.grant" (dict "root" . "suffix" "-autoscale" "rules" $rules.autoscale) }}
 {{- end }}
-{{- if (.Values.mpi).enabled }}
+{{- $mpi := .Values.mpi | default dict }}
+{{- $trainJob := (.Values.trainJob).enabled }}
 {{- range include "trainop.namespaces" . | fromJsonArray | default (list "") }}
-{{- if dig "ssh" true $.Values.mpi }}
+{{- if and (or $mpi.enabled $trainJob) (dig "ssh" true $mpi) }}
 {{ include "trainop.grant" (dict "root" $ "suffix" "-mpi-ssh" "rules" $rules.mpiSsh "namespace" .) }}
 {{- end }}
-{{- if $.Values.mpi.exec }}
+{{- if and $mpi.enabled $mpi.exec }}
 {{ include "trainop.grant" (dict "root" $ "suffix" "-mpi-exec" "rules" $rules.mpiExec "namespace" .) }}
 {{- end }}
+{{- if $trainJob }}
+{{ include "trainop.grant" (dict "root" $ "suffix" "-claims" "rules" $rules.claims "namespace" .) }}
 {{- end }}
+{{- end }}
+{{- if $trainJob }}
+{{ include "trainop.grant" (dict "root" . "suffix" "-runtimes" "rules" $rules.runtimes) }}
 {{- end }}
 {{- if .Values.crds.register }}
 {{ include "trainop.grant" (dict "root" . "suffix" "-register-crds" "rules" $rules.registerCrds) }}

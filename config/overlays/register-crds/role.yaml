@@ -10,8 +10,9 @@ rules:
   verbs: [create]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [genericjobs.kubeflow.org, jaxjobs.kubeflow.org, mpijobs.kubeflow.org, paddlejobs.kubeflow.org,
-    pytorchjobs.kubeflow.org, tfjobs.kubeflow.org, trainingjobs.paddlepaddle.org, xgboostjobs.kubeflow.org]
+  resourceNames: [clustertrainingruntimes.trainer.kubeflow.org, genericjobs.kubeflow.org, jaxjobs.kubeflow.org,
+    mpijobs.kubeflow.org, paddlejobs.kubeflow.org, pytorchjobs.kubeflow.org, tfjobs.kubeflow.org, trainingjobs.paddlepaddle.org,
+    trainingruntimes.trainer.kubeflow.org, trainjobs.trainer.kubeflow.org, xgboostjobs.kubeflow.org]
   verbs: [get, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

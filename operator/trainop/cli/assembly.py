@@ -7,6 +7,7 @@ from typing import Any
 
 from kubeloop import Controller, Manager
 from trainop.announcer import announcers
+from trainop.claims import Claims
 from trainop.cli.flags import Options
 from trainop.errors import UserError
 from trainop.files.manifests import load_model
@@ -63,7 +64,8 @@ def assemble(
 
     def attach(kind: Kind, jobs: Controller[Any]) -> Sequence[Companion]:
         return [
-            *mpi_companions(manager, kind, jobs),  # first, since the first to hold the pods decides
+            Claims(manager, jobs),  # These two go first, since the first to hold the pods decides.
+            *mpi_companions(manager, kind, jobs),
             *scheduling.attach(kind, jobs),
             *announcers(manager, kind, jobs),
         ]

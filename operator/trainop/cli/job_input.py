@@ -13,6 +13,7 @@ from trainop.cli.job_warnings import job_warnings, print_warnings
 from trainop.errors import UserError
 from trainop.files import manifests, script_job, yaml_text
 from trainop.files.reading import file_error, printable
+from trainop.files.references import with_references
 from trainop.files.script import Script
 from trainop.jobs import resolve_job
 
@@ -117,7 +118,7 @@ def print_manifests(found: manifests.Manifests, namespace: str) -> int:
 
 
 def warn(found: manifests.Manifests) -> None:
-    for manifest in found.jobs:
+    for manifest in with_references(found, shipped=False).jobs:
         job = resolve_job(manifest.kind, manifest.job)
         print_warnings(job, job_warnings(job, manifest.size))
 

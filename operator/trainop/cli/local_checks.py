@@ -6,6 +6,8 @@ from pathlib import Path
 from trainop.files.manifests import Manifest, Manifests
 from trainop.jobs import resolve_job
 from trainop.local import mpi, notes, refusals
+from trainop.local.launch import OWN_FOLDER_NOTE
+from trainop_api import JobSpec, TrainJob
 
 # These kinds only need to be stored. Any other needs a controller, which does not run here.
 _PASSIVE_KINDS = (
@@ -28,12 +30,16 @@ def problems(found: Manifests, *, keep: bool) -> Iterator[str]:
             yield from (
                 f"{title}: {path}.{refusal}" for refusal in refusals(mpi.checked_spec(role))
             )
+        if job.blocker and not keep:
+            yield f"{title}: {job.blocker.message}"
+        policy = "spec.runPolicy" if isinstance(manifest.job.spec, JobSpec) else "spec"
         if not job.kind.is_ours(job.stored):
-            yield f"{title}: spec.runPolicy.managedBy: that controller does not run here"
+            yield f"{title}: {policy}.managedBy: that controller does not run here"
         if job.policy.suspend and not keep:
-            yield f"{title}: spec.runPolicy.suspend: nothing would resume it, without --keep"
+            yield f"{title}: {policy}.suspend: nothing would resume it, without --keep"
+    named = {model.resource_type.kind for each in found.jobs for model in each.kind.references}
     for other in found.others:
-        if other["kind"] not in _PASSIVE_KINDS:
+        if other["kind"] not in (*_PASSIVE_KINDS, *named):
             yield (
                 f"{other['kind']} {other['metadata'].get('name', '')}: cannot be provided; "
                 f"beside jobs, a file may hold {', '.join(_PASSIVE_KINDS)}"
@@ -56,6 +62,8 @@ def job_notes(manifest: Manifest, claims: Path) -> Iterator[str]:
     found = [note for role in job.roles.values() if role.replicas for note in notes(role.pod_spec)]
     if any(role.traits.is_daemon and role.replicas for role in job.roles.values()):
         found.append(mpi.NOTE)
+    if isinstance(job.stored, TrainJob):
+        found.append(OWN_FOLDER_NOTE)
     for claim in claims_of(manifest):
         is_new = not (claims / claim).exists()
         kept = "which starts empty and is kept" if is_new else "kept from an earlier run"

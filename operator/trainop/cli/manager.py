@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from functools import partial
 from importlib.metadata import version
 
@@ -12,6 +12,7 @@ from kubeloop import Client, ConfigError, LeaderElection, Manager
 from trainop.cli.assembly import assemble, chosen_kinds, job_settings
 from trainop.cli.flags import Options, parse
 from trainop.cli.register import is_served, register
+from trainop.crds import placeholders
 from trainop.jobs import Kind, Settings
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop.kinds.pytorch import PyTorch
@@ -44,6 +45,8 @@ async def _serve(
         if options.register_crds:
             await register(client, kinds)
         await _check_crds(client, kinds, options.enable_scheme)
+        groups = await _api_groups(client)
+        _warn_if_kueue_would_exit(groups, kinds)
         manager = Manager(
             client,
             namespaces=options.namespaces,
@@ -54,7 +57,7 @@ async def _serve(
         )
         schemas = StatusSchemas(client)
         await schemas.read(*(kind.model for kind in kinds))
-        if await _is_openshift(client):
+        if "security.openshift.io" in groups:
             kinds = [kind.on_openshift() if isinstance(kind, PyTorch) else kind for kind in kinds]
         add = assemble(manager, options, settings, schemas)
 
@@ -82,10 +85,19 @@ def _when_all_served(
     manager.when_served(first, partial(_when_all_served, manager, rest, setup) if rest else setup)
 
 
-async def _is_openshift(client: Client) -> bool:
-    """Detect OpenShift by its API group, which is listed even while that API's server is down."""
-    groups = json.loads(await client.request("GET", "/apis"))["groups"]
-    return any(group["name"] == "security.openshift.io" for group in groups)
+async def _api_groups(client: Client) -> set[str]:
+    """Return the cluster's API groups. One is listed even while its own server is down."""
+    return {group["name"] for group in json.loads(await client.request("GET", "/apis"))["groups"]}
+
+
+def _warn_if_kueue_would_exit(groups: Set[str], kinds: Sequence[Kind]) -> None:
+    for kind in kinds if "kueue.x-k8s.io" in groups else ():
+        for crd in (each for each in placeholders(kind) if each["spec"]["group"] not in groups):
+            log.warning(
+                "Kueue exits without the CRD %s beside that of %s: run `python -m operator crd "
+                "--enable-scheme=%s --apply`",
+                *(crd["metadata"]["name"], kind.name, kind.name),
+            )
 
 
 async def _check_crds(client: Client, kinds: Sequence[Kind], named: Sequence[str]) -> None:
@@ -96,7 +108,7 @@ async def _check_crds(client: Client, kinds: Sequence[Kind], named: Sequence[str
     """
     names, missing = {name.lower() for name in named}, []
     for kind in kinds:
-        if not await is_served(client, kind):
+        if not await is_served(client, kind.model):
             missing.append(kind)
         elif not names:
             return
@@ -110,8 +122,9 @@ async def _check_crds(client: Client, kinds: Sequence[Kind], named: Sequence[str
 
 def _no_crd(client: Client, kinds: Sequence[Kind], *, are_named: bool) -> str:
     which = "".join(f" --enable-scheme={kind.name}" for kind in kinds) if are_named else ""
+    how = "--apply" if any(map(placeholders, kinds)) else "| kubectl apply -f -"
     ours = " of ours" * any(len(kind.model.versions()) > 1 for kind in kinds)
     return (
         f"{client.server} has no CRD{ours} for {', '.join(kind.name for kind in kinds)}: "
-        f"run `python -m operator crd{which} | kubectl apply -f -`, or pass --register-crds"
+        f"run `python -m operator crd{which} {how}`, or pass --register-crds"
     )

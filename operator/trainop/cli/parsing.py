@@ -40,6 +40,10 @@ def command_parser(
 def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     """Add kubectl's options for choosing a cluster."""
     parser.add_argument("-n", "--namespace", default="", help="by default, the context's")
+    add_connection_options(parser)
+
+
+def add_connection_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--context", help="the kubeconfig's context to use")
     parser.add_argument("--kubeconfig", metavar="FILE", help="else $KUBECONFIG or ~/.kube/config")
 

@@ -5,10 +5,11 @@ The permissions come from a manager that is assembled as at start-up, but with n
 
 import dataclasses
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kubeloop import Client, LeaderElection, Manager, merge_rules
+from trainop import claims
 from trainop.cli import register
 from trainop.cli.assembly import assemble, chosen_kinds
 from trainop.cli.flags import Options, parse
@@ -17,6 +18,8 @@ from trainop.files import yaml_text
 from trainop.jobs import Kind, Settings
 from trainop.kinds import all_kinds
 from trainop.kinds.mpi import MPI
+from trainop.kinds.mpi.launch import Launching
+from trainop.kinds.trainjob import Train
 from trainop.mpi import exec_access, ssh_keys
 
 NAME = "trainop"
@@ -45,13 +48,21 @@ def roles(options: Options) -> list[dict[str, Any]]:
         found.append(role(f"{NAME}-autoscale", autoscale_rules(options)))
     if options.register_crds:
         found.append(role(f"{NAME}-register-crds", register.rules(_kinds(options))))
-    if any(isinstance(kind, MPI) for kind in chosen_kinds(options)):
-        found += [
-            role(f"{NAME}-{transport.ROLE}", transport.RULES, namespace)
-            for transport in (ssh_keys, exec_access)
-            for namespace in options.namespaces or [""]
-        ]
-    return found
+    return [*found, *_roles_of_named_kinds(options)]
+
+
+def _roles_of_named_kinds(options: Options) -> Iterator[dict[str, Any]]:
+    """Yield the roles that only some kinds need. Each can be left out, or bound in a namespace."""
+    kinds = chosen_kinds(options)
+    optional = [(ssh_keys, Launching), (exec_access, MPI), (claims, Train)]
+    for part, sort in optional:
+        for namespace in (
+            options.namespaces or [""] if any(isinstance(k, sort) for k in kinds) else ()
+        ):
+            yield role(f"{NAME}-{part.ROLE}", part.RULES, namespace)
+    if named := [model.resource_type for kind in kinds for model in kind.references]:
+        rules = [_rule(each.group, each.plural, "get") for each in named]
+        yield role(f"{NAME}-runtimes", merge_rules(rules))
 
 
 def role(name: str, rules: Sequence[PolicyRule], namespace: str = "") -> dict[str, Any]:
@@ -95,6 +106,8 @@ def user_roles(options: Options) -> list[dict[str, Any]]:
         view.append(_rule(each.group, f"{each.plural}/status", "get"))
         edit.append(_rule(each.group, each.plural, "create", "delete", "patch", "update"))
         edit.append(_rule(each.group, f"{each.plural}/scale", "get", "patch", "update"))
+    for each in (model.resource_type for kind in _kinds(options) for model in kind.references):
+        view += [_rule(each.group, each.plural, *_READ)] * each.namespaced
     found = []
     for level, rules in (("admin", view + edit), ("edit", view + edit), ("view", view)):
         found.append(role(f"{NAME}-{level}", merge_rules(rules)))

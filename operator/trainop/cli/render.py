@@ -10,6 +10,7 @@ from trainop.cli.job_warnings import job_warnings, print_warnings
 from trainop.cli.parsing import command_parser
 from trainop.files import manifests, yaml_text
 from trainop.files.reading import file_error
+from trainop.files.references import with_references
 from trainop.jobs import ResolvedJob, Settings, build_pod, build_service, resolve_job
 
 
@@ -20,7 +21,9 @@ def main(arguments: Sequence[str]) -> int:
         "from an operator with no flags. No cluster is needed.",
         "job.yaml",
     )
-    parser.add_argument("file", metavar="JOB.yaml", help="the file, or - for standard input")
+    parser.add_argument(
+        "files", metavar="JOB.yaml", nargs="+", help="files, or - for standard input"
+    )
     parser.add_argument(
         "-n",
         "--namespace",
@@ -30,10 +33,10 @@ def main(arguments: Sequence[str]) -> int:
     )
     options = parser.parse_args(arguments)
     jobs = []
-    for manifest in manifests.load(options.file).jobs:
+    for manifest in with_references(manifests.load_all(options.files), shipped=True).jobs:
         job = _resolve(manifest, options.namespace)
         if problem := next(iter(job.obstacles), job.blocker and job.blocker.message):
-            raise file_error(options.file, [f"{job.kind.name} {job.name}: {problem}"])
+            raise file_error(manifest.source, [f"{job.kind.name} {job.name}: {problem}"])
         print_warnings(job, _warnings(job, manifest.size))
         jobs.append(job)
     yaml_text.write((child for job in jobs for child in _children(job)), sys.stdout)

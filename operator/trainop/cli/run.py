@@ -17,6 +17,7 @@ from trainop.cli.session import execute, warn
 from trainop.client import AsyncJobClient
 from trainop.errors import UserError
 from trainop.files.manifests import Manifests
+from trainop.files.references import with_references
 from trainop.jobs import ResolvedJob, resolve_job
 from trainop.kinds import all_kinds
 from trainop.local import LocalCluster
@@ -35,6 +36,7 @@ _STUCK_REASONS = (
     WaitingReason.INVALID_SPEC,
     WaitingReason.NAME_TAKEN,
     WaitingReason.MISSING_PERMISSION,
+    WaitingReason.MISSING_REFERENCE,
     WaitingReason.POD_REFUSED,
     WaitingReason.CONTAINER_CONFIG_ERROR,
     WaitingReason.UNSCHEDULABLE,
@@ -76,6 +78,7 @@ def main(arguments: Sequence[str]) -> int:
     found = job_input.load(options, default_image="none")
     if options.dry_run:
         return job_input.print_manifests(found, options.namespace)
+    found = with_references(found, shipped=True)
     if problems := list(local_checks.problems(found, keep=options.keep)):
         raise UserError("\nerror: ".join(map(safe_line, problems)))
     job_input.warn(found)

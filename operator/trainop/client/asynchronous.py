@@ -194,7 +194,7 @@ class AsyncJobClient:
                 f"{title(found.stored)} is in a Kueue queue, and Kueue would undo that: "
                 f"set spec.active of its Workload to {str(not suspend).lower()} instead"
             )
-        return await self._patch(found, spec={"runPolicy": {"suspend": suspend}})
+        return await self._patch(found, spec=found.stored.suspension(suspend))
 
     async def _unfinished(self, job: JobReference) -> ResolvedJob:
         found = await self.resolve(job)

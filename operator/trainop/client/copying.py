@@ -11,6 +11,7 @@ from trainop.errors import UserError
 from trainop.files.script import with_random_suffix
 from trainop.jobs import ResolvedJob
 from trainop.jobs.model.labels import CANCEL, CODE_OF
+from trainop.kinds.trainjob.patches import KUEUE
 
 _OF_ONE_RUN = {
     CANCEL,
@@ -36,7 +37,9 @@ async def copy_of(client: Client, job: ResolvedJob, name: str | None) -> list[Do
     untyped = await client.discover(job.kind.model.resource_type.api_version, job.kind.name)
     stored = (await client.get(untyped, job.name, job.namespace)).to_wire()
     spec = stored["spec"]
-    spec.get("runPolicy", {}).pop("suspend", None)
+    spec.get("runPolicy", spec).pop("suspend", None)
+    if patches := spec.get("runtimePatches"):
+        spec["runtimePatches"] = [each for each in patches if each["manager"] != KUEUE]
     code: dict[str, Document] = {}
     for mapping in _mappings(spec):
         if isinstance(metadata := mapping.get("metadata"), dict):

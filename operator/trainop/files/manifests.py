@@ -13,7 +13,7 @@ import pydantic
 import pydantic_core
 
 import kubeloop
-from kubeloop import Key, Model, Violation
+from kubeloop import Key, Model, Resource, Violation
 from trainop.errors import UserError
 from trainop.files import yaml_text
 from trainop.files.limits import MAX_ANNOTATION_BYTES, MAX_REQUEST_BYTES, mib
@@ -82,7 +82,8 @@ class Manifests:
 
     jobs: list[Manifest]
     others: list[dict[str, Any]]
-    """ConfigMaps and the like. Only their size, `apiVersion`, `kind` and `metadata` are checked."""
+    """ConfigMaps and the like. Only their size, `apiVersion`, `kind` and `metadata` are checked,
+    unless a kind of job can name them."""
 
     @property
     def documents(self) -> list[dict[str, Any]]:
@@ -143,6 +144,8 @@ def _add(found: Manifests, path: str | Path, documents: list[Any], kinds: Sequen
                 taken.add((kind.name, manifest.job.key))
             else:
                 _reject_if_any(_size_errors(document))
+                if model := _reference_model(document, kinds):
+                    document = _checked_reference(document, model)
                 found.others.append(document)
         except _Rejected as rejection:
             where = f"document {number}: " if len(documents) > 1 else ""
@@ -218,7 +221,8 @@ def _kind_of(document: Any, kinds: Sequence[Kind]) -> Kind | None:
     name, group = document["kind"], document["apiVersion"].partition("/")[0]
     by_name = {kind.name.lower(): kind for kind in kinds}
     if (kind := by_name.get(name.lower())) is None:
-        if all(group != each.model.resource_type.group for each in kinds):
+        is_foreign = all(group != each.model.resource_type.group for each in kinds)
+        if is_foreign or _reference_model(document, kinds):
             return None
         close = difflib.get_close_matches(name.lower(), by_name, n=1, cutoff=0.8)
         known = f"the kinds are {', '.join(each.name for each in kinds)}"
@@ -238,9 +242,30 @@ def _versions(kind: Kind) -> dict[str, type[Job]]:
     return {model.resource_type.api_version: model for model in kind.model.versions()}
 
 
-def _manifest(given: dict[str, Any], kind: Kind, taken: Container[tuple[str, Key]]) -> Manifest:
+def _reference_model(document: dict[str, Any], kinds: Sequence[Kind]) -> type[Resource] | None:
+    models = (model for kind in kinds for model in kind.references)
+    wanted = document["apiVersion"], document["kind"]
+    return next(
+        (m for m in models if (m.resource_type.api_version, m.resource_type.kind) == wanted), None
+    )
+
+
+def _checked_reference(given: dict[str, Any], model: type[Resource]) -> dict[str, Any]:
+    document = _as_written(given)
+    _reject_if_any(shape_errors(document, _schema(model)))
+    _reject_if_any(kubeloop.violations(_decode(document, model)))
+    return document
+
+
+def _as_written(given: dict[str, Any]) -> dict[str, Any]:
+    """Return an object without what the API server adds."""
     metadata = {k: v for k, v in given["metadata"].items() if k not in _SERVER_SET_METADATA}
-    document = {k: v for k, v in given.items() if k != "status"} | {"metadata": metadata}
+    return {k: v for k, v in given.items() if k != "status"} | {"metadata": metadata}
+
+
+def _manifest(given: dict[str, Any], kind: Kind, taken: Container[tuple[str, Key]]) -> Manifest:
+    document = _as_written(given)
+    metadata = document["metadata"]
     _reject_if_any(_size_errors(document))
     model = _versions(kind)[given["apiVersion"]]
     _reject_if_any(shape_errors(document, _schema(model)))
@@ -259,9 +284,9 @@ def _manifest(given: dict[str, Any], kind: Kind, taken: Container[tuple[str, Key
 
 
 @functools.cache
-def _schema(model: type[Job]) -> dict[str, Any]:
+def _schema(model: type[Resource]) -> dict[str, Any]:
     schema = kubeloop.schema(model)
-    del schema["properties"]["status"]
+    schema["properties"].pop("status", None)
     schema["properties"]["metadata"] = _METADATA
     schema["required"] = ["spec"]
     return schema

@@ -13,8 +13,7 @@ from trainop.files.code import Code, gather
 from trainop.files.limits import MIB
 from trainop.files.reading import printable
 from trainop.files.script import Script
-from trainop.jobs.model.labels import CODE_OF, WORK_FOLDER
-from trainop.scheduling.annotations import KUEUE_QUEUE
+from trainop.jobs.model.labels import CODE_OF, KUEUE_QUEUE, WORK_FOLDER
 
 _CODE_FOLDER = "/trainop/code"
 # A ConfigMap is read-only, and most scripts write beside themselves. Its own entries are hidden.

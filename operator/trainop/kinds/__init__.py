@@ -14,6 +14,7 @@ from trainop.kinds.mpi import KUBECTL_IMAGE, MPI
 from trainop.kinds.paddle import Paddle
 from trainop.kinds.pytorch import PyTorch
 from trainop.kinds.tensorflow import TensorFlow
+from trainop.kinds.trainjob import Train
 from trainop.kinds.xgboost import XGBoost
 from trainop_api import Job
 
@@ -38,6 +39,7 @@ def all_kinds(
         Generic(),
         EDL(),
         MPI(cluster_domain, kubectl_image),
+        Train(cluster_domain),
     ]
     for entry in sorted(metadata.entry_points(group=ENTRY_POINTS), key=lambda entry: entry.name):
         try:

@@ -32,7 +32,11 @@ _FOLDER, _FILE = "/trainop-master", "address"
 
 def master_name(job: ResolvedJob) -> str:
     """Return the name of the pod that the workers wait for."""
-    return job.pod_name("Master", 0)
+    return job.pod_name(job.leading_role.name, 0) if job.leading_role else ""
+
+
+def _master_host(job: ResolvedJob) -> str:
+    return master_name(job) + job.host_suffix
 
 
 def hold_if_early(job: ResolvedJob, master: Pod | None, pod: dict[str, Any]) -> None:
@@ -46,7 +50,7 @@ def hold_if_early(job: ResolvedJob, master: Pod | None, pod: dict[str, Any]) -> 
         return
     attempt, annotations = metadata["labels"].get(ATTEMPT), metadata["annotations"]
     if job.restarts_as_gang and attempt != "0":
-        annotations[MASTER_HOST] = job.host("Master", 0)
+        annotations[MASTER_HOST] = _master_host(job)
         spec["containers"] = [_reading_host(job, each) for each in spec["containers"]]
     if master and _can_be_announced(job, master, attempt, annotations):
         annotations |= _host(master, annotations)
@@ -65,7 +69,7 @@ def hold_if_early(job: ResolvedJob, master: Pod | None, pod: dict[str, Any]) -> 
 
 def _reading_host(job: ResolvedJob, container: dict[str, Any]) -> dict[str, Any]:
     source = {"fieldRef": {"fieldPath": f"metadata.annotations['{MASTER_HOST}']"}}
-    ours = [{"name": name, "value": job.host("Master", 0)} for name in _VARIABLES]
+    ours = [{"name": name, "value": _master_host(job)} for name in _VARIABLES]
     env = [
         {"name": each["name"], "valueFrom": source} if each in ours else each
         for each in container.get("env") or ()

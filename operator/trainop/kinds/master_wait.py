@@ -81,6 +81,12 @@ def is_built_in(container: Mapping[str, Any]) -> bool:
     return container.get("name") == CONTAINER and _SCRIPT in (container.get("command") or ())
 
 
+def master_of(built_in: Mapping[str, Any]) -> str:
+    """Return the name that the built-in container waits for."""
+    command: list[str] = built_in["command"]
+    return command[command.index(_SCRIPT) + 2]
+
+
 def waiting_for_file(
     built_in: Mapping[str, Any], path: str, *, at_most: int, then: float
 ) -> dict[str, Any]:

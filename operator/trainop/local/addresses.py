@@ -22,7 +22,7 @@ LOOPBACK = "127.0.0.1"
 # Arguments are rewritten as one text, so that a flag and its value are seen together.
 _BETWEEN_ARGUMENTS = "\0"
 _SETTING = r"(?<![\w-])(?P<setting>[\w-]+)[= \0]"
-_HOST_SUFFIX = re.compile(r"_?(addr|addrs|address|addresses|host|hosts|hostname|ip)$")
+_HOST_SUFFIX = re.compile(r"_?(addr|addrs|address|addresses|host|hosts|hostname|ip|uri)$")
 _OWN_ADDRESS_FIELDS = ("status.podIP", "status.podIPs", "metadata.name")
 
 
@@ -35,7 +35,7 @@ class Addresses:
     job: str
     namespace: str
     roles: Collection[str]
-    """The job's roles, in lower case. Empty if the pod belongs to no job."""
+    """What stands between the job's name and the index in its pods' names. Empty with no job."""
     port_for: Callable[[str, int], int]
     """Maps a pod's name and port to the port that it gets on this machine."""
     kept: str = "(?!)"

@@ -6,13 +6,13 @@ import sys
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import aiohttp
 
 from kubeloop import Client
 from kubeloop.envtest import ControlPlane, EnvtestError, Process, eventually, reserved_port
-from trainop.crds import definition
+from trainop.crds import definition, models_of
 from trainop.jobs import Kind
 from trainop.kinds import all_kinds
 from trainop.local.addresses import LOOPBACK
@@ -55,7 +55,9 @@ class LocalCluster:
         kinds = all_kinds() if kinds is None else kinds
         async with ControlPlane(progress=progress) as plane:
             progress("Installing the CRDs")
-            await plane.install_crds(*(definition(kind.model) for kind in kinds))
+            await plane.install_crds(*(definition(m) for kind in kinds for m in models_of(kind)))
+            for shipped in (each for kind in kinds for each in kind.shipped_objects()):
+                await _apply(plane.client, shipped)
             progress("Starting the operator")
             flags = [*(f"--enable-scheme={kind.name}" for kind in kinds), *operator_flags]
             node = LocalNode(
@@ -67,6 +69,16 @@ class LocalCluster:
     async def operator_failure(self) -> EnvtestError:
         """Wait in case the operator exits, and then return an error with its last log lines."""
         return await _failure(self.operator, self.control_plane)
+
+
+async def _apply(client: Client, document: dict[str, Any]) -> None:
+    """Apply an object as `submit` would, so that a user's own of that name replaces it."""
+    if namespace := document["metadata"].get("namespace"):
+        await _apply(
+            client, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
+        )
+    model = await client.discover(document["apiVersion"], document["kind"])
+    await client.apply(model, document, field_manager="trainop")
 
 
 @contextlib.asynccontextmanager

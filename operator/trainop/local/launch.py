@@ -10,13 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trainop.jobs.model.labels import MASTER_HOST, WORK_FOLDER
-from trainop.jobs.model.roles import pod_name
+from trainop.kinds import master_wait
 from trainop.local.addresses import LOOPBACK, Addresses
 from trainop.local.config_reader import ConfigReader
 from trainop.local.devices import with_process_count
 from trainop.local.objects import Json, RawPod
 from trainop.local.variables import expand, inline_config_values, resolve
 from trainop.local.volumes import Volumes, relocate
+from trainop_api import TrainJob
+
+OWN_FOLDER_NOTE = "each pod starts in an empty folder that goes with it, unless it has a workingDir"
+
+_SDK_SCRIPT = "SCRIPT << EOM"
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Launcher:
     addresses: Addresses
     reader: ConfigReader
     volumes: Volumes
+    folder: Path
+    """The pod's own, which goes with it."""
 
     async def prepare(self, container: Json, termination_log: Path) -> ProcessSpec:
         """Return how to start the container, or raise `ContainerConfigError`."""
@@ -57,15 +64,32 @@ class Launcher:
                 "HOSTNAME": self.pod.metadata.name,
                 **{name: relocate(value, locations) for name, value in variables.items()},
             },
-            cwd=_working_folder(container.get("workingDir"), locations),
+            cwd=self._folder_for(container, locations),
         )
+
+    def _folder_for(self, container: Json, locations: Mapping[str, Path]) -> Path | None:
+        """Return where a process starts. No TrainJob starts among the user's files by default.
+
+        Trainer's SDK writes its script under the name of the user's own source file.
+        """
+        declared = container.get("workingDir")
+        folder = _working_folder(declared, locations)
+        owner = self.pod.metadata.controller
+        if owner is None or owner.kind != TrainJob.resource_type.kind:
+            return folder
+        writes_script = any(_SDK_SCRIPT in word for word in container["command"])
+        if folder is None or (writes_script and folder == Path(declared or "")):
+            folder = self.folder / "work"
+            folder.mkdir(exist_ok=True)
+        return folder
 
     def _with_masters_name(self, variable: Json) -> Json:
         """Undo the operator's swap of that name for an address, which all pods share here."""
         path = variable.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath", "")
         if f"['{MASTER_HOST}']" not in path:
             return variable
-        return {"name": variable["name"], "value": pod_name(self.addresses.job, "Master", 0)}
+        waits = (each for each in self.pod.spec["initContainers"] if master_wait.is_built_in(each))
+        return {"name": variable["name"], "value": master_wait.master_of(next(waits))}
 
 
 def _working_folder(declared: str | None, locations: Mapping[str, Path]) -> Path | None:

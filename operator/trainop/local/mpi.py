@@ -1,4 +1,4 @@
-"""Changes the pods of an MPIJob so that `mpirun` works between them, with no sshd and no kubectl.
+"""Changes the pods of an MPI job so that `mpirun` works between them, with no sshd and no kubectl.
 
 Real sshd would need a port for each pod, keys at a fixed path, and often root. So every pod runs
 `remote_shell.py`, which `mpirun` calls in place of either program.
@@ -12,11 +12,12 @@ from pathlib import Path
 
 from trainop.jobs import Role
 from trainop.jobs.model.labels import REPLICA_TYPE
-from trainop.kinds.mpi import kubectl_exec, ssh, wait
+from trainop.kinds.mpi import kind as mpi_job
+from trainop.kinds.mpi import kubectl_exec, wait
 from trainop.kinds.mpi.spec import LAUNCHER
 from trainop.kinds.mpi.volumes import CONFIG_VOLUME
+from trainop.kinds.trainjob import kind as train_job
 from trainop.local.objects import Json, RawPod
-from trainop_api import MPIJob
 
 NOTE = (
     "neither sshd nor kubectl runs: a stand-in starts the launcher's commands in the workers, "
@@ -27,6 +28,7 @@ HOST_LISTS = r"(?:(?<![\w-])(?:-H|--?hosts?)[= \0]|\0serve\0[^\0]+\0)[^\s\0]+"
 """The arguments that name pods to the stand-in, which would not know them by an address."""
 
 _SHELL = [sys.executable, "-I", "-S", str(Path(__file__).with_name("remote_shell.py"))]
+_KEY_VOLUMES = (mpi_job.KEY_VOLUME, train_job.KEY_VOLUME)
 _LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 _SETTINGS = {
     wait.DNS_SECONDS: "0",
@@ -44,8 +46,8 @@ _SETTINGS = {
 
 
 def is_mpi(pod: RawPod) -> bool:
-    owner = pod.metadata.controller
-    return owner is not None and owner.kind == MPIJob.resource_type.kind
+    volumes = {each["name"] for each in pod.spec.get("volumes", ())}
+    return not volumes.isdisjoint({*_KEY_VOLUMES, CONFIG_VOLUME})
 
 
 def checked_spec(role: Role) -> Json:
@@ -98,7 +100,7 @@ def _agent(sockets: Path) -> str:
 
 
 def _is_used(mount: Json) -> bool:
-    return mount["name"] not in (ssh.KEY_VOLUME, kubectl_exec.KUBECTL_VOLUME)
+    return mount["name"] not in (*_KEY_VOLUMES, kubectl_exec.KUBECTL_VOLUME)
 
 
 def _only_waits(container: Json) -> bool:

@@ -152,7 +152,8 @@ class LocalNode:
             return []
         kind = self._kinds[owner.kind]
         job = await self._client.get(kind.model, owner.name, pod.metadata.namespace)
-        return [role.lower() for role in kind.replica_specs(job)]
+        first_pods = (kind.pod_name(owner.name, role, 0) for role in kind.replica_specs(job))
+        return [name.removeprefix(f"{owner.name}-").removesuffix("-0") for name in first_pods]
 
     async def _run(self, pod: RawPod, roles: Sequence[str], report_port: int | None) -> None:
         namespace, uid = pod.metadata.namespace, pod.metadata.uid
@@ -167,7 +168,7 @@ class LocalNode:
         volumes = Volumes(pod, folder / "volumes", reader, fixed, self._claims)
         runner = self._runners[uid] = PodRunner(
             self._client,
-            Launcher(pod, inherited, self._addresses(pod, roles), reader, volumes),
+            Launcher(pod, inherited, self._addresses(pod, roles), reader, volumes, folder),
             folder,
             skipped=self._skipped_containers,
             back_off_seconds=self._back_off_seconds,

@@ -5,9 +5,9 @@ from typing import Any
 
 from kubeloop import AlreadyExists, ApiError, Untyped
 from trainop.jobs.reconcile.adoption import NameTaken
+from trainop.jobs.reconcile.prerequisite import Prerequisite, lacks_permission, owned_by, refused
 from trainop.kinds.mpi.kubectl_exec import access, own_account
 from trainop.kinds.mpi.spec import Resolved, uses_ssh, worker_count
-from trainop.mpi.prerequisite import Prerequisite, lacks_permission, owned_by, refused
 from trainop_api import Waiting, WaitingReason
 
 _RBAC = "rbac.authorization.k8s.io"

@@ -1,7 +1,6 @@
 """Keeps the files of a launcher current, by patching the annotations that hold them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from kubeloop import Client
 from trainop.jobs import ResolvedJob
@@ -9,19 +8,18 @@ from trainop.jobs.model.objects import Pod
 from trainop.jobs.reconcile.annotate import annotate
 from trainop.jobs.reconcile.companion import Companion
 from trainop.kinds.mpi.hosts import outdated_files
-from trainop.kinds.mpi.spec import LAUNCHER
+from trainop.kinds.mpi.launch import launch_of
 
 
 class HostFiles(Companion):
-    def __init__(self, client: Client, cluster_domain: str) -> None:
-        self._client, self._domain = client, cluster_domain
+    def __init__(self, client: Client) -> None:
+        self._client = client
 
-    async def sync(self, job: ResolvedJob[Any], pods: Sequence[Pod], *, wanted: bool) -> None:
-        if not wanted or job.obstacle or job.blocker:
+    async def sync(self, job: ResolvedJob, pods: Sequence[Pod], *, wanted: bool) -> None:
+        if not wanted or job.obstacle or job.blocker or (launch := launch_of(job)) is None:
             return
-        name = job.pod_name(LAUNCHER, 0)
-        launcher = next((pod for pod in pods if pod.metadata.name == name), None)
+        launcher = next((pod for pod in pods if pod.metadata.name == launch.launcher), None)
         if launcher is None or launcher.finished or launcher.terminating:
             return
-        if changed := outdated_files(job, self._domain, launcher, pods):
+        if changed := outdated_files(launch, launcher, pods):
             await annotate(self._client, launcher, changed)

@@ -5,10 +5,11 @@ import re
 from collections.abc import Hashable
 
 from kubeloop import AlreadyExists, ApiError, Resource
+from trainop.jobs import ResolvedJob
 from trainop.jobs.model.labels import SSH_SECRET
-from trainop.kinds.mpi.spec import Resolved, uses_ssh
-from trainop.kinds.mpi.ssh import PRIVATE_KEY, PUBLIC_KEY, secret_name
-from trainop.mpi.prerequisite import Prerequisite, lacks_permission, owned_by, refused
+from trainop.jobs.reconcile.prerequisite import Prerequisite, lacks_permission, owned_by, refused
+from trainop.kinds.mpi.launch import launch_of
+from trainop.kinds.mpi.ssh import PRIVATE_KEY, PUBLIC_KEY
 from trainop_api import Waiting, WaitingReason
 
 ROLE = "mpi-ssh"
@@ -22,15 +23,15 @@ class Secret(Resource, plural="secrets"):
 
 
 class SshKeys(Prerequisite):
-    def version(self, job: Resolved) -> Hashable | None:
+    def version(self, job: ResolvedJob) -> Hashable | None:
         """Try again in each attempt, in case the Secret was deleted."""
-        if not uses_ssh(job.stored) or SSH_SECRET in job.annotations:
+        if not ((launch := launch_of(job)) and launch.over_ssh) or SSH_SECRET in job.annotations:
             return None
         attempt = job.stored.status.attempt
         return (attempt and attempt.number) or 0
 
-    async def create(self, job: Resolved) -> Waiting | None:
-        name = secret_name(job)
+    async def create(self, job: ResolvedJob) -> Waiting | None:
+        name = (launch := launch_of(job)) and launch.secret
         secret = {
             "metadata": {"name": name, "labels": {"app": job.name}},
             "type": "kubernetes.io/ssh-auth",

@@ -1,9 +1,7 @@
 """The annotations and labels by which a job says how it shares the cluster."""
 
 from trainop.jobs import ResolvedJob
-from trainop.jobs.model.labels import AUTOSCALE, GANG_SCHEDULING
-
-KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+from trainop.jobs.model.labels import AUTOSCALE, GANG_SCHEDULING, KUEUE_QUEUE
 
 
 def opts_out_of_gang(job: ResolvedJob) -> bool:

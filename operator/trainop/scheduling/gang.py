@@ -60,14 +60,15 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
             return replace(_held(WaitingReason.QUEUED, message), restart=restart)
         if group is None or group.terminating:
             return GangStatus(hold_pods=True, queued=True)
-        return self._scheduling_status(job, pods)
+        members = [pod for pod in pods if not _is_auxiliary(job, pod)]
+        return self._scheduling_status(job, members) if members or not pods else None
 
     def decorate(self, job: ResolvedJob, replica: Replica, pod: dict[str, Any]) -> None:
-        if opts_out_of_gang(job):
+        if opts_out_of_gang(job) or replica.role.traits.is_auxiliary:
             return
         for field, entries in self._scheduler.membership(job.name, replica.role.label).items():
             pod["metadata"].setdefault(field, {}).update(entries)
-        if not pod["spec"].get("schedulerName"):
+        if self._scheduler.name and not pod["spec"].get("schedulerName"):
             pod["spec"]["schedulerName"] = self._scheduler.name
 
     def warnings(self, job: ResolvedJob) -> Iterator[Event]:
@@ -75,8 +76,10 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
         if opts_out_of_gang(job):
             yield from _no_effect(job, f'the job is annotated {GANG_SCHEDULING}: "false"')
             return
-        yield from _no_effect(job, f"the scheduler {name} ignores it", self._scheduler.ignores)
-        for role in job.roles.values():
+        yield from _no_effect(
+            job, f"the scheduler {name or 'plugin'} ignores it", self._scheduler.ignores
+        )
+        for role in (each for each in job.roles.values() if name and not each.traits.is_auxiliary):
             if (other := role.pod_spec.get("schedulerName")) and other != name:
                 message = (
                     f"The {role.name} template names the scheduler {other}, so {name} cannot "
@@ -110,6 +113,7 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
             "minMember": min_member(job, members),
             "minResources": resources or None,
             **self._scheduler.fields(scheduling_policy(job)),
+            **(choice.spec if (choice := job.kind.pod_group(job)) else {}),
         }
         return {name: value for name, value in spec.items() if value not in (None, "")}
 
@@ -169,7 +173,9 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
             return None
         if not any(pod.unschedulable for pod in pods):
             return GangStatus(queued=True)
-        message = f"{self._scheduler.name} has yet to schedule {needed} pods together"
+        message = (
+            f"{self._scheduler.name or 'the scheduler'} has yet to schedule {needed} pods together"
+        )
         return GangStatus(
             queued=True, waiting=Waiting(reason=WaitingReason.QUEUED, message=message)
         )
@@ -178,8 +184,16 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
 class NoGang(Companion):
     """Warns that `schedulingPolicy` has no effect, since gang scheduling is off."""
 
+    def __init__(self, why: str = "the operator runs without --gang-scheduler-name") -> None:
+        self._why = why
+
     def warnings(self, job: ResolvedJob) -> Iterator[Event]:
-        return _no_effect(job, "the operator runs without --gang-scheduler-name")
+        return _no_effect(job, self._why)
+
+
+def _is_auxiliary(job: ResolvedJob, pod: Pod) -> bool:
+    replica = job.replica_named(pod.metadata.name)
+    return replica is not None and replica.role.traits.is_auxiliary
 
 
 def _held(reason: WaitingReason, message: str) -> GangStatus:

@@ -42,7 +42,7 @@ def gang_members(job: ResolvedJob, outsiders: Iterable[Pod] = ()) -> Members:
 
     `outsiders` are pods that are not in the PodGroup. If the scheduler waited for those or for
     finished replicas, it would never schedule a replacement. Nor can it wait for a role that gets
-    its pods only once the others run.
+    its pods only once the others run, or that runs before or after them.
     """
     left_out = {name: finished_indexes(job, role) for name, role in job.roles.items()}
     for pod in outsiders:
@@ -52,7 +52,7 @@ def gang_members(job: ResolvedJob, outsiders: Iterable[Pod] = ()) -> Members:
         {
             role.name: role.replicas - sum(index < role.replicas for index in left_out[role.name])
             for role in job.roles.values()
-            if not role.traits.created_when_ready
+            if not (role.traits.created_when_ready or role.traits.is_auxiliary)
         }
     )
 

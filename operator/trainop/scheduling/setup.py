@@ -8,9 +8,10 @@ from trainop.jobs import Kind
 from trainop.jobs.reconcile.companion import Companion
 from trainop.scheduling.admission import Classes
 from trainop.scheduling.capacity.candidates import AutoscaleAdvice
+from trainop.scheduling.chosen_gang import ChosenGang
 from trainop.scheduling.gang import NoGang, PodGroupSyncer
 from trainop.scheduling.hpa import HpaSyncer
-from trainop.scheduling.schedulers import gang_scheduler
+from trainop.scheduling.schedulers import GangScheduler, SchedulerPlugins, Volcano, gang_scheduler
 
 
 class Scheduling:
@@ -29,7 +30,7 @@ class Scheduling:
     ) -> None:
         if not 0 < max_load <= 1:
             raise ValueError(f"the load ceiling must be above 0 and at most 1, not {max_load}")
-        self._now = manager.now
+        self._manager = manager
         self._scheduler = gang_scheduler(gang_scheduler_name)
         self._classes = Classes(manager) if self._scheduler else None
         if self._scheduler:
@@ -43,9 +44,7 @@ class Scheduling:
     def attach(self, kind: Kind, controller: Controller[Any]) -> Sequence[Companion]:
         """Return the companions for one kind, and declare what they own."""
         companions: list[Companion] = [
-            PodGroupSyncer(controller, self._scheduler, self._classes, self._now)
-            if self._scheduler and self._classes
-            else NoGang(),
+            self._gang(kind, controller),
             AutoscaleAdvice(enabled=self._autoscaler is not None),
         ]
         if kind.has_scale:
@@ -53,3 +52,16 @@ class Scheduling:
         if self._autoscaler:
             self._autoscaler.add_kind(kind, controller)
         return companions
+
+    def _gang(self, kind: Kind, controller: Controller[Any]) -> Companion:
+        if kind.chooses_gang_scheduler:
+            # With no name from the flag, the plugin may be in whichever scheduler a pod has.
+            named = self._scheduler if isinstance(self._scheduler, SchedulerPlugins) else None
+            choices: dict[str, GangScheduler] = {
+                "volcano": Volcano(),
+                "scheduler-plugins": named or SchedulerPlugins(""),
+            }
+            return ChosenGang(self._manager, controller, choices)
+        if self._scheduler and self._classes:
+            return PodGroupSyncer(controller, self._scheduler, self._classes, self._manager.now)
+        return NoGang()

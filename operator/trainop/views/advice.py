@@ -6,6 +6,7 @@ from trainop_api import Failure, FailureCategory, WaitingReason
 
 WHILE_WAITING: dict[str, str] = {
     WaitingReason.INVALID_SPEC: "Correct the spec. `trainop render FILE` checks it offline.",
+    WaitingReason.MISSING_REFERENCE: "Create what is missing. The job then starts by itself.",
     WaitingReason.NAME_TAKEN: "Delete the object that has the name, or rename the job.",
     WaitingReason.MISSING_PERMISSION: "Show this message to whoever runs the operator.",
     WaitingReason.POD_REFUSED: (
@@ -28,7 +29,7 @@ WHILE_WAITING: dict[str, str] = {
         "Lower the requests, loosen the node selector, tolerate the taints or add nodes."
     ),
     WaitingReason.SCHEDULING_GATED: "Check the controller that set the gates, such as Kueue.",
-    WaitingReason.ROLE_NOT_READY: "If it lasts, check those pods' events and readiness probes.",
+    WaitingReason.ROLE_NOT_READY: "If it lasts, check those pods' logs, events and probes.",
     WaitingReason.OTHER: "Read the pod's own events with `kubectl describe pod`.",
 }
 AFTER_FAILING: dict[str, str] = {

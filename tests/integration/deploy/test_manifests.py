@@ -51,6 +51,7 @@ def container(objects):
         ("--set autoscale=true", ["overlays/autoscale"]),
         ("--set mpi.enabled=true", ["overlays/mpi"]),
         ("--set mpi.enabled=true,mpi.exec=true", ["overlays/mpi-exec"]),
+        ("--set trainJob.enabled=true", ["overlays/trainjob"]),
         ("--set crds.register=true", ["overlays/register-crds"]),
         ("--set crds.install=false,monitoring.enabled=true", ["operator", "monitoring"]),
     ],

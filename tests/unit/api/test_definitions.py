@@ -14,7 +14,8 @@ from kubeloop._model.markers import markers_of
 from tests.support.crds import MPI_CRDS, UPSTREAM, needs_upstream, nodes, root_schema
 from tests.support.rules import INVALID, KINDS
 from trainop.cli import main
-from trainop.crds import REVISION, definition
+from trainop.crds import REVISION, definition, models_of
+from trainop.kinds import all_kinds
 from trainop_api import (
     JAXJob,
     JobStatus,
@@ -34,7 +35,7 @@ FINGERPRINTS = {
     1: "72b50786f5d52599",
     2: "bce29b77ddda8ec9",
     3: "87942181b086dfc1",
-    4: "1cbdd6badf7b92fd",
+    4: "b8e25900dd08246a",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 
@@ -121,7 +122,7 @@ def test_a_status_write_meets_no_rule_of_its_own(model):
 
 
 def test_a_changed_schema_has_a_new_revision():
-    specs = [definition(model)["spec"] for model in KINDS]
+    specs = [definition(model)["spec"] for kind in all_kinds() for model in models_of(kind)]
     for spec in specs:
         for _, node in nodes(root_schema({"spec": spec})):
             node.pop("description", None)

@@ -17,6 +17,7 @@ from trainop.jobs.model.objects import Pod
 from trainop.jobs.render.events import spec_warnings
 from trainop.kinds.mpi import MPI, hosts, wait
 from trainop.kinds.mpi.kubectl_exec import access
+from trainop.kinds.mpi.launch import launch_of
 from trainop.scheduling.minimum import gang_members, min_member
 
 LABEL = "training.kubeflow.org/"
@@ -143,6 +144,11 @@ def test_a_launcher_that_is_a_worker_is_the_first_host_and_moves_the_indexes_up(
     assert [p["metadata"]["labels"][f"{LABEL}replica-index"] for p in built.values()] == [*"012"]
     assert env(launcher).keys().isdisjoint(NO_GPUS)
     assert env(launcher)["PRTE_MCA_prte_keep_fqdn_hostnames"] == "false"
+
+
+def test_hydra_is_given_the_launcher_by_its_bare_name_so_that_it_needs_no_sshd():
+    launcher = pods(spec={"runLauncherAsWorker": True, "mpiImplementation": "MPICH"})["j-launcher"]
+    assert file_of(launcher, "hostfile").startswith("j-launcher:1\nj-worker-0.j.ns.svc:1\n")
 
 
 @pytest.mark.parametrize(
@@ -294,7 +300,7 @@ def test_the_files_follow_the_workers(version, echoed, addresses):
 
     def files(first):
         found = [live("j-launcher", "10.0.0.9", pending), first, live("j-worker-1", "10.0.0.2")]
-        return hosts.files(job, "", {pod.metadata.name: pod for pod in found})
+        return hosts.files(launch_of(job), {pod.metadata.name: pod for pod in found})
 
     starting = files(live("j-worker-0", "10.0.0.1", pending))
     assert (starting["discover_hosts.sh"], starting["addresses"]) == (
@@ -320,7 +326,7 @@ def test_the_wait_ends_when_dns_gives_the_new_addresses_or_time_is_up(tmp_path, 
     }.items():
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
-    *command, _, _ = wait.container(resolved(mpi_job()), "")["command"]
+    *command, _, _ = pods()["j-launcher"]["spec"]["initContainers"][0]["command"]
 
     variables = {"PATH": f"{tmp_path}:/usr/bin:/bin", wait.DNS_SECONDS: seconds}
     subprocess.run([*command, tmp_path, "l"], env=variables, check=True)
@@ -331,12 +337,13 @@ def test_the_wait_ends_when_dns_gives_the_new_addresses_or_time_is_up(tmp_path, 
 @pytest.mark.parametrize("version", VERSIONS)
 def test_the_largest_job_fits_into_annotations_and_one_more_host_waits(version):
     name = "j" * 50
-    most = hosts.most_hosts(resolved(mpi_job(version, name)), "")
+    small = resolved(mpi_job(version, name))
+    most = launch_of(small).most_hosts(small)
     job = resolved(mpi_job(version, name, worker=mpi_role(most)))
     everywhere = {each.name: live(each.name, "ffff:" * 7 + "ffff") for each in job.replicas()}
 
     assert most > 500 and job.blocker is None
-    assert len(json.dumps(hosts.files(job, "", everywhere))) < 256 * 1024
+    assert len(json.dumps(hosts.files(launch_of(job), everywhere))) < 256 * 1024
     too_many = resolved(mpi_job(version, name, worker=mpi_role(most + 1))).blocker
     assert f"has {most + 1} hosts, and its hostfile has room for {most}" in too_many.message
 

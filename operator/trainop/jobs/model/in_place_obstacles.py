@@ -25,6 +25,8 @@ def _problems(role: Role) -> Iterator[tuple[str, str]]:
     spec, main = role.pod_spec, role.main_container
     if role.traits.is_daemon:
         yield "RemoteRanks", "hosts ranks that another pod starts, so they cannot be supervised"
+    if role.traits.created_when_ready:
+        yield "StartOrder", "starts only once other pods are ready, and kept pods start together"
     if len(role.containers) > 1:
         yield "SeveralContainers", "has several containers: make the others native sidecars"
     if not main.get("command"):

@@ -9,17 +9,18 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Generic, Literal
+from typing import Any, Generic, Literal, NamedTuple
 
 from typing_extensions import TypeVar
 
-from kubeloop import Event, Scale
+from kubeloop import Event, Key, Resource, Scale
 from trainop.jobs.model.in_place_obstacles import template_obstacle
 from trainop.jobs.model.labels import JOB_NAME, OPERATOR_NAME, REPLICA_TYPE
 from trainop.jobs.model.roles import Elasticity, Replica, Role, RoleTraits, Tally, pod_name
 from trainop_api import (
     MANAGED_BY_OPERATOR,
     FailurePolicy,
+    FailureRule,
     InPlaceFallback,
     Job,
     JobStatus,
@@ -40,6 +41,21 @@ Environment = Mapping[str, str | Mapping[str, Any]]
 Services = Literal["PerPod", "Shared", "None"]
 
 _ORDINARY_ROLE = RoleTraits()
+
+
+class Reference(NamedTuple):
+    """An object that a job names, and needs in order to be resolved."""
+
+    model: type[Resource]
+    key: Key
+
+
+class PodGroupChoice(NamedTuple):
+    """The gang scheduler that a job asks for: `volcano` or `scheduler-plugins`."""
+
+    scheduler: str
+    spec: Mapping[str, Any]
+    """Further fields for its PodGroup."""
 
 
 @dataclass(frozen=True)
@@ -93,8 +109,8 @@ class ResolvedJob(Generic[J_co]):
             return None
         if self.elasticity:
             return InPlaceFallback(reason="Elastic", message="The job has no fixed set of ranks")
-        obstacles = (template_obstacle(role) for role in self.roles.values() if role.buildable)
-        return next(filter(None, obstacles), None)
+        ranks = (r for r in self.roles.values() if r.buildable and not r.traits.is_auxiliary)
+        return next(filter(None, map(template_obstacle, ranks)), None)
 
     @cached_property
     def crd_is_too_old(self) -> bool:
@@ -114,7 +130,15 @@ class ResolvedJob(Generic[J_co]):
     @property
     def judges_incidents(self) -> bool:
         """Whether the operator sees every exit, and treats those close together as one failure."""
-        return self.restarts_as_gang or bool(self.failure_policy.rules)
+        return self.restarts_as_gang or bool(self.failure_policy.rules) or self._roles_have_rules
+
+    @cached_property
+    def _roles_have_rules(self) -> bool:
+        return any(role.traits.rules for role in self.roles.values())
+
+    def rules_for(self, role: Role) -> Sequence[FailureRule]:
+        """Return the failure rules that apply to a role's pods, in order."""
+        return (*(self.failure_policy.rules or ()), *role.traits.rules)
 
     @property
     def node_lost_after(self) -> int:
@@ -131,7 +155,9 @@ class ResolvedJob(Generic[J_co]):
     @cached_property
     def obstacle(self) -> str | None:
         """The error in the spec that keeps every pod from being built, if there is one."""
-        return self.kind.obstacle(self) if self.roles else "the job has no roles"
+        if self.roles:
+            return self.kind.obstacle(self)
+        return None if self.kind.blocker(self) else "the job has no roles"
 
     @cached_property
     def obstacles(self) -> list[str]:
@@ -243,6 +269,11 @@ class Kind(Generic[J]):
     """Whether it is served, and its CRD printed, when `--enable-scheme` names no kind."""
     env_in_sidecars = True
     """Whether every container of the template gets `env`, or only the main one."""
+    env_in_init_containers = True
+    references: tuple[type[Resource], ...] = ()
+    """The kinds of object that `reference` may return. Their CRDs go with this kind's."""
+    chooses_gang_scheduler = False
+    """Whether `pod_group` decides on gang scheduling, in place of the operator's flag."""
     waits_for_leader: str | None = None
     """The name of an init container that only waits for the leader. While the leader is not
     running, that container's failures do not count towards `backoffLimit`."""
@@ -261,6 +292,18 @@ class Kind(Generic[J]):
     def has_scale(self) -> bool:
         """Whether the model declares the scale subresource."""
         return any(isinstance(marker, Scale) for marker in self.model.crd_markers())
+
+    def reference(self, job: J) -> Reference | None:
+        """Return an object that must be read before the job goes on, if one must."""
+        return None
+
+    def with_reference(self, job: J, found: Resource) -> JobStatus:
+        """Return the job's status with what it needs of that object. It is saved before any pod."""
+        return job.status
+
+    def shipped_objects(self) -> Sequence[dict[str, Any]]:
+        """Return the objects that come with the kind, which `render` and `run` take as present."""
+        return ()
 
     def replica_specs(self, job: J) -> Mapping[str, ReplicaSpec]:
         """Return the job's replica map as its spec has it, without defaults."""
@@ -310,6 +353,18 @@ class Kind(Generic[J]):
         Its labels, its annotations, and the top level of `spec` and of each container in
         `containers` are yours to change. Anything deeper is shared with the cache.
         """
+
+    def claims(self, job: ResolvedJob[J]) -> Sequence[tuple[dict[str, Any], bool]]:
+        """Return the PersistentVolumeClaims to create, each with whether it goes with the job."""
+        return ()
+
+    def pod_group(self, job: ResolvedJob[J]) -> PodGroupChoice | None:
+        """With `chooses_gang_scheduler`, return the one that the job asks for, if any."""
+        return None
+
+    def pods_ttl_seconds(self, job: ResolvedJob[J]) -> int | None:
+        """Return how long after the job's end its pods and services are deleted, if ever."""
+        return None
 
     def is_leader(self, job: ResolvedJob[J], replica: Replica) -> bool:
         """Tell whether the pod is labelled `job-role: master`, whose logs clients read."""

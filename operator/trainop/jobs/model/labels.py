@@ -21,6 +21,7 @@ MASTER_HOST = "trainop/master-host"
 """On a worker of a recreated gang: its `MASTER_ADDR`, which is a name until the master runs."""
 SHARED_SERVICE = "trainop/shared-service"
 """As an annotation it asks for one service for the whole job. As a label it marks the children."""
+RUN_POLICY = "trainop/run-policy"
 SSH_SECRET = "trainop/ssh-secret"
 WAIT_FOR_WORKERS = "trainop/wait-for-workers"
 
@@ -39,6 +40,9 @@ CODE_OF = "trainop/code-of"
 """A label on a ConfigMap, which names the job that is to own it."""
 WORK_FOLDER = "/trainop/work"
 """Where the pods of a submitted script have their copy of its code."""
+
+KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
 
 ANY_JOB = {OPERATOR_NAME: None}
 """Selects the children of every kind of job, so that all kinds share one watch."""

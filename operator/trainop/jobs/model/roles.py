@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from trainop_api import FailureRule
+
 _RETRYING = ("Always", "OnFailure", "ExitCode")
 
 
@@ -12,8 +14,10 @@ class RoleTraits:
     """How a role differs from one whose pods all start together, train, and then exit."""
 
     is_daemon: bool = False
-    """Its pods only host processes that another role starts, as sshd does, and never exit. So they
-    are stopped at any ending, and their output is no sign of progress."""
+    """Its pods only host processes that another role starts, as sshd does, and never exit. So
+    their output is no sign of progress."""
+    stops_at_success: bool = False
+    """Its pods are not left to finish once the job has succeeded."""
     keeps_log: bool = False
     """`cleanPodPolicy` does not apply to its pods, since they have the job's only log."""
     always_retried: bool = False
@@ -22,6 +26,15 @@ class RoleTraits:
     """The roles that it cannot work without. Its failures are free while those are not ready."""
     created_when_ready: bool = False
     """It gets no pods until those roles are ready, so a gang scheduler does not wait for it."""
+    after: tuple[str, ...] = ()
+    """It gets no pods until these roles, which must run once, have succeeded."""
+    runs_once: bool = False
+    """Once it has succeeded it stays so, through gang restarts and resumes."""
+    is_auxiliary: bool = False
+    """It runs before or after the training. So it is outside the gang, has no supervisor, and its
+    output is no sign of progress."""
+    rules: tuple[FailureRule, ...] = ()
+    """Failure rules for this role alone, which come after the job's."""
 
 
 @dataclass(frozen=True, slots=True)

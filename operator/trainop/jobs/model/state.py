@@ -4,7 +4,7 @@ The planner reads these fields freely, but changes them only through the methods
 `status.py` loads the state from the job's status and saves it there.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, StrEnum, auto
@@ -89,6 +89,10 @@ class ReplicaStates:
         if self.phase(index) in (ReplicaPhase.PENDING, ReplicaPhase.STARTED):
             self.started.discard(index)
             self.succeeded.add(index)
+
+    def mark_all_succeeded(self, size: int) -> None:
+        """The role succeeded in an earlier attempt, and does not run again."""
+        self.succeeded = IndexRanges(range(size))
 
     def mark_abandoned(self, index: int) -> None:
         if self.phase(index) is ReplicaPhase.STARTED:
@@ -184,6 +188,10 @@ class AttemptState:
         if self.starting_since and not self.paused_since:
             self.paused_since = now
 
+    def reset_startup_clock(self) -> None:
+        """One stage of the job is up or over, and the next gets the whole timeout."""
+        self.came_up, self.starting_since, self.paused_since = False, None, None
+
     def mark_came_up(self) -> None:
         """Enough pods run at the same time, which stops the start-up clock for good."""
         self.came_up, self.starting_since, self.paused_since = True, None, None
@@ -234,6 +242,7 @@ class JobState:
     has_attempt: bool = False
     """False until the job is first allowed to run. Until then `attempt` is a placeholder."""
     attempt: AttemptState = field(default_factory=AttemptState)
+    completed_roles: tuple[str, ...] = ()
     restarts: int = 0
     counted_restarts: int = 0
     in_place_restarts: int = 0
@@ -340,12 +349,18 @@ class JobState:
         roles = {name: ReplicaStates(each.size) for name, each in self.attempt.roles.items()}
         self.attempt = AttemptState(number, kept_pods=kept, roles=roles)
 
-    def lift_barrier(self) -> None:
+    def complete_role(self, role: str) -> None:
+        """A role that runs once has succeeded, and those after it may start."""
+        if role not in self.completed_roles:
+            self.completed_roles = (*self.completed_roles, role)
+            self.attempt.reset_startup_clock()
+
+    def lift_barrier(self, roles: Iterable[str]) -> None:
         """Let an attempt that kept its pods run. From now on, losing any of them is a failure."""
         if kept := self.attempt.kept_pods:
             self.attempt.kept_pods = kept.model_copy(update={"waiting_since": None})
             self.in_place_restarts += 1
-        for replicas in self.attempt.roles.values():
+        for replicas in map(self.replicas, roles):
             replicas.started = IndexRanges(range(replicas.size or 0))
 
     def record_fallback(self, fallback: InPlaceFallback | None) -> None:

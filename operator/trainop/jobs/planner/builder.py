@@ -9,7 +9,7 @@ from trainop.jobs.diagnosis import LogSummary
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.labels import ATTEMPT
 from trainop.jobs.model.objects import Pod, Service
-from trainop.jobs.model.roles import Replica
+from trainop.jobs.model.roles import Replica, Role
 from trainop.jobs.model.state import AttemptState, JobPhase, JobState
 from trainop.jobs.planner.inputs import FailedRun, Observed
 from trainop.jobs.planner.plan import CreateReplicas, NewOrder
@@ -72,6 +72,21 @@ class PlanBuilder:
     def latest_attempt(self) -> int:
         """The highest attempt in the state or on a pod. A restored backup may lack the status."""
         return max([self.attempt.number, *self.pod_attempts.values()])
+
+    def is_complete(self, role: Role) -> bool:
+        """Tell whether a role has succeeded for good, as one with no pods always has."""
+        return role.name in self.state.completed_roles or not role.replicas
+
+    def awaited_by(self, role: Role) -> list[str]:
+        """Return the roles that have yet to succeed before this one may start."""
+        roles = self.job.roles
+        return [n for n in role.traits.after if n in roles and not self.is_complete(roles[n])]
+
+    @property
+    def stage(self) -> list[Role]:
+        """The roles that are to have pods now."""
+        roles = self.job.roles.values()
+        return [role for role in roles if not (self.is_complete(role) or self.awaited_by(role))]
 
     def begin_next_attempt(self) -> None:
         """Replace every pod, and forget what the present ones did."""

@@ -26,7 +26,7 @@ class ClassifiedReplicas:
     failed: list[tuple[Replica, Outcome]] = field(default_factory=list)
     """Failures that have not been acted on yet."""
     missing: dict[str, IndexRanges] = field(default_factory=dict)
-    """For each role that has any, the indexes that need a pod."""
+    """For each role that has any, the indexes that need a pod in the present stage."""
     leaving: list[Pod] = field(default_factory=list)
     """Pods that must be gone before their replica can get a new one."""
     just_succeeded: list[Replica] = field(default_factory=list)
@@ -58,9 +58,15 @@ def classify_replicas(builder: PlanBuilder) -> ClassifiedReplicas:
     tally = {}
     for name, role in job.roles.items():
         states = builder.state.replicas(name)
+        if name in builder.state.completed_roles:
+            states.mark_all_succeeded(role.replicas)
         _classify_role(builder, result, role, by_role[name])
         succeeded = frozenset(states.succeeded)
         tally[name] = Tally(role.replicas, result.active[name], succeeded, len(states.abandoned))
+        if role.traits.runs_once and tally[name].done:
+            builder.state.complete_role(name)
+    for role in filter(builder.awaited_by, job.roles.values()):
+        result.missing.pop(role.name, None)
     result.job_is_running = job.kind.is_running(job, tally)
     result.job_has_succeeded = job.kind.has_succeeded(job, tally)
     return result

@@ -16,8 +16,16 @@ from trainop_api import Failure, FailureCategory
 
 def clean_up(builder: PlanBuilder) -> None:
     """Apply the job's `cleanPodPolicy` and `ttlSecondsAfterFinished`."""
-    policy, observed = builder.job.policy, builder.observed
-    if policy.clean_pod_policy in ("All", "Running"):
+    job, observed = builder.job, builder.observed
+    policy, ended = job.policy, builder.state.finished_at or job.created_at
+    if (
+        ended
+        and (kept_for := job.kind.pods_ttl_seconds(job)) is not None
+        and builder.is_due(ended, kept_for)
+    ):
+        builder.delete_pods(observed.pods)
+        builder.delete_services(observed.services)
+    elif policy.clean_pod_policy in ("All", "Running"):
         everything = policy.clean_pod_policy == "All"
         kept = {
             pod.metadata.name
@@ -28,7 +36,7 @@ def clean_up(builder: PlanBuilder) -> None:
         builder.delete_pods(pod for pod in observed.pods if pod.metadata.name not in kept)
         builder.delete_services(s for s in observed.services if s.metadata.name not in kept)
     ttl = policy.ttl_seconds_after_finished
-    if ttl is not None and (ended := builder.state.finished_at or builder.job.created_at):
+    if ttl is not None and ended:
         builder.delete_job = builder.is_due(ended, ttl)
 
 
@@ -49,8 +57,8 @@ def stop_remaining_pods(builder: PlanBuilder) -> None:
         builder.stop_pods([pod for pod in remaining if not ends_by_itself(builder, pod)])
         return
     if policy is None:
-        builder.stop_pods([pod for pod in live if _traits(builder, pod).is_daemon])
-        live = [pod for pod in live if not _traits(builder, pod).is_daemon]
+        builder.stop_pods([pod for pod in live if _traits(builder, pod).stops_at_success])
+        live = [pod for pod in live if not _traits(builder, pod).stops_at_success]
     if not live or policy in ("All", "Running"):
         return
     if policy is None and (why := leftovers.limit_reached(builder, live)):

@@ -33,7 +33,7 @@ def handle_failures(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
         return
     too_early, casualties = [], []
     for replica, outcome in replicas.failed:
-        casualty = apply_rules(replica, outcome, job.failure_policy.rules or ())
+        casualty = apply_rules(replica, outcome, job.rules_for(replica.role))
         if only_waited_for_leader(builder, replicas, casualty.failure) and not outcome.disrupted:
             too_early.append(_leader_not_running(casualty))
         elif failed_for_lack_of_needs(builder, replicas, replica.role, casualty.failure):
@@ -66,7 +66,7 @@ def _is_tolerated(
     job = builder.job
     if casualty.action != FailureAction.FAIL_JOB:
         return False
-    if matching_rule(outcome, job.failure_policy.rules or ()):  # The user asked for the failure.
+    if matching_rule(outcome, job.rules_for(replica.role)):  # The user asked for the failure.
         return False
     abandoned = len(builder.state.replicas(casualty.role).abandoned)
     return job.kind.tolerates(job, replica.role, abandoned + 1)

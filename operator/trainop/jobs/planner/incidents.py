@@ -95,5 +95,6 @@ def _on_dead_nodes(builder: PlanBuilder, replicas: ClassifiedReplicas) -> list[C
         for replica, pod in replicas.live
         if builder.is_node_down(pod.spec.node_name)
     ]
-    rules = builder.job.failure_policy.rules or ()
-    return [apply_rules(replica, outcome, rules) for replica, outcome in outcomes]
+    return [
+        apply_rules(each, outcome, builder.job.rules_for(each.role)) for each, outcome in outcomes
+    ]

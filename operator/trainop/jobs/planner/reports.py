@@ -49,7 +49,7 @@ def _disruption(builder: PlanBuilder, pod: Pod) -> Failure:
 def runs_attempt(builder: PlanBuilder, pod: Pod) -> bool:
     """Tell whether a Running pod runs the present attempt, and does not merely wait for it."""
     attempt = builder.attempt
-    if attempt.kept_pods is None or attempt.came_up:
+    if attempt.kept_pods is None or attempt.came_up or order_of(pod) is None:
         return True
     if attempt.barrier_since:
         return False

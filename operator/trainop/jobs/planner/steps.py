@@ -43,7 +43,7 @@ def plan_job(
     """Return what to save and do next. None of the arguments is changed."""
     if job.blocker:
         observed = replace(observed, gang=GangStatus(hold_pods=True, waiting=job.blocker))
-    builder = PlanBuilder(job, state, observed, now)
+    builder = PlanBuilder(job, state, _without_completed(job, state, observed), now)
     if state.finished and state.observed_generation is None:
         # It finished under another operator, so its status is left alone.
         cleanup.clean_up(builder)
@@ -59,6 +59,7 @@ def plan_job(
         elif _enter_attempt(builder):
             _run_attempt(builder)
     if builder.state.finished:
+        builder.observed = observed
         builder.state.report_waiting(None)
         cleanup.stop_remaining_pods(builder)
         cleanup.clean_up(builder)
@@ -70,6 +71,16 @@ def plan_job(
     if builder.nodes_to_read:
         return NodesNeeded(builder.nodes_to_read)
     return Plan(builder.state, tuple(order_actions(builder, state)), builder.next_run)
+
+
+def _without_completed(job: ResolvedJob, state: JobState, observed: Observed) -> Observed:
+    """Leave out the pods of completed roles, so that their logs outlast restarts and resumes."""
+    if not state.completed_roles or state.finished:
+        return observed
+    replicas = ((job.replica_named(pod.metadata.name), pod) for pod in observed.pods)
+    done = state.completed_roles
+    pods = [p for each, p in replicas if not (each and each.role.name in done and p.finished)]
+    return replace(observed, pods=pods)
 
 
 def _enter_attempt(builder: PlanBuilder) -> bool:

@@ -31,15 +31,21 @@ def check_deadline(builder: PlanBuilder) -> None:
 def check_startup(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     """End an attempt whose pods have not come up within `startupTimeoutSeconds`.
 
-    The clock does not run while the job is queued, or while its restart is delayed.
+    The clock does not run while the job is queued, or while its restart is delayed. Each stage of
+    a job gets the whole timeout.
     """
     job, attempt, gang = builder.job, builder.attempt, builder.observed.gang
-    if attempt.came_up or attempt.draining or any_still_stopping(builder):
+    if attempt.came_up or attempt.draining or any_still_stopping(builder) or not job.roles:
         return
-    finished = sum(len(builder.state.replicas(role).finished) for role in job.roles)
-    needed = min(max(job.elasticity.quorum, 1), job.size) if job.elasticity else job.size
+    stage = builder.stage
+    finished = sum(len(builder.state.replicas(role.name).finished) for role in stage)
+    size = sum(role.replicas for role in stage)
+    needed = min(max(job.elasticity.quorum, 1), size) if job.elasticity else size
     if replicas.active.total() + finished >= needed:
-        attempt.mark_came_up()
+        if any(builder.awaited_by(r) for r in job.roles.values() if not r.traits.is_auxiliary):
+            attempt.reset_startup_clock()  # The training has yet to start.
+        else:
+            attempt.mark_came_up()
     elif gang.hold_pods or gang.queued or any(p.spec.scheduling_gates for _, p in replicas.live):
         attempt.pause_startup_clock(builder.now)
     elif attempt.starting_since or not restarts.is_delayed(builder):

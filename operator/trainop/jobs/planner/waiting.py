@@ -98,12 +98,15 @@ def _of_job(builder: PlanBuilder, replicas: ClassifiedReplicas) -> Iterator[Wait
 
 
 def _of_roles(builder: PlanBuilder, replicas: ClassifiedReplicas) -> Iterator[WaitCause]:
-    """Yield a wait for each role that has not started, as the roles that it needs are not ready."""
+    """Yield a wait for each role that has not started, as it depends on another."""
     for role in builder.job.roles.values():
-        if not role.traits.needs or replicas.active[role.name] or builder.attempt.draining:
+        if replicas.active[role.name] or builder.attempt.draining or builder.is_complete(role):
             continue
-        if late := list(unready_needs(builder, replicas, role)):
-            message = f"the {role.name} waits for {some_of(late)} to be ready"
+        if (earlier := builder.awaited_by(role)) and not role.traits.is_auxiliary:
+            message = f"{role.name} waits for {some_of(earlier, shown=2)} to complete"
+            yield WaitCause(WaitingReason.ROLE_NOT_READY, message)
+        elif role.traits.needs and (late := list(unready_needs(builder, replicas, role))):
+            message = f"{role.name} waits for {some_of(late)} to be ready"
             yield WaitCause(WaitingReason.ROLE_NOT_READY, message)
 
 

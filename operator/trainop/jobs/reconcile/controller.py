@@ -24,6 +24,7 @@ from trainop.jobs.reconcile.job_logs import JobLogs
 from trainop.jobs.reconcile.log_reader import LogReader
 from trainop.jobs.reconcile.node_monitor import NodeMonitor
 from trainop.jobs.reconcile.observe import Observer
+from trainop.jobs.reconcile.references import with_reference
 from trainop.jobs.reconcile.runtime_state import LONGEST_RETRY_SECONDS
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop.jobs.reconcile.status_writer import StatusWriter
@@ -58,7 +59,7 @@ class JobReconciler:
         shared: Shared,
     ) -> None:
         self._jobs, self._kind, self._settings = jobs, kind, settings
-        self._now, self._guard = manager.now, guard
+        self._client, self._now, self._guard = manager.client, manager.now, guard
         logs = JobLogs(manager, shared.logs, settings)
         self.observer = observer = Observer(
             manager, jobs, kind, companions, logs, shared.nodes, shared.supervisors
@@ -79,6 +80,7 @@ class JobReconciler:
             if stored is None:
                 return
             async with reporting_errors(context, stored):
+                stored = await with_reference(self._client, context, self._kind, stored)
                 pods, services = self.observer.children(stored)
                 job = resolve_job(self._kind, stored, self._settings, pods=pods, services=services)
                 state = load_state(job)

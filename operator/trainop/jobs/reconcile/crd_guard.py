@@ -29,7 +29,7 @@ class CrdGuard:
         self.advice = (
             f"The CRD {self.crd} is not trainop's and drops fields of the status, so no "
             f"{resource.kind} is started, restarted or finished. Apply ours: python -m operator "
-            f"crd --enable-scheme={resource.kind} | kubectl apply -f -"
+            f"crd --enable-scheme={resource.kind} --apply"
         )
         self.outdated = False
         self._write_was_pruned = False

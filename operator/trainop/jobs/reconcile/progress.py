@@ -29,7 +29,7 @@ class LogSource(NamedTuple):
 
 def logs_of(job: ResolvedJob, pods: Sequence[Pod]) -> list[LogSource]:
     """Return the logs of the declared containers that have run, the leader's first."""
-    roles = (role for role in job.roles.values() if not role.traits.is_daemon)
+    roles = (r for r in job.roles.values() if not (r.traits.is_daemon or r.traits.is_auxiliary))
     declared = {role.label: role.containers for role in roles}
     return [
         LogSource(

@@ -39,7 +39,9 @@ class StatusWriter:
 
     async def _write(self, context: ReconcileContext, job: ResolvedJob, action: SaveStatus) -> None:
         started = context.now()
-        spec_is_new = job.stored.status.observed_generation != job.generation
+        before = job.stored.status
+        # A job that had no roles has only now been resolved with its reference.
+        spec_is_new = before.observed_generation != job.generation or not before.wanted_replicas
         warnings = list(self._spec_warnings(job)) if spec_is_new else []
         context.runtime.expected_status = None if action.needs_replan else action.status
         saved = await self._jobs.set_status(job.stored, action.status)

@@ -12,6 +12,7 @@ from trainop.jobs.model.labels import (
     GANG_SCHEDULING,
     MEET_AT_WORKER_0,
     OF_SUPERVISED_PODS,
+    RUN_POLICY,
     SHARED_SERVICE,
     SIDECAR_GRACE,
     SSH_SECRET,
@@ -19,6 +20,7 @@ from trainop.jobs.model.labels import (
     WAIT_FOR_MASTER,
     WAIT_FOR_WORKERS,
 )
+from trainop_api import JobSpec
 
 _SWITCHES = (
     AUTOSCALE,
@@ -29,7 +31,7 @@ _SWITCHES = (
     WAIT_FOR_MASTER,
     WAIT_FOR_WORKERS,
 )
-_ON_JOB = (*_SWITCHES, SIDECAR_GRACE, SSH_SECRET)
+_ON_JOB = (*_SWITCHES, RUN_POLICY, SIDECAR_GRACE, SSH_SECRET)
 _ON_TEMPLATE = (WAIT_FOR_MASTER,)
 _ON_PODS = (AVOIDS_NODES, TEMPLATE_HASH, *OF_SUPERVISED_PODS)
 """We write these ourselves, so a template that was copied from a pod has them."""
@@ -38,6 +40,8 @@ _ON_PODS = (AVOIDS_NODES, TEMPLATE_HASH, *OF_SUPERVISED_PODS)
 def annotation_warnings(job: ResolvedJob) -> Iterator[Event]:
     """Yield a Warning for each annotation that is misspelt, misplaced or has a bad value."""
     problems = list(_problems(job.annotations, _ON_JOB))
+    if RUN_POLICY in job.annotations and isinstance(job.stored.spec, JobSpec):
+        problems.append(f"{RUN_POLICY} has no effect on a {job.kind.name}: use spec.runPolicy")
     for role in job.roles.values():
         problems += _problems(role.annotations, _ON_TEMPLATE)
     for problem in dict.fromkeys(problems):

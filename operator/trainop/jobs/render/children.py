@@ -21,7 +21,7 @@ from trainop.jobs.model.roles import Replica, Role
 from trainop.jobs.model.settings import Settings
 from trainop.jobs.render.node_avoidance import affinity_avoiding
 from trainop.jobs.render.supervisor import add_supervisor
-from trainop.jobs.render.variables import merge_env
+from trainop.jobs.render.variables import env_entries, merge_env
 
 
 def build_pod(
@@ -47,14 +47,11 @@ def build_pod(
     if job.policy.failure_policy is not None:
         labels[ATTEMPT] = variables["TRAINOP_ATTEMPT"] = str(attempt)
 
-    env = [
-        {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
-        for name, value in variables.items()
-    ]
+    env = env_entries(variables)
     spec = dict(role.pod_spec)
     spec["containers"] = [_container(job, role, each, env, settings) for each in spec["containers"]]
     spec["restartPolicy"] = pod_restart_policy(job, role)
-    if env and spec.get("initContainers"):
+    if env and spec.get("initContainers") and job.kind.env_in_init_containers:
         spec["initContainers"] = [
             _init_container(job, each, env) for each in spec["initContainers"]
         ]
@@ -80,7 +77,7 @@ def build_pod(
         metadata["finalizers"] = template["finalizers"]
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
     job.kind.complete_pod(job, replica, pod)
-    if supervised and job.restarts_in_place:
+    if supervised and job.restarts_in_place and not role.traits.is_auxiliary:
         add_supervisor(job, replica, pod, attempt=attempt, joins=joins)
     return pod
 

@@ -12,6 +12,14 @@ CONVENIENCES = frozenset({"PYTHONUNBUFFERED"})
 _REFERENCE = re.compile(r"\$\(([^()]+)\)")
 
 
+def env_entries(variables: Mapping[str, str | Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Return variables as a container lists them. A mapping is a `valueFrom`."""
+    return [
+        {"name": name, "value" if isinstance(value, str) else "valueFrom": value}
+        for name, value in variables.items()
+    ]
+
+
 def merge_env(
     own: Sequence[Variable], ours: Sequence[Variable], *, override: bool
 ) -> list[Variable]:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from kubeloop import Event
-from trainop.jobs import Elasticity, Environment, Kind, Replica, RoleTraits, Tally
+from trainop.jobs import Elasticity, Environment, Replica, RoleTraits, Tally
 from trainop.jobs.model.kind import Services
+from trainop.jobs.model.labels import JOB_ROLE, REPLICA_INDEX, VOLCANO_QUEUE
 from trainop.kinds.mpi import hosts, kubectl_exec, spec, ssh, wait
+from trainop.kinds.mpi.launch import Launch, Launching, launch_of
 from trainop.kinds.mpi.spec import LAUNCHER, WORKER, Resolved, uses_ssh
-from trainop.kinds.mpi.volumes import Json, mount_files
+from trainop.kinds.mpi.volumes import CONFIG_VOLUME, Json, mount_files
 from trainop_api import (
     MANAGED_BY_MPI_OPERATOR,
     JobStatus,
@@ -20,12 +22,13 @@ from trainop_api import (
 )
 from trainop_api.rules import MAX_REPLICAS
 
+KEY_VOLUME = "ssh-auth"
+
 _SSH_BACKOFF_LIMIT = 6  # that of the batch Job in which mpi-operator runs a launcher
-_VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
 _NO_GPUS = {"NVIDIA_VISIBLE_DEVICES": "", "NVIDIA_DRIVER_CAPABILITIES": ""}
 
 
-class MPI(Kind[MPIJob]):
+class MPI(Launching[MPIJob]):
     model = MPIJob
     framework = "mpi"
     roles = (LAUNCHER, WORKER)
@@ -52,14 +55,18 @@ class MPI(Kind[MPIJob]):
         templates = (job.replica_specs[r].template for r in self.roles if r in job.replica_specs)
         classes = ((each.get("spec") or {}).get("priorityClassName") for each in templates)
         gang = SchedulingPolicy(
-            queue=job.metadata.annotations.get(_VOLCANO_QUEUE),
+            queue=job.metadata.annotations.get(VOLCANO_QUEUE),
             priority_class=next(filter(None, classes), None),
         )
         return RunPolicyDefaults(backoff_limit=_SSH_BACKOFF_LIMIT, scheduling_policy=gang)
 
     def traits(self, job: MPIJob, role: str) -> RoleTraits:
         if role != LAUNCHER:
-            return RoleTraits(is_daemon=True, always_retried=uses_ssh(job) or spec.is_elastic(job))
+            return RoleTraits(
+                is_daemon=True,
+                stops_at_success=True,
+                always_retried=uses_ssh(job) or spec.is_elastic(job),
+            )
         return RoleTraits(
             keeps_log=True,
             always_retried=uses_ssh(job),
@@ -76,35 +83,60 @@ class MPI(Kind[MPIJob]):
     def operator_name(self, job: Resolved) -> str:
         return "mpi-operator" if uses_ssh(job.stored) else self.controller_name
 
+    def describe_launch(self, job: Resolved) -> Launch:
+        stored, over_ssh = job.stored, uses_ssh(job.stored)
+        domain = ".".join(filter(None, (job.name, job.namespace, "svc", self.cluster_domain)))
+        return Launch.of(
+            job,
+            LAUNCHER,
+            WORKER,
+            host_roles=(LAUNCHER, WORKER) if spec.launcher_is_host(stored) else (WORKER,),
+            slots=stored.spec.slots_per_worker or 1,
+            dns_suffix=f".{domain}" if over_ssh else "",
+            volume=CONFIG_VOLUME,
+            key_volume=KEY_VOLUME,
+            secret=ssh.secret_name(job, "ssh") if over_ssh else None,
+            implementation=(stored.spec.mpi_implementation if over_ssh else None) or "OpenMPI",
+            waits_by_default=not spec.is_elastic(stored),
+        )
+
+    def _launch(self, job: Resolved) -> Launch:
+        return launch_of(job) or self.describe_launch(job)
+
     def env(self, job: Resolved, replica: Replica) -> Environment:
-        over_ssh = uses_ssh(job.stored)
-        env = {"K_MPI_JOB_ROLE": replica.role.label} if over_ssh else {}
+        env = {"K_MPI_JOB_ROLE": replica.role.label} if uses_ssh(job.stored) else {}
         if replica.role.name != LAUNCHER:
             return env
-        env |= ssh.launcher_variables(job) if over_ssh else kubectl_exec.LAUNCHER_VARIABLES
-        defaults = ssh.launcher_defaults(job) if over_ssh else kubectl_exec.LAUNCHER_DEFAULTS
-        own = replica.role.variables
-        env |= {name: value for name, value in defaults.items() if name not in own}
-        return env if spec.launcher_is_host(job.stored) else env | _NO_GPUS
+        launch, declared = self._launch(job), replica.role.variables
+        if launch.over_ssh:
+            env |= ssh.launcher_variables(launch, declared)
+        else:
+            env |= kubectl_exec.launcher_variables(declared)
+        return env if launch.launcher_is_host else env | _NO_GPUS
 
     def init_containers(self, job: Resolved, replica: Replica) -> Sequence[Json]:
-        containers = []
-        if replica.role.name == LAUNCHER and spec.waits_for_workers(job):
-            containers.append(wait.container(job, self.cluster_domain))
-        if replica.role.name == LAUNCHER and not uses_ssh(job.stored):
+        if replica.role.name != LAUNCHER:
+            return ()
+        launch = self._launch(job)
+        containers = [wait.container(launch, replica.role)] if launch.waits else []
+        if not launch.over_ssh:
             containers.append(kubectl_exec.delivery_container(job, self._kubectl_image))
         return containers
 
     def complete_pod(self, job: Resolved, replica: Replica, pod: Json) -> None:
-        files = hosts.files(job, self.cluster_domain, {}) if replica.role.name == LAUNCHER else {}
-        if uses_ssh(job.stored):
-            ssh.complete_pod(job, replica, pod, self.cluster_domain)
+        launch = self._launch(job)
+        files = hosts.files(launch, {}) if replica.role.name == LAUNCHER else {}
+        if launch.over_ssh:
+            _as_under_mpi_operator(job, replica, pod)
+            ssh.add_search_domain(job, pod, self.cluster_domain)
+            ssh.redirect_secret(launch, pod, f"{job.name}-ssh")
+            ssh.mount_keys(launch, pod, replica.role, job.stored.spec.ssh_auth_mount_path)
         else:
             kubectl_exec.complete_pod(job, replica, pod)
             # Open MPI's daemon on a worker does not start unless it finds the agent too.
             files[kubectl_exec.AGENT] = kubectl_exec.agent_script(job)
         if files:
-            mount_files(pod, files)
+            mount_files(pod, replica.role, launch.volume, files)
 
     def is_running(self, job: Resolved, tally: Mapping[str, Tally]) -> bool:
         """Over SSH the workers must run too, since Kueue takes this for "all pods are ready"."""
@@ -135,13 +167,7 @@ class MPI(Kind[MPIJob]):
                 "resume this job to start it again"
             )
             return Waiting(reason=WaitingReason.NAME_TAKEN, message=message)
-        problem = ssh.secret_problem(job) if uses_ssh(job.stored) else None
-        count = spec.worker_count(job) + spec.launcher_is_host(job.stored)
-        if count > (most := hosts.most_hosts(job, self.cluster_domain)):
-            problem = (
-                f"the job has {count} hosts, and its hostfile has room for {most}: "
-                "use fewer workers with more slots, or a shorter name"
-            )
+        problem = next(self._launch(job).problems(job), None) if job.roles else None
         return Waiting(reason=WaitingReason.INVALID_SPEC, message=problem) if problem else None
 
     def warnings(self, job: Resolved) -> Iterator[Event]:
@@ -170,3 +196,15 @@ class MPI(Kind[MPIJob]):
         if spec.was_started_by_mpi_operator(job.stored) and not status.holds("Suspended"):
             return status
         return status.model_copy(update={"transport": spec.transport(job.stored)})
+
+
+def _as_under_mpi_operator(job: Resolved, replica: Replica, pod: Json) -> None:
+    """Give a pod the labels that Kueue selects on, and a worker with no command sshd."""
+    labels, main = pod["metadata"]["labels"], pod["spec"]["containers"][0]
+    labels[JOB_ROLE] = replica.role.label
+    if replica.role.name == LAUNCHER:  # Selectors for its batch Job keep working.
+        labels["job-name"] = labels["batch.kubernetes.io/job-name"] = replica.name
+        return
+    labels[REPLICA_INDEX] = str(replica.index + spec.launcher_is_host(job.stored))
+    if not (main.get("command") or main.get("args")):
+        main["command"] = ["/usr/sbin/sshd", "-De"]

@@ -1,6 +1,7 @@
 """What an MPIJob gets in order to launch through `kubectl exec`, as under Training Operator."""
 
 import shlex
+from collections.abc import Collection
 
 from trainop.jobs import Replica
 from trainop.kinds.mpi import spec
@@ -17,17 +18,21 @@ _AGENT_PATH = f"{CONFIG_FOLDER}/{AGENT}"
 _KUBECTL_FOLDER = "/opt/kube"
 _RBAC = "rbac.authorization.k8s.io"
 
-LAUNCHER_VARIABLES = {
+_VARIABLES = {
     "OMPI_MCA_plm_rsh_agent": _AGENT_PATH,
     "OMPI_MCA_orte_default_hostfile": HOSTFILE_PATH,
 }
-LAUNCHER_DEFAULTS = {
+_UNLESS_DECLARED = {
     "I_MPI_HYDRA_BOOTSTRAP": "rsh",
     "I_MPI_HYDRA_BOOTSTRAP_EXEC": _AGENT_PATH,
     "PRTE_MCA_plm_ssh_agent": _AGENT_PATH,
     "PRTE_MCA_prte_default_hostfile": HOSTFILE_PATH,
 }
-"""The variables that the template may override."""
+
+
+def launcher_variables(declared: Collection[str]) -> dict[str, str]:
+    """Return the variables that have MPI call the agent."""
+    return _VARIABLES | {k: v for k, v in _UNLESS_DECLARED.items() if k not in declared}
 
 
 def agent_script(job: Resolved) -> str:
@@ -62,7 +67,7 @@ def complete_pod(job: Resolved, replica: Replica, pod: Json) -> None:
     main = pod["spec"]["containers"][0]
     if replica.role.name == LAUNCHER:
         pod["spec"]["serviceAccountName"] = own_account(job) or replica.name
-        mount(pod, KUBECTL_VOLUME, _KUBECTL_FOLDER, {"emptyDir": {}})
+        mount(pod, replica.role, KUBECTL_VOLUME, _KUBECTL_FOLDER, {"emptyDir": {}})
     elif not main.get("command"):
         main["command"], main["args"] = ["sleep"], ["365d"]
 

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from trainop.jobs import ResolvedJob
-from trainop.jobs.model.labels import WAIT_FOR_WORKERS
+from trainop.kinds.mpi.hosts import DISCOVER_HOSTS
 from trainop_api import MPIJob
 
 Resolved = ResolvedJob[MPIJob]
 
 LAUNCHER, WORKER = "Launcher", "Worker"
-DISCOVER_HOSTS = "discover_hosts.sh"
 
 
 def transport(job: MPIJob) -> str:
@@ -19,15 +18,6 @@ def transport(job: MPIJob) -> str:
 
 def uses_ssh(job: MPIJob) -> bool:
     return transport(job) != "Exec"
-
-
-def implementation(job: MPIJob) -> str:
-    """Return the MPI whose variables and hostfile the launcher gets."""
-    return (job.spec.mpi_implementation if uses_ssh(job) else None) or "OpenMPI"
-
-
-def slots(job: MPIJob) -> int:
-    return job.spec.slots_per_worker or 1
 
 
 def launcher_is_host(job: MPIJob) -> bool:
@@ -50,13 +40,6 @@ def is_elastic(job: MPIJob) -> bool:
 
 def worker_count(job: Resolved) -> int:
     return job.roles[WORKER].buildable if WORKER in job.roles else 0
-
-
-def waits_for_workers(job: Resolved) -> bool:
-    """Tell whether the launcher's command starts only once all workers can be reached."""
-    if asked := job.annotations.get(WAIT_FOR_WORKERS, "").lower():
-        return asked != "false" and worker_count(job) > 0
-    return worker_count(job) > 0 and not is_elastic(job.stored)
 
 
 def was_started_by_mpi_operator(job: MPIJob) -> bool:

@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+from trainop.jobs import Role
+
 Json = dict[str, Any]
 
 CONFIG_VOLUME, CONFIG_FOLDER = "mpi-job-config", "/etc/mpi"
 
 
-def mount(pod: Json, name: str, path: str, source: Mapping[str, Any]) -> None:
-    """Mount a volume in the first container. A volume or mount that the template has is kept."""
-    spec, main = pod["spec"], pod["spec"]["containers"][0]
+def mount(pod: Json, role: Role, name: str, path: str, source: Mapping[str, Any]) -> None:
+    """Mount a volume in the main container. A volume or mount that the template has is kept."""
+    spec = pod["spec"]
+    main = next(each for each in spec["containers"] if each.get("name", "") == role.container)
     volumes, mounts = spec.get("volumes") or (), main.get("volumeMounts") or ()
     if all(each.get("name") != name for each in volumes):
         spec["volumes"] = [*volumes, {"name": name, **source}]
@@ -23,7 +26,7 @@ def annotation_of(file: str) -> str:
     return f"mpi.trainop/{file}"
 
 
-def mount_files(pod: Json, files: Mapping[str, str]) -> None:
+def mount_files(pod: Json, role: Role, volume: str, files: Mapping[str, str]) -> None:
     """Put files in /etc/mpi. Each is an annotation, so a patch of the pod updates it.
 
     A ConfigMap would need a permission that the operator does not have, and kubelets take up to a
@@ -38,4 +41,4 @@ def mount_files(pod: Json, files: Mapping[str, str]) -> None:
         }
         for name in files
     ]
-    mount(pod, CONFIG_VOLUME, CONFIG_FOLDER, {"downwardAPI": {"items": items}})
+    mount(pod, role, volume, CONFIG_FOLDER, {"downwardAPI": {"items": items}})

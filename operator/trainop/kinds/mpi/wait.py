@@ -5,10 +5,11 @@ After a restart it may just as long give a pod's old address. So the container a
 the operator has listed the pods' addresses, and ends when DNS gives those same addresses.
 """
 
+from trainop.jobs import Role
 from trainop.kinds import init_container
-from trainop.kinds.mpi import hosts, spec
-from trainop.kinds.mpi.spec import LAUNCHER, Resolved
-from trainop.kinds.mpi.volumes import CONFIG_FOLDER, CONFIG_VOLUME, Json
+from trainop.kinds.mpi import hosts
+from trainop.kinds.mpi.launch import Launch
+from trainop.kinds.mpi.volumes import CONFIG_FOLDER, Json
 
 CONTAINER = "wait-for-workers"
 DNS_SECONDS = "TRAINOP_DNS_WAIT_SECONDS"
@@ -38,11 +39,10 @@ exit 0
 """
 
 
-def container(job: Resolved, domain: str) -> Json:
+def container(launch: Launch, role: Role) -> Json:
     """Return the container. It uses the launcher's image, so no other has to be pulled."""
-    role = job.roles[LAUNCHER]
-    main, launcher = role.main_container, job.pod_name(LAUNCHER, 0)
-    own_name = hosts.host(job, launcher, domain) if spec.uses_ssh(job.stored) else ""
+    main = role.main_container
+    own_name = launch.launcher + launch.dns_suffix if launch.over_ssh else ""
     fields = {
         "name": CONTAINER,
         "image": main.get("image"),
@@ -50,6 +50,6 @@ def container(job: Resolved, domain: str) -> Json:
         "command": ["/bin/sh", "-c", _SCRIPT, CONTAINER, CONFIG_FOLDER, own_name],
         "resources": init_container.resources(role.pod_spec),
         "securityContext": main.get("securityContext"),
-        "volumeMounts": [{"name": CONFIG_VOLUME, "mountPath": CONFIG_FOLDER}],
+        "volumeMounts": [{"name": launch.volume, "mountPath": CONFIG_FOLDER}],
     }
     return {name: value for name, value in fields.items() if value}

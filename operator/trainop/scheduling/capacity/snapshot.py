@@ -31,6 +31,7 @@ STUCK_TERMINATING = timedelta(minutes=1)
 _NO_PODS_COMING = (
     WaitingReason.INVALID_SPEC,
     WaitingReason.MISSING_PERMISSION,
+    WaitingReason.MISSING_REFERENCE,
     WaitingReason.NAME_TAKEN,
     WaitingReason.POD_REFUSED,
 )

@@ -54,7 +54,7 @@ def test_wait_for_workers_ready_creates_the_launcher_last_in_every_attempt():
 
     assert list(world.pods) == WORKERS
     assert world.status["waiting"]["reason"] == "RoleNotReady"
-    assert world.status["waiting"]["message"] == "the Launcher waits for j-worker-1 to be ready"
+    assert world.status["waiting"]["message"] == "Launcher waits for j-worker-1 to be ready"
     run(world, WORKERS[1])
     run(world, LAUNCHER)
     assert (world.states[-1], world.status.get("waiting")) == ("Running", None)

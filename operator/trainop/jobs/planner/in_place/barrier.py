@@ -36,12 +36,12 @@ def advance(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     if stuck:
         pods = some_of([replica.name for replica in stuck])
         builder.emit("DidNotStop", f"Replacing {pods}, whose processes did not stop", warning=True)
-    all_wait = len(replicas.live) == builder.job.size and all(
+    all_wait = len(replicas.live) == sum(role.replicas for role in builder.stage) and all(
         is_ready_to_run(builder, pod) and not _is_replacing(builder, replica)
         for replica, pod in replicas.live
     )
     if all_wait and not is_delayed(builder):
-        builder.state.lift_barrier()
+        builder.state.lift_barrier(role.name for role in builder.stage)
 
 
 def _is_replacing(builder: PlanBuilder, replica: Replica) -> bool:

@@ -100,6 +100,8 @@ def check(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
 
 
 def _problem(builder: PlanBuilder, replica: Replica, pod: Pod) -> tuple[str, str] | None:
+    if replica.role.traits.is_auxiliary:
+        return None
     if (order := order_of(pod)) is None:
         return "NoSupervisor", f"{replica.name} was created without a supervisor"
     contact = builder.observed.supervisors.get(pod.metadata.uid)

@@ -16,7 +16,8 @@ def restart_gang(builder: PlanBuilder) -> None:
     """Restart all ranks as a new attempt: in place if the job can, and else in new pods."""
     kept = builder.attempt.kept_pods
     streak = kept.streak if kept and not restarts.was_steady(builder) else 0
-    if is_in_place(builder) and _may_keep_pods(builder, streak):
+    trains = not any(role.traits.is_auxiliary for role in builder.stage)
+    if trains and is_in_place(builder) and _may_keep_pods(builder, streak):
         restarts.delay(builder)
         builder.state.begin_attempt_in_place(builder.latest_attempt + 1, streak + 1, builder.now)
     else:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from kubeloop import ApiError, Controller, Event, Forbidden, Manager, Resource, backoff
-from trainop.jobs import ResolvedJob
+from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.inputs import GangStatus
 from trainop.jobs.reconcile.companion import Companion

@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kubeflow-system
+  annotations:
+    helm.sh/resource-policy: keep
