@@ -35,7 +35,8 @@ def train(gate):
         optimizer.zero_grad()
         (model(x) - 3 * x).square().mean().backward()
         optimizer.step()
-    print(f"rank {dist.get_rank()} of {dist.get_world_size()} learnt {model.module.weight.item():.2f}")
+    weight = model.module.weight.item()
+    print(f"rank {dist.get_rank()} of {dist.get_world_size()} learnt {weight:.2f}")
     while not os.path.exists(gate):
         time.sleep(0.1)
     dist.barrier()
@@ -43,10 +44,12 @@ def train(gate):
 
 
 client = TrainerClient(KubernetesBackendConfig(config_file=sys.argv[1], namespace=sys.argv[2]))
-gate, patience = pathlib.Path("gate").absolute(), {"timeout": int(sys.argv[3]), "polling_interval": 1}
+gate = pathlib.Path("gate").absolute()
+patience = {"timeout": int(sys.argv[3]), "polling_interval": 1}
 seen = {"runtimes": [each.name for each in client.list_runtimes()]}
 name = client.train(trainer=CustomTrainer(func=train, func_args={"gate": str(gate)}, num_nodes=2))
-seen["running"] = sorted(s.name for s in client.wait_for_job_status(name, {"Running"}, **patience).steps)
+running = client.wait_for_job_status(name, {"Running"}, **patience)
+seen["running"] = sorted(step.name for step in running.steps)
 gate.touch()
 seen["ended"] = client.wait_for_job_status(name, **patience).status
 seen["logs"] = [[*client.get_job_logs(name, step=f"node-{i}")][-1] for i in range(2)]

@@ -52,7 +52,8 @@ class Trainer(Model):
     """How many pods train. The default is the runtime's."""
     # A job that Trainer 2.1 stored can have a string here.
     num_proc_per_node: Annotated[
-        Annotated[int | str, WithJsonSchema({"type": "integer", "format": "int32"})] | None,
+        Annotated[int | str, WithJsonSchema({"type": "integer"})] | None,
+        Keywords(format="int32"),
         _AT_LEAST_1,
     ] = None
     """The processes in each pod. By default one for each GPU, or under torch else for each CPU."""

@@ -3349,10 +3349,20 @@ spec:
                                         additionalProperties: {type: string}
                                       allocatedResources:
                                         type: object
-                                        additionalProperties: {type: string}
+                                        additionalProperties:
+                                          anyOf:
+                                          - {type: integer}
+                                          - {type: string}
+                                          x-kubernetes-int-or-string: true
+                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                                       capacity:
                                         type: object
-                                        additionalProperties: {type: string}
+                                        additionalProperties:
+                                          anyOf:
+                                          - {type: integer}
+                                          - {type: string}
+                                          x-kubernetes-int-or-string: true
+                                          pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                                       conditions:
                                         type: array
                                         items:

@@ -146,6 +146,7 @@ spec:
                     description: The processes in each pod. By default one for each GPU, or under torch
                       else for each CPU.
                     type: integer
+                    format: int32
                     x-kubernetes-validations:
                     - {rule: (self >= 1) || (oldSelf.hasValue() && oldSelf.value() == self), message: must
                         be 1 or more, optionalOldSelf: true}

@@ -19,6 +19,7 @@ _SCALARS: dict[str, Schema] = {
 }
 _QUANTITIES = {
     "V1EmptyDirVolumeSource": {"sizeLimit"},
+    "V1PersistentVolumeClaimStatus": {"allocatedResources", "capacity"},
     "V1PersistentVolumeSpec": {"capacity"},
     "V1PodSpec": {"overhead"},
     "V1ResourceFieldSelector": {"divisor"},

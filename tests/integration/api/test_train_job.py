@@ -12,6 +12,7 @@ from tests.support.local import output_of
 from tests.support.operator import generated_roles
 from tests.support.rules import edited
 from tests.support.trainjob import API, runtime, shipped, staged_runtime, step, train_job
+from trainop.jobs.model.objects import Service
 from trainop_api import TrainingRuntime, TrainJob
 
 FLAG = "--enable-scheme=trainjob"
@@ -112,6 +113,7 @@ async def test_a_claim_is_created_first_and_a_retained_one_is_used_again(
     await cluster.delete(TrainJob, "j")
     for name in pods:
         await cluster.delete_pod(name)
+    await cluster.delete(Service, "j")  # envtest has no garbage collector.
     await cluster.submit(train_job())
     await (cluster.wait_waiting("NameTaken") if is_owned else cluster.wait_pods(2))
 

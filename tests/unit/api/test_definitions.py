@@ -35,7 +35,7 @@ FINGERPRINTS = {
     1: "72b50786f5d52599",
     2: "bce29b77ddda8ec9",
     3: "87942181b086dfc1",
-    4: "b8e25900dd08246a",
+    4: "91a3d89046786c8c",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 

@@ -59,16 +59,16 @@ def test_services_come_before_pods(file, render):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("config/samples/*.yaml")), ids=lambda p: p.stem)
 def test_every_kind_addresses_its_pods_through_a_shared_service(file, render, path):
-    sample = list(yaml.safe_load_all(path.read_text()))[-1]
+    *others, sample = yaml.safe_load_all(path.read_text())
     name = sample["metadata"]["name"]
     sample["metadata"]["annotations"] = {"trainop/shared-service": "true"}
 
-    code, (service, *pods), _ = render(file(sample))
+    code, (service, *pods), _ = render(file(yaml.safe_dump_all([*others, sample])))
 
     assert (code, service["kind"], service["metadata"]["name"]) == (0, "Service", name)
     assert {(pod["kind"], pod["spec"]["subdomain"]) for pod in pods} == {("Pod", name)}
     told = json.dumps([(pod["spec"]["containers"], pod["metadata"]["annotations"]) for pod in pods])
-    assert set(re.findall(rf"{name}-[a-z]+-(?:\d+|%d)(\.{name}\b)?", told)) == {f".{name}"}
+    assert set(re.findall(rf"{name}-[a-z]+(?:-\d+|-%d)+(\.{name}\b)?", told)) == {f".{name}"}
 
 
 @pytest.mark.parametrize(

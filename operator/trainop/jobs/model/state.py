@@ -90,10 +90,6 @@ class ReplicaStates:
             self.started.discard(index)
             self.succeeded.add(index)
 
-    def mark_all_succeeded(self, size: int) -> None:
-        """The role succeeded in an earlier attempt, and does not run again."""
-        self.succeeded = IndexRanges(range(size))
-
     def mark_abandoned(self, index: int) -> None:
         if self.phase(index) is ReplicaPhase.STARTED:
             self.started.discard(index)

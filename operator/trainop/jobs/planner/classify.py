@@ -58,8 +58,9 @@ def classify_replicas(builder: PlanBuilder) -> ClassifiedReplicas:
     tally = {}
     for name, role in job.roles.items():
         states = builder.state.replicas(name)
-        if name in builder.state.completed_roles:
-            states.mark_all_succeeded(role.replicas)
+        if name in builder.state.completed_roles:  # perhaps in an earlier attempt
+            for index in range(role.replicas):
+                states.mark_succeeded(index)
         _classify_role(builder, result, role, by_role[name])
         succeeded = frozenset(states.succeeded)
         tally[name] = Tally(role.replicas, result.active[name], succeeded, len(states.abandoned))

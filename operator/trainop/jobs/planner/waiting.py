@@ -81,7 +81,7 @@ def _of_job(builder: PlanBuilder, replicas: ClassifiedReplicas) -> Iterator[Wait
     job, observed = builder.job, builder.observed
     for obstacle in job.obstacles:
         yield WaitCause(WaitingReason.INVALID_SPEC, obstacle)
-    if job.size_problem:
+    if job.size_problem and not job.blocker:
         yield WaitCause(
             WaitingReason.INVALID_SPEC, job.size_problem, ("InvalidSize", job.size_problem)
         )

@@ -40,8 +40,8 @@ class StatusWriter:
     async def _write(self, context: ReconcileContext, job: ResolvedJob, action: SaveStatus) -> None:
         started = context.now()
         before = job.stored.status
-        # A job that had no roles has only now been resolved with its reference.
-        spec_is_new = before.observed_generation != job.generation or not before.wanted_replicas
+        # Until a job starts, the object that it refers to can change what it runs.
+        spec_is_new = before.observed_generation != job.generation or before.start_time is None
         warnings = list(self._spec_warnings(job)) if spec_is_new else []
         context.runtime.expected_status = None if action.needs_replan else action.status
         saved = await self._jobs.set_status(job.stored, action.status)

@@ -24,7 +24,8 @@ def is_skipped(objects):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("config/samples/*.yaml")), ids=lambda p: p.stem)
 def test_a_job(path):
     job = list(yaml.safe_load_all(path.read_text()))[-1]
-    job["status"] = {"conditions": [{"type": "Running", "status": "True"}]}
+    field = "lifecycle" if job["kind"] == "TrainJob" else "conditions"
+    job["status"] = {field: [{"type": "Running", "status": "True"}]}
     assert is_skipped([codec.decode(MODELS[job["kind"]], codec.encode(job))])
 
 

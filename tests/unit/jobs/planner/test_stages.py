@@ -224,7 +224,7 @@ FREE, FAIL = "RestartJobSetAndIgnoreMaxRestarts", "FailJobSet"
     ],
 )
 def test_jobsets_and_the_steps_failure_policies_decide_together(rules, code, outcome):
-    """The outcome is a reason, or the restarts, the counted ones and the nodes that are replaced."""
+    """The outcome is a reason, or the restarts, the counted ones and the nodes replaced."""
     own = {"rules": [on_code("FailJob", 42), on_code("Ignore", 43)]}
     node = step("node", "trainer", pod={"restartPolicy": "Never"}, podFailurePolicy=own)
     together = {} if rules is None else {"failurePolicy": {"maxRestarts": 3, "rules": rules}}
