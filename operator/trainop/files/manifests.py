@@ -224,9 +224,13 @@ def _kind_of(document: Any, kinds: Sequence[Kind]) -> Kind | None:
         is_foreign = all(group != each.model.resource_type.group for each in kinds)
         if is_foreign or _reference_model(document, kinds):
             return None
-        close = difflib.get_close_matches(name.lower(), by_name, n=1, cutoff=0.8)
+        models = (model for each in kinds for model in (each.model, *each.references))
+        served = {model.resource_type.kind.lower(): model.resource_type for model in models}
+        close = difflib.get_close_matches(name.lower(), served, n=1, cutoff=0.8)
+        if close and served[close[0]].kind == name:
+            raise _Rejected([Violation("apiVersion", f"must be {served[close[0]].api_version}")])
         known = f"the kinds are {', '.join(each.name for each in kinds)}"
-        hint = f"did you mean {by_name[close[0]].name}?" if close else known
+        hint = f"did you mean {served[close[0]].kind}?" if close else known
         shown = name if name.isalnum() else repr(name)  # A stray space would be invisible.
         raise _Rejected([Violation("kind", f"{shown} is not served here: {hint}")])
     wanted = {"kind": [kind.name], "apiVersion": list(_versions(kind))}
@@ -253,6 +257,8 @@ def _reference_model(document: dict[str, Any], kinds: Sequence[Kind]) -> type[Re
 def _checked_reference(given: dict[str, Any], model: type[Resource]) -> dict[str, Any]:
     document = _as_written(given)
     _reject_if_any(shape_errors(document, _schema(model)))
+    if not document["metadata"].get("name"):
+        raise _Rejected([Violation("metadata.name", "is required")])
     _reject_if_any(kubeloop.violations(_decode(document, model)))
     return document
 

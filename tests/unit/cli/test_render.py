@@ -411,3 +411,19 @@ def test_the_documented_command_prints_pods(render):
     (command,) = blocks("docs/render.md", "sh")
     code, printed, _ = render(ROOT / command.removeprefix("python -m operator render ").strip())
     assert (code, printed[-1]["kind"]) == (0, "Pod")
+
+
+@pytest.mark.parametrize(
+    ("changes", "explanation"),
+    [
+        ({"kind": "TRAININGRUNTIME"}, "did you mean TrainingRuntime?"),
+        ({"apiVersion": "kubeflow.org/v1"}, "apiVersion: must be trainer.kubeflow.org/v1alpha1"),
+        ({"metadata": {}}, "document 1: metadata.name: is required"),
+    ],
+)
+def test_a_mistake_in_a_runtime_is_named(file, render, changes, explanation):
+    runtime, job = yaml.safe_load_all((ROOT / "config/samples/trainjob-steps.yaml").read_text())
+
+    code, _, errors = render(file(yaml.safe_dump_all([runtime | changes, job])))
+
+    assert (code, explanation in errors) == (1, True), errors
