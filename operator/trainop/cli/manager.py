@@ -103,8 +103,8 @@ def _warn_if_kueue_would_exit(groups: Set[str], kinds: Sequence[Kind]) -> None:
 async def _check_crds(client: Client, kinds: Sequence[Kind], named: Sequence[str]) -> None:
     """Raise `ConfigError` if no kind has its CRD, or if one that was `named` lacks it.
 
-    A kind of several versions only draws a warning. Training Operator's arguments name MPIJob, and
-    must keep working while its CRD is still that operator's.
+    For a kind of several versions, log a warning instead. Training Operator's arguments name
+    MPIJob, and must keep working while its CRD is still that operator's.
     """
     names, missing = {name.lower() for name in named}, []
     for kind in kinds:

@@ -18,9 +18,9 @@ from trainop.errors import UserError
 from trainop.files import yaml_text
 from trainop.files.limits import MAX_ANNOTATION_BYTES, MAX_REQUEST_BYTES, mib
 from trainop.files.reading import file_error, read_documents
-from trainop.files.shape import shape_errors
 from trainop.jobs import Kind
 from trainop.kinds import all_kinds
+from trainop.shape import shape_errors
 from trainop_api import Job, rules
 
 M = TypeVar("M", bound=Model)

@@ -370,7 +370,12 @@ def test_each_field_of_the_run_policy_comes_from_the_first_that_sets_it():
     [
         ("backoffLimit: 3", "must be JSON such as"),
         ("[]", "must be JSON such as"),
-        ('{"backoffLimit": "3"}', "backoffLimit: Input should be a valid integer"),
+        ('{"backoffLimit": "3"}', "backoffLimit: must be a whole number: remove the quotes"),
+        ('{"backoffLimit": 99999999999}', "backoffLimit: does not fit in 32 bits"),
+        (
+            '{"schedulingPolicy": {"minResources": {"cpu": "x"}}}',
+            "schedulingPolicy.minResources[cpu]: must be a quantity",
+        ),
         ('{"backoffLimit": -1}', "backoffLimit: must be 0 or more"),
         ('{"suspend": true}', "suspend: unknown field"),
         (

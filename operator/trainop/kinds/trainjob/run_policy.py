@@ -1,14 +1,15 @@
 """Works out a TrainJob's run policy, and turns JobSet's failure handling into failure rules."""
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import functools
+from collections.abc import Sequence
 
-import pydantic
+import pydantic_core
 
+import kubeloop
 from trainop.jobs.model.labels import RUN_POLICY, VOLCANO_QUEUE
 from trainop.jobs.model.run_policy import effective_policy
 from trainop.kinds.trainjob.steps import Step
+from trainop.shape import Schema, shape_errors
 from trainop_api import (
     FailureCategory,
     FailurePolicy,
@@ -112,30 +113,27 @@ def _scheduling(
 
 
 def _annotated(text: str | None) -> tuple[RunPolicyDefaults | None, list[str]]:
+    """Return the annotation's policy, or else what is wrong with it."""
     if text is None:
         return None, []
     try:
-        policy = RuntimeRunPolicy.model_validate_json(text, strict=True)
-    except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        problem = (
-            f"{field}: {first['msg']}" if field else 'must be JSON such as {"backoffLimit": 3}'
-        )
-        return None, [f"the annotation {RUN_POLICY}: {problem}"]
-    unknown = [f"{field}: unknown field" for field in _dropped(json.loads(text), policy.to_wire())]
-    problems = unknown or run_policy_violations(policy)
-    return None if problems else policy, [f"the annotation {RUN_POLICY}: {p}" for p in problems]
+        given = pydantic_core.from_json(text)
+    except ValueError:
+        given = None
+    if problems := [f"the annotation {RUN_POLICY}: {each}" for each in _policy_problems(given)]:
+        return None, problems
+    return RuntimeRunPolicy.model_validate(given), []
 
 
-def _dropped(given: Any, kept: Any, path: str = "") -> Iterator[str]:
-    """Yield the fields of `given` that decoding has not kept."""
-    if isinstance(given, list):
-        for index, pair in enumerate(zip(given, kept, strict=True)):
-            yield from _dropped(*pair, f"{path}[{index}]")
-    for name, value in given.items() if isinstance(given, Mapping) else ():
-        field = f"{path}.{name}".lstrip(".")
-        if name in kept:
-            yield from _dropped(value, kept[name], field)
-        elif value is not None:
-            yield field[:100]
+def _policy_problems(given: object) -> Sequence[object]:
+    """Return what the API server would reject, if this were a runtime's `runPolicy`."""
+    if not isinstance(given, dict):
+        return ['must be JSON such as {"backoffLimit": 3}']
+    if misshapen := list(shape_errors(given, _policy_schema())):
+        return misshapen
+    return run_policy_violations(RuntimeRunPolicy.model_validate(given))
+
+
+@functools.cache
+def _policy_schema() -> Schema:
+    return kubeloop.schema(RuntimeRunPolicy)
