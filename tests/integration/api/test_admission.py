@@ -6,7 +6,7 @@ import pytest
 
 from kubeloop import Invalid
 from kubeloop.envtest import eventually
-from tests.support.crds import nodes, root_schema
+from tests.support.crds import nodes
 from tests.support.rules import (
     FAILURE,
     INVALID,
@@ -31,8 +31,8 @@ def regrouped(model, *, with_rules):
     crd["metadata"]["name"] = f"{model.resource_type.plural}.{GROUP}"
     crd["spec"]["group"] = GROUP
     del crd["spec"]["names"]["shortNames"], crd["spec"]["names"]["categories"]
-    if not with_rules:
-        for _, node in nodes(root_schema(crd)):
+    for version in () if with_rules else crd["spec"]["versions"]:
+        for _, node in nodes(version["schema"]["openAPIV3Schema"]):
             for keyword in ("x-kubernetes-validations", "maxItems", "maxProperties", "maxLength"):
                 node.pop(keyword, None)
     return crd

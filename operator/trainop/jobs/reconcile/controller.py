@@ -121,7 +121,7 @@ def add_job_controller(
         max_retry_seconds=LONGEST_RETRY_SECONDS,
     )
     shared = shared or Shared(manager)
-    guard = CrdGuard(manager.client, jobs, shared.schemas)
+    guard = CrdGuard(manager.client, kind, jobs, shared.schemas)
     manager.task(guard.run, leader_only=False)
     manager.needs(kind.model, "get", "delete")
     companions = attach(kind, jobs) if attach else ()

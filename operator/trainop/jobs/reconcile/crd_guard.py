@@ -9,6 +9,7 @@ import contextlib
 import logging
 
 from kubeloop import Client, Controller, Event
+from trainop.jobs.model.kind import Kind
 from trainop.jobs.reconcile.context import ReconcileContext
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop_api import Job
@@ -21,15 +22,19 @@ RECHECK_SECONDS = 3
 class CrdGuard:
     """Checks the CRD at the start and whenever it may have changed. Each status write does too."""
 
-    def __init__(self, client: Client, jobs: Controller[Job], schemas: StatusSchemas) -> None:
+    def __init__(
+        self, client: Client, kind: Kind, jobs: Controller[Job], schemas: StatusSchemas
+    ) -> None:
         self._client, self._jobs, self._schemas = client, jobs, schemas
         self._model = jobs.cache.model
         resource = self._model.resource_type
         self.crd = f"{resource.plural}.{resource.group}"
+        # A kind with references has several CRDs, which must be installed in order.
+        how = "--apply" if kind.references else "| kubectl apply -f -"
         self.advice = (
             f"The CRD {self.crd} is not trainop's and drops fields of the status, so no "
             f"{resource.kind} is started, restarted or finished. Apply ours: python -m operator "
-            f"crd --enable-scheme={resource.kind} --apply"
+            f"crd --enable-scheme={resource.kind} {how}"
         )
         self.outdated = False
         self._write_was_pruned = False
