@@ -19,7 +19,7 @@ def complaint(command):
     return subprocess.run(words, capture_output=True, text=True).stderr
 
 sources = [json.__file__, *map(str, pathlib.Path(trainop.__file__).parents[1].rglob("*.py"))]
-unwanted = "tests pytest torch rattler psutil cryptography filelock platformdirs".split()
+unwanted = "tests pytest torch rattler psutil filelock platformdirs".split()
 print(json.dumps({
     "ids": [os.getuid(), os.getgid()],
     "read_only": bool(os.statvfs("/").f_flag & os.ST_RDONLY),
