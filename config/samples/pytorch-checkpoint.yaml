@@ -32,7 +32,7 @@ spec:
                 - python
                 - -c
                 - |
-                  import hashlib, os, signal, time
+                  import hashlib, os, signal, sys, time
                   from pathlib import Path
 
                   import torch
@@ -86,6 +86,8 @@ spec:
                   print("weights", hashlib.sha256(str(weights).encode()).hexdigest()[:16])
                   dist.barrier()
                   dist.destroy_process_group()
+                  sys.stdout.flush()
+                  os._exit(0)  # gloo's threads outlive that, and can abort Python as it shuts down
           volumes:
             # A hostPath works on a single node. With several, use a shared volume.
             - name: checkpoints

@@ -18,7 +18,7 @@ spec:
                 - python
                 - -c
                 - |
-                  import hashlib
+                  import hashlib, os, sys
 
                   import torch
                   import torch.distributed as dist
@@ -50,6 +50,8 @@ spec:
                   if rank == 0:
                       print(f"all {size} ranks have equal weights")
                   dist.destroy_process_group()
+                  sys.stdout.flush()
+                  os._exit(0)  # gloo's threads outlive that, and can abort Python as it shuts down
     Worker:
       replicas: 2
       template: *template

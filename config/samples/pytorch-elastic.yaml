@@ -7,7 +7,7 @@ metadata:
   name: elastic-code
 data:
   train.py: |
-    import os, time
+    import os, sys, time
     from pathlib import Path
 
     import torch
@@ -51,6 +51,8 @@ data:
         stop.unlink(missing_ok=True)
     dist.barrier()
     dist.destroy_process_group()
+    sys.stdout.flush()
+    os._exit(0)  # gloo's threads outlive that, and can abort Python as it shuts down
 ---
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob

@@ -5,7 +5,7 @@ metadata:
   name: torchrun-code
 data:
   train.py: |
-    import hashlib
+    import hashlib, os, sys
 
     import torch
     import torch.distributed as dist
@@ -37,6 +37,8 @@ data:
     if rank == 0:
         print(f"all {size} ranks have equal weights")
     dist.destroy_process_group()
+    sys.stdout.flush()
+    os._exit(0)  # gloo's threads outlive that, and can abort Python as it shuts down
 ---
 apiVersion: kubeflow.org/v1
 kind: PyTorchJob

@@ -36,11 +36,11 @@ def train(gate):
         (model(x) - 3 * x).square().mean().backward()
         optimizer.step()
     weight = model.module.weight.item()
-    print(f"rank {dist.get_rank()} of {dist.get_world_size()} learnt {weight:.2f}")
+    print(f"rank {dist.get_rank()} of {dist.get_world_size()} learnt {weight:.2f}", flush=True)
     while not os.path.exists(gate):
         time.sleep(0.1)
     dist.barrier()
-    dist.destroy_process_group()
+    os._exit(0)  # gloo's threads can abort Python as it shuts down
 
 
 client = TrainerClient(KubernetesBackendConfig(config_file=sys.argv[1], namespace=sys.argv[2]))
