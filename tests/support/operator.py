@@ -213,22 +213,26 @@ async def service_account(control_plane, granted):
         }
         await create(f"{path}s", {**role, "metadata": {"name": own_name}})
         await create(f"{path}bindings", binding)
-        await eventually(functools.partial(_is_allowed, control_plane, name, role, namespace))
+        await wait_allowed(control_plane.client, f"{HOME}:{name}", role["rules"][0], namespace)
     return name
 
 
-async def _is_allowed(control_plane, account, role, namespace):
-    rule = role["rules"][0]
+async def wait_allowed(client, account, rule, namespace):
+    """Wait until the authorizer's cache lets the account `namespace:name` use a rule."""
     attributes = {
         "namespace": namespace,
         "group": rule["apiGroups"][0],
         "resource": rule["resources"][0],
         "verb": rule["verbs"][0],
     }
-    spec = {"user": f"system:serviceaccount:{HOME}:{account}", "resourceAttributes": attributes}
+    spec = {"user": f"system:serviceaccount:{account}", "resourceAttributes": attributes}
     path = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
-    reply = await control_plane.client.request("POST", path, body={"spec": spec})
-    return json.loads(reply)["status"]["allowed"]
+
+    async def is_allowed():
+        reply = await client.request("POST", path, body={"spec": spec})
+        return json.loads(reply)["status"]["allowed"]
+
+    await eventually(is_allowed)
 
 
 async def _get(port, path):

@@ -23,6 +23,7 @@ from kubeloop import (
 )
 from kubeloop._util.timers import Timers
 from kubeloop.envtest import Answer, Drop, Expire, Process, eventually, reserved_port
+from tests.support.operator import wait_allowed
 from tests.support.widgets import ConfigMap, Gadget, StoredEvent, Widget, WidgetStatus, lists, named
 
 
@@ -39,6 +40,7 @@ async def grant(client, namespace, rules):
     subject = {"kind": "ServiceAccount", "name": "app", "namespace": namespace}
     reference = {"apiGroup": group, "kind": "Role", "name": "app"}
     await client.create(binding, named("app", subjects=[subject], roleRef=reference), namespace)
+    await wait_allowed(client, f"{namespace}:app", rules[0], namespace)
 
 
 async def start_up_error(kubeconfig, model, expected, **options):
