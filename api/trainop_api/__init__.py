@@ -5,6 +5,7 @@ the validation rules that a job breaks.
 """
 
 from kubeloop import Violation, violations
+from trainop_api.accelerators import Accelerators, AcceleratorTime, AcceleratorUse
 from trainop_api.categories import FailureCategory
 from trainop_api.edl import (
     EDLMaster,
@@ -66,6 +67,9 @@ __all__ = [
     "MANAGED_BY_MPI_OPERATOR",
     "MANAGED_BY_MULTIKUEUE",
     "MANAGED_BY_OPERATOR",
+    "AcceleratorTime",
+    "AcceleratorUse",
+    "Accelerators",
     "Activity",
     "Attempt",
     "Casualty",

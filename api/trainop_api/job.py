@@ -187,6 +187,7 @@ class Job(Resource):
             Column("Ready", ".status.ready"),
             Column("Restarts", ".status.restarts", "integer"),
             Column("Reason", ".status.currentReason"),
+            Column("Accelerators", ".status.accelerators.holding"),
             Rule(
                 f"self.metadata.name.matches('{_DNS_LABEL}')",
                 "must start with a letter, end with a letter or digit, and hold only lower-case "

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from kubeloop import Int32, Int64, Model, SchemaOf, Time
+from trainop_api.accelerators import Accelerators
 from trainop_api.goodput import Goodput
 from trainop_api.run_policy import RunPolicyDefaults
 
@@ -270,6 +271,8 @@ class JobStatus(Model):
     """The first incident and the newest nine, oldest first, in at most 8 KiB."""
     goodput: Goodput | None = None
     """How the job has spent its time."""
+    accelerators: Accelerators | None = None
+    """The GPUs and other extended resources that the job holds, and what it has held them for."""
     defaults: RunPolicyDefaults | None = None
     """The administrator's defaults that this job got before its first pod."""
     attempt: Attempt | None = None

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: trainingjobs.paddlepaddle.org
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false',
-    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '4'}
+    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '5'}
 spec:
   group: paddlepaddle.org
   names:
@@ -25,6 +25,7 @@ spec:
     - {name: Ready, type: string, jsonPath: .status.ready}
     - {name: Restarts, type: integer, jsonPath: .status.restarts}
     - {name: Reason, type: string, jsonPath: .status.currentReason}
+    - {name: Accelerators, type: string, jsonPath: .status.accelerators.holding}
     - {name: Phase, type: string, jsonPath: .status.phase}
     subresources:
       status: {}
@@ -1204,6 +1205,35 @@ spec:
                   activity: {description: 'Starting, Training or Recovering. Absent while the job is queued,
                       suspended or finished.', type: string}
                   since: {description: When that activity began., type: string, format: date-time}
+              accelerators:
+                description: The GPUs and other extended resources that the job holds, and what it has
+                  held them for.
+                type: object
+                properties:
+                  resources:
+                    description: By the name of an extended resource, such as nvidia.com/gpu.
+                    type: object
+                    additionalProperties:
+                      description: 'One resource. A time is in accelerator-seconds: 8 GPUs held for a
+                        minute are 480.'
+                      type: object
+                      properties:
+                        held: {description: The amount in the pods that are on a node and have not finished.,
+                          type: integer, format: int64}
+                        startingSeconds: {description: 'Before training began, as while a part of the
+                            gang had no node.', type: integer, format: int64}
+                        trainingSeconds: {description: While the job trained., type: integer, format: int64}
+                        recoveringSeconds: {description: From a failure until training began again., type: integer,
+                          format: int64}
+                        stalledSeconds: {description: From the last progress until a timeout found the
+                            hang., type: integer, format: int64}
+                        leftoverSeconds: {description: By pods that remained after the job had finished
+                            or was suspended., type: integer, format: int64}
+                  activity: {description: 'Starting, Training, Recovering or Leftover. Absent while nothing
+                      is held.', type: string}
+                  since: {description: 'When that activity began, or what is held last changed.', type: string,
+                    format: date-time}
+                  holding: {description: 'What is held, like `16 nvidia.com/gpu`, for display.', type: string}
               defaults:
                 description: The administrator's defaults that this job got before its first pod.
                 type: object

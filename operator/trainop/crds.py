@@ -11,7 +11,7 @@ from kubeloop import Resource
 from trainop.jobs import Kind
 from trainop_api import Job, TrainJob
 
-REVISION = 4
+REVISION = 5
 """Raise this with every schema change. It keeps an older operator from downgrading a CRD."""
 
 REVISION_ANNOTATION = "trainop/crd-revision"

@@ -2,7 +2,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from trainop.metrics import TimeLedger, new_failures, seconds_spent, transitions, waited_since
+from trainop.metrics.jobs import (
+    category_of,
+    new_incidents,
+    seconds_spent,
+    transitions,
+    waited_since,
+)
+from trainop.metrics.ledger import TimeLedger
 from trainop_api import Activity, Goodput, JobStatus, PyTorchJob
 
 CREATED_AT, RESUMED_AT = (datetime(2026, 1, day, tzinfo=UTC) for day in (1, 2))
@@ -77,7 +84,7 @@ def test_an_incident_counts_once_by_its_number(old, new, categories):
         records = [{"number": number, "category": each} for number, each in incidents.items()]
         return JobStatus(history=records or None)
 
-    assert new_failures(with_history(old), with_history(new)) == categories
+    assert [*map(category_of, new_incidents(with_history(old), with_history(new)))] == categories
 
 
 def at(second):

@@ -4,7 +4,7 @@ kind: CustomResourceDefinition
 metadata:
   name: trainingruntimes.trainer.kubeflow.org
   annotations: {helm.sh/resource-policy: keep, argocd.argoproj.io/sync-options: 'Prune=false,Delete=false',
-    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '4'}
+    kustomize.toolkit.fluxcd.io/prune: disabled, trainop/crd-revision: '5'}
 spec:
   group: trainer.kubeflow.org
   names: {kind: TrainingRuntime, listKind: TrainingRuntimeList, plural: trainingruntimes, singular: trainingruntime}

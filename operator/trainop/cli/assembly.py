@@ -1,6 +1,5 @@
 """Builds the operator from its flags: the kinds, their settings and their controllers."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -18,12 +17,10 @@ from trainop.jobs.reconcile.controller import Shared, add_job_controller
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop.kinds import select_kinds
 from trainop.kinds.master_wait import MasterWait, TemplateError
-from trainop.metrics import JobMetrics
+from trainop.metrics import AcceleratorMetrics, JobMetrics, log_change
 from trainop.mpi import mpi_companions
 from trainop.scheduling import Scheduling
-from trainop_api import Job, RunPolicy, RunPolicyDefaults
-
-log = logging.getLogger("trainop")
+from trainop_api import RunPolicy, RunPolicyDefaults
 
 
 def chosen_kinds(options: Options) -> list[Kind]:
@@ -46,6 +43,7 @@ def job_settings(options: Options) -> Settings:
     return Settings(
         default_run_policy=RunPolicyDefaults.model_validate(defaults) if defaults else None,
         failure_logs=options.failure_logs,
+        propagate_labels=tuple(options.propagate_labels),
     )
 
 
@@ -54,6 +52,7 @@ def assemble(
 ) -> Callable[[Kind], None]:
     """Add the shared metrics and scheduling to `manager`. Return a function that adds a kind."""
     metrics, shared = JobMetrics(manager), Shared(manager, schemas)
+    accelerators = AcceleratorMetrics(manager)
     scheduling = Scheduling(
         manager,
         gang_scheduler_name=options.gang_scheduler_name,
@@ -74,15 +73,10 @@ def assemble(
         workers = options.controller_threads
         jobs, guard = add_job_controller(manager, kind, settings, attach, workers, shared)
         metrics.watch(kind, jobs.cache, guard)
-        jobs.cache.on_change(partial(_log_state, manager, kind))
+        accelerators.watch(kind, jobs.cache)
+        jobs.cache.on_change(partial(log_change, manager, kind))
 
     return serve
-
-
-def _log_state(manager: Manager, kind: Kind, old: Job | None, new: Job | None) -> None:
-    if old and new and manager.is_leader and new.status.state not in ("", old.status.state):
-        about = {"controller": kind.controller_name, "key": str(new.key)}
-        log.info("%s is %s", kind.name, new.status.state, extra=about)
 
 
 def _master_wait(options: Options) -> MasterWait:

@@ -35,6 +35,11 @@ IGNORED = (
 _USAGE = "%(prog)s COMMAND [OPTIONS]\n       %(prog)s [FLAGS]\n       %(prog)s --version"
 _LONGEST_NAME = 253
 _DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_LABEL_KEY = re.compile(
+    rf"((?=[^/]{{,253}}/){_DNS_LABEL}(\.{_DNS_LABEL})*/)?[A-Za-z0-9]([-\w.]{{,61}}[A-Za-z0-9])?",
+    re.ASCII,
+)
+_OUR_LABELS = ("training.kubeflow.org/", "trainop/")
 
 
 def _checked(
@@ -87,6 +92,17 @@ _level = _checked(
 )
 namespace_name = _name(_DNS_LABEL, 63, "the name of one namespace")
 _lease = _name(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", _LONGEST_NAME, "a name that a Lease can have")
+
+
+def _label_keys(text: str) -> list[str]:
+    """Split a list of label keys at its commas, and check each."""
+    keys = [key for key in map(str.strip, text.split(",")) if key]
+    for key in keys:
+        if not _LABEL_KEY.fullmatch(key):
+            raise argparse.ArgumentTypeError(f"{key!r} is not the key of a label, such as team")
+        if key.startswith(_OUR_LABELS):
+            raise argparse.ArgumentTypeError(f"{key} is the operator's own to set on pods")
+    return keys
 
 
 def _flag(
@@ -142,6 +158,9 @@ class Options:
         "", "FILE", "runPolicy fields for new jobs that leave them unset"
     )
     failure_logs: bool = _switch(True, "put the end of a failed rank's log in the status")
+    propagate_labels: Sequence[str] = _flag(
+        (), "KEY,...", "copy these labels of a job to its pods; repeatable", _label_keys
+    )
     gang_scheduler_name: str = _flag(
         "", "NAME", "volcano, or the name of a scheduler-plugins scheduler"
     )
@@ -200,11 +219,13 @@ def parse(arguments: Sequence[str], program: str | None = None) -> Options:
     given = vars(_parser(program).parse_args(flags))
     ignored = tuple(flag for flag in IGNORED if given.pop(flag, None) is not None)
     namespaces, kinds = given.pop("namespace"), given.pop("enable_scheme", ())
+    labels = [key for keys in given.pop("propagate_labels", ()) for key in keys]
     return Options(
         **{name: values[-1] for name, values in given.items()},
         # A final `--namespace=` means all, so that it can override the flags before it.
         namespaces=tuple(sorted(set(namespaces) - {""})) if namespaces[-1] else (),
         enable_scheme=kinds,
+        propagate_labels=tuple(dict.fromkeys(labels)),
         ignored=ignored,
         overridden=tuple(
             "--" + name.replace("_", "-") for name, values in given.items() if len(set(values)) > 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from trainop.jobs.model.requests import is_extended
 from trainop.local.objects import Json
 from trainop.scheduling.gpus import asked_for, gpus_of
 
@@ -9,7 +10,7 @@ from trainop.scheduling.gpus import asked_for, gpus_of
 def requested_devices(container: Json) -> list[str]:
     """Return the names of the extended resources that a container asks for."""
     amounts = asked_for(container)
-    return [name for name, amount in amounts.items() if "/" in name and str(amount) != "0"]
+    return [name for name, amount in amounts.items() if is_extended(name) and str(amount) != "0"]
 
 
 def with_process_count(variables: Mapping[str, str], container: Json) -> dict[str, str]:

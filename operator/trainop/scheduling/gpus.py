@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from kubeloop import parse_quantity
 from trainop.jobs import ResolvedJob
+from trainop.jobs.model.requests import whole_amount
 
 _GPU = re.compile(r".*/(gpu(\.shared)?|mig-.*)|gpu\.intel\.com/(i915|xe)")
 
@@ -18,7 +18,7 @@ def asked_for(container: Mapping[str, Any]) -> dict[str, int | str]:
 
 def gpus_of(container: Mapping[str, Any]) -> int:
     amounts = asked_for(container)
-    return sum(_whole(amount) for name, amount in amounts.items() if _GPU.fullmatch(name))
+    return sum(whole_amount(amount) for name, amount in amounts.items() if _GPU.fullmatch(name))
 
 
 def gpus_of_job(job: ResolvedJob) -> int:
@@ -28,10 +28,3 @@ def gpus_of_job(job: ResolvedJob) -> int:
         for role in job.roles.values()
         for container in role.pod_spec.get("containers") or ()
     )
-
-
-def _whole(amount: int | str) -> int:
-    try:
-        return max(int(parse_quantity(amount)), 0)
-    except ValueError:  # An old CRD may have stored it, but no pod can have it.
-        return 0

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from kubeloop import Model, compact
 from trainop.jobs import ResolvedJob, Role
+from trainop.jobs.model.requests import effective_requests
 from trainop.scheduling.quantity import to_milli
 
 Quantities = Mapping[str, int | str]
@@ -86,17 +87,10 @@ class SchedulingSpec(Model):
     def requests(self) -> Counter[str]:
         """Return the pod's effective requests, as kube-scheduler computes them, in thousandths.
 
-        Each is the greater of two sums: all containers and sidecars, or one init container and
-        the sidecars that start before it. Pod-level resources override that. Overhead is added.
+        Pod-level resources override those of the containers. Overhead is added.
         """
-        sidecars: Counter[str] = Counter()
-        starting: Counter[str] = Counter()
-        for container in self.init_containers:
-            if container.restart_policy == "Always":
-                sidecars += _requested(container)
-            else:
-                starting |= sidecars + _requested(container)
-        total = sum(map(_requested, self.containers), sidecars) | starting
+        init = ((_requested(c), c.restart_policy == "Always") for c in self.init_containers)
+        total = effective_requests(map(_requested, self.containers), init)
         for name, limit in self.resources.limits.items():
             if name.startswith("hugepages-") or (_is_pod_level(name) and name not in total):
                 total[name] = to_milli(limit)

@@ -36,6 +36,7 @@ FINGERPRINTS = {
     2: "bce29b77ddda8ec9",
     3: "87942181b086dfc1",
     4: "91a3d89046786c8c",
+    5: "f1e6a47ea69c4f7b",
 }
 """One for each revision. Add a line, and never change that of a released revision."""
 

@@ -1,8 +1,15 @@
 """Pods, services and nodes, with only the fields that are read."""
 
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import field
 from datetime import datetime, timedelta
+from typing import Annotated
+
+from pydantic import AfterValidator
 
 from kubeloop import Resource, compact
+from trainop.jobs.model.requests import effective_requests, is_extended, whole_amount
 
 DEFAULT_GRACE_SECONDS = 30
 
@@ -70,12 +77,41 @@ class SchedulingGate:
 
 
 @compact
+class Resources:
+    """Only the limits, since Kubernetes requires an extended resource to have one."""
+
+    limits: Mapping[str, int | float | str] = field(default_factory=dict)
+
+
+@compact
+class Container:
+    resources: Resources = field(default_factory=Resources)
+    restart_policy: str = ""
+
+    def accelerators(self) -> Counter[str]:
+        limits = self.resources.limits.items()
+        return +Counter({name: whole_amount(str(n)) for name, n in limits if is_extended(name)})
+
+
+def _with_accelerators(containers: tuple[Container, ...]) -> tuple[Container, ...]:
+    return tuple([each for each in containers if any(map(is_extended, each.resources.limits))])
+
+
+@compact
 class PodSpec:
+    containers: Annotated[tuple[Container, ...], AfterValidator(_with_accelerators)] = ()
+    """Only those that ask for an extended resource, so that other pods take no more memory."""
+    init_containers: Annotated[tuple[Container, ...], AfterValidator(_with_accelerators)] = ()
     node_name: str = ""
     restart_policy: str = "Always"
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int = DEFAULT_GRACE_SECONDS
     scheduling_gates: tuple[SchedulingGate, ...] = ()
+
+    def accelerators(self) -> Counter[str]:
+        """Return the amount of each extended resource that the pod takes of its node."""
+        init = ((c.accelerators(), c.restart_policy == "Always") for c in self.init_containers)
+        return effective_requests(map(Container.accelerators, self.containers), init)
 
 
 @compact

@@ -11,3 +11,5 @@ class Settings:
     """Given, field by field, to new jobs that leave them unset."""
     failure_logs: bool = True
     """Whether the end of a failed container's log may reach `status.lastFailure.message`."""
+    propagate_labels: tuple[str, ...] = ()
+    """The labels of a job that its new pods get too, unless their template sets them."""

@@ -12,6 +12,7 @@ from enum import Enum, StrEnum, auto
 from trainop.jobs.model import conditions, history
 from trainop.jobs.model.index_ranges import IndexRanges
 from trainop_api import (
+    Accelerators,
     Failure,
     Goodput,
     Incident,
@@ -248,6 +249,7 @@ class JobState:
     history: tuple[IncidentRecord, ...] = ()
     node_failures: tuple[NodeFailures, ...] = ()
     goodput: Goodput | None = None
+    accelerators: Accelerators | None = None
     waiting: Waiting | None = None
     replica_statuses: Mapping[str, ReplicaStatus] | None = None
     ready_replicas: int | None = None
@@ -401,6 +403,9 @@ class JobState:
 
     def report_goodput(self, goodput: Goodput) -> None:
         self.goodput = goodput
+
+    def report_accelerators(self, accelerators: Accelerators) -> None:
+        self.accelerators = accelerators
 
     def report_waiting(self, waiting: Waiting | None) -> None:
         self.waiting = waiting

@@ -10,6 +10,7 @@ from trainop_api import Attempt, JobStatus, RoleRecord
 
 _PROGRESS: dict[str, Any] = {
     "replica_statuses": True,
+    "accelerators": True,
     "ready": True,
     "ready_replicas": True,
     "waiting": {"message"},
@@ -40,6 +41,7 @@ def load_state(job: ResolvedJob) -> JobState:
         history=status.history or (),
         node_failures=status.node_failures or (),
         goodput=status.goodput,
+        accelerators=status.accelerators,
         waiting=status.waiting,
         replica_statuses=status.replica_statuses,
         ready_replicas=status.ready_replicas,
@@ -72,6 +74,7 @@ def to_status(job: ResolvedJob, state: JobState) -> JobStatus:
         "current_reason": "Cancelled" if was_cancelled else state.current_reason,
         "node_failures": state.node_failures or None,
         "goodput": state.goodput,
+        "accelerators": state.accelerators,
         "waiting": state.waiting,
         "replica_statuses": state.replica_statuses,
         "ready": None if wanted is None else f"{ready or 0}/{wanted}",

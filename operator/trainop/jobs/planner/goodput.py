@@ -7,23 +7,29 @@ from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.reports import is_in_place
 from trainop_api import Activity, Failure, Goodput
 
+Switch = tuple[Activity | None, datetime]
+"""An activity, and when it began."""
 
-def account(builder: PlanBuilder, before: JobState) -> None:
-    """Close the span of the job's last activity, if another has begun since `before`."""
+
+def account(builder: PlanBuilder, before: JobState) -> list[Switch]:
+    """Close the span of the job's last activity, and return those that began since `before`."""
     state, now = builder.state, builder.timestamp
     if before.finished or (state.goodput is None and state.start_time is None):
-        return
-    record = state.goodput or _first_record(before)
+        return []
+    record, switches = state.goodput or _first_record(before), list[Switch]()
     if record.activity and (failure := _new_failure(state, before)):
         if record.activity == Activity.TRAINING and builder.stalled_since:
-            record = record.switched(Activity.STALLED, builder.stalled_since)
-        failed_at = min(failure.time or now, now)
+            switches.append((Activity.STALLED, builder.stalled_since))
         if record.activity != Activity.RECOVERING:
-            record = record.switched(Activity.RECOVERING, failed_at)
+            switches.append((Activity.RECOVERING, min(failure.time or now, now)))
+    for switch in switches:
+        record = record.switched(*switch)
     activity, since = _activity(builder, record)
     if activity != record.activity:
+        switches.append((activity, since))
         record = record.switched(activity, since)
     state.report_goodput(record)
+    return switches
 
 
 def _first_record(before: JobState) -> Goodput:

@@ -5,7 +5,15 @@ from datetime import datetime
 
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.state import JobPhase, JobState
-from trainop.jobs.planner import cleanup, dead_nodes, goodput, scaling, suspension, timeouts
+from trainop.jobs.planner import (
+    accelerators,
+    cleanup,
+    dead_nodes,
+    goodput,
+    scaling,
+    suspension,
+    timeouts,
+)
 from trainop.jobs.planner.builder import PlanBuilder
 from trainop.jobs.planner.classify import ClassifiedReplicas, classify_replicas
 from trainop.jobs.planner.container_restarts import count_container_restarts
@@ -66,7 +74,8 @@ def plan_job(
         scaling.finish_scale_down(builder)
     dead_nodes.force_delete_stuck_pods(builder)
     give_orders(builder)
-    goodput.account(builder, state)
+    switches = goodput.account(builder, state)
+    accelerators.account(builder, switches)
 
     if builder.nodes_to_read:
         return NodesNeeded(builder.nodes_to_read)

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 _READ_SECONDS = 10
 _OPTIONAL = {"currentReason", "history", "goodput", "inPlaceRestarts", "inPlaceFallback"}
+_OPTIONAL |= {"accelerators"}
 _OPTIONAL |= {"completedRoles"}  # Only kinds whose every CRD has it set it.
 """Jobs run correctly on a CRD that lacks these, though not in place."""
 _NEEDED = {field.alias or name for name, field in JobStatus.model_fields.items()} - _OPTIONAL

@@ -63,7 +63,9 @@ def build_pod(
         spec["hostname"], spec["subdomain"] = replica.name, job.name
 
     template = role.template.get("metadata") or {}
-    declared = dict(template.get("labels") or {})
+    of_job = job.stored.metadata.labels
+    declared = {key: of_job[key] for key in settings.propagate_labels if key in of_job}
+    declared |= template.get("labels") or {}
     declared.pop(SHARED_SERVICE, None)
     metadata = {"name": replica.name, "namespace": job.namespace, "labels": declared | labels}
     annotations = dict(role.annotations)
