@@ -1,6 +1,14 @@
+# Objects are named <release>, or <release>-<nameOverride>, or <fullnameOverride>.
+nameOverride: ""
+fullnameOverride: ""
+# For every object but the CRDs and TrainJob's runtimes, and for the operator's pods.
+commonLabels: {}
+
 image:
   repository: trainop
   tag: ""  # by default, the chart's appVersion. Keep the quotes: without them, 1.0 is read as 1.
+  digest: ""  # such as sha256:0123..., which then decides what is pulled
+  pullPolicy: ""  # by default, Kubernetes' own choice
 imagePullSecrets: []
 
 replicas: 2
@@ -8,6 +16,14 @@ replicas: 2
 # Serve only this namespace, or this list of them, with a Role in each and no ClusterRole.
 # Empty means all namespaces.
 watchNamespace: ""
+
+# Serve only these kinds and install only their CRDs, such as [PyTorchJob, MPIJob]. Empty, or an
+# entry `default`, means PyTorchJob, TFJob, PaddleJob, XGBoostJob, JAXJob and GenericJob.
+# Naming MPIJob or TrainJob is the same as its `enabled` below.
+kinds: []
+
+# Labels of a job that its pods get too, such as [team].
+propagateLabels: []
 
 # Further flags, such as --gang-scheduler-name=volcano.
 args: []
@@ -60,6 +76,40 @@ podSecurityContext:
   seccompProfile:
     type: RuntimeDefault
 
+# The same for the container.
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+serviceAccount:
+  annotations: {}
+
+# A drain takes one replica at a time.
+podDisruptionBudget:
+  enabled: true
+
+# Lets nothing reach the operator's pods but probes and scrapes.
+networkPolicy:
+  enabled: false
+  metricsFrom: []  # the peers that may scrape. Empty means all.
+  # Egress rules. Empty means no limit. They must allow the API server, and for restarts in place
+  # the pods of jobs.
+  egress: []
+
+# One without a labelSelector gets that of the operator's pods.
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+
+# As in a pod's spec.
+env: []
+envFrom: []
+volumes: []
+volumeMounts: []
+podLabels: {}
 podAnnotations: {}
 priorityClassName: ""
 nodeSelector: {}

@@ -1,13 +1,58 @@
+{{/* `helm upgrade --reuse-values` leaves out the values that the installed chart lacks, so every
+template must cope with a missing one. */}}
+
 {{/* Objects are named after the release, so that two releases can share a cluster. */}}
+{{- define "trainop.fullname" -}}
+{{- $name := .Values.nameOverride | default "" }}
+{{- $joined := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) }}
+{{- .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" }}
+{{- end }}
+
+{{/* A Deployment's selector cannot change, so without `nameOverride` this must stay as it is. */}}
+{{- define "trainop.selector" -}}
+app.kubernetes.io/name: {{ .Values.nameOverride | default .Release.Name | quote }}
+{{- if .Values.nameOverride }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+{{- end }}
+
+{{/* The labels of an object: those of the selector, then `extra`, then `commonLabels`. */}}
+{{- define "trainop.labelsWith" -}}
+{{- $labels := deepCopy (.root.Values.commonLabels | default dict) }}
+{{- range $more := list (.extra | default dict) (include "trainop.selector" .root | fromYaml) }}
+{{- range $key, $value := $more }}
+{{- $_ := set $labels $key $value }}
+{{- end }}
+{{- end }}
+{{- toYaml $labels }}
+{{- end }}
+
 {{- define "trainop.labels" -}}
-app.kubernetes.io/name: {{ .Release.Name | quote }}
+{{- include "trainop.labelsWith" (dict "root" .) }}
+{{- end }}
+
+{{- define "trainop.metadataWith" -}}
+name: {{ printf "%s%s" (include "trainop.fullname" .root) (.suffix | default "") | quote }}
+namespace: {{ .root.Release.Namespace | quote }}
+labels:
+  {{- include "trainop.labelsWith" . | nindent 2 }}
 {{- end }}
 
 {{- define "trainop.metadata" -}}
-name: {{ .Release.Name | quote }}
-namespace: {{ .Release.Namespace | quote }}
-labels:
-  {{- include "trainop.labels" . | nindent 2 }}
+{{- include "trainop.metadataWith" (dict "root" .) }}
+{{- end }}
+
+{{/* What is served, as a JSON list of values for --enable-scheme. Empty means the default kinds. */}}
+{{- define "trainop.kinds" -}}
+{{- $kinds := list }}
+{{- range .Values.kinds }}
+{{- $kinds = append $kinds (lower .) }}
+{{- end }}
+{{- $added := compact (list (and (.Values.mpi).enabled "mpijob") (and (.Values.trainJob).enabled "trainjob")) }}
+{{- if and $added (not $kinds) (not (contains "-enable-scheme" (join " " .Values.args))) }}
+{{- $kinds = list "default" }}
+{{- end }}
+{{- concat $kinds $added | uniq | toJson }}
 {{- end }}
 
 {{/* Helm reads every number in a values file as a float64, which is exact only below 2^53. */}}
@@ -19,7 +64,12 @@ labels:
 {{- end }}
 {{- $tag = int64 $tag }}
 {{- end }}
-{{- .Values.image.repository }}:{{ ternary "" (toString $tag) (kindIs "invalid" $tag) | default .Chart.AppVersion }}
+{{- $tag = ternary "" (toString $tag) (kindIs "invalid" $tag) }}
+{{- if .Values.image.digest }}
+{{- .Values.image.repository }}{{ with $tag }}:{{ . }}{{ end }}@{{ .Values.image.digest }}
+{{- else }}
+{{- .Values.image.repository }}:{{ $tag | default .Chart.AppVersion }}
+{{- end }}
 {{- end }}
 
 {{/* `watchNamespace`, which is one name or a list, as a JSON list. */}}
@@ -31,7 +81,7 @@ labels:
 {{/* A role and its binding to the operator. With no `namespace`, they are cluster-wide. */}}
 {{- define "trainop.grant" -}}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
-{{- $name := printf "%s%s" .root.Release.Name .suffix }}
+{{- $name := printf "%s%s" (include "trainop.fullname" .root) .suffix }}
 {{- range $binding := list "" "Binding" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -50,7 +100,7 @@ roleRef:
   name: {{ $name | quote }}
 subjects:
   - kind: ServiceAccount
-    name: {{ $.root.Release.Name | quote }}
+    name: {{ include "trainop.fullname" $.root | quote }}
     namespace: {{ $.root.Release.Namespace | quote }}
 {{- else }}
 rules:

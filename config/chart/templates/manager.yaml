@@ -6,12 +6,12 @@ spec:
   replicas: {{ int .Values.replicas }}
   selector:
     matchLabels:
-      {{- include "trainop.labels" . | nindent 6 }}
+      {{- include "trainop.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "trainop.labels" . | nindent 8 }}
-        sidecar.istio.io/inject: "false"
+        {{- $labels := merge (deepCopy (.Values.podLabels | default dict)) (dict "sidecar.istio.io/inject" "false") }}
+        {{- include "trainop.labelsWith" (dict "root" . "extra" $labels) | nindent 8 }}
       {{- $annotations := deepCopy .Values.podAnnotations }}
       {{- with .Values.defaultRunPolicy }}
       {{- $_ := set $annotations "trainop/default-run-policy" (toYaml .) }}
@@ -21,21 +21,21 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: {{ .Release.Name | quote }}
+      serviceAccountName: {{ include "trainop.fullname" . | quote }}
       terminationGracePeriodSeconds: 40
-      {{- /* `helm upgrade --reuse-values` leaves out a value that the installed chart lacks. */}}
       {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
       {{- with ternary .Values.podSecurityContext $restricted (hasKey .Values "podSecurityContext") }}
       securityContext:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+      {{- $byNode := list (dict "topologyKey" "kubernetes.io/hostname" "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway") }}
+      {{- with ternary .Values.topologySpreadConstraints $byNode (hasKey .Values "topologySpreadConstraints") }}
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "trainop.labels" . | nindent 14 }}
+        {{- $ours := dict "matchLabels" (include "trainop.selector" $ | fromYaml) }}
+        {{- range . }}
+        - {{ set (deepCopy .) "labelSelector" (.labelSelector | default $ours) | toJson }}
+        {{- end }}
+      {{- end }}
       {{- range $field, $value := pick .Values "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
       {{- if $value }}
       {{ $field }}: {{ toJson $value }}
@@ -44,6 +44,14 @@ spec:
       containers:
         - name: manager
           image: {{ include "trainop.image" . | quote }}
+          {{- with .Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
+          {{- range $field, $value := pick .Values "env" "envFrom" }}
+          {{- if $value }}
+          {{ $field }}: {{ toJson $value }}
+          {{- end }}
+          {{- end }}
           args:
             - --leader-elect
             {{- range include "trainop.namespaces" . | fromJsonArray }}
@@ -52,15 +60,11 @@ spec:
             {{- if .Values.autoscale }}
             - --autoscale
             {{- end }}
-            {{- $named := or (.Values.mpi).enabled (.Values.trainJob).enabled }}
-            {{- if and $named (not (contains "-enable-scheme" (join " " .Values.args))) }}
-            - --enable-scheme=default
+            {{- range include "trainop.kinds" . | fromJsonArray }}
+            - --enable-scheme={{ . }}
             {{- end }}
-            {{- if (.Values.mpi).enabled }}
-            - --enable-scheme=mpijob
-            {{- end }}
-            {{- if (.Values.trainJob).enabled }}
-            - --enable-scheme=trainjob
+            {{- with .Values.propagateLabels }}
+            - {{ printf "--propagate-labels=%s" (join "," .) | quote }}
             {{- end }}
             {{- if .Values.crds.register }}
             - --register-crds
@@ -97,49 +101,34 @@ spec:
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
+          {{- $locked := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
+          {{- with ternary .Values.securityContext $locked (hasKey .Values "securityContext") }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
-      {{- if .Values.defaultRunPolicy }}
+          {{- if or .Values.defaultRunPolicy .Values.volumeMounts }}
           volumeMounts:
+            {{- if .Values.defaultRunPolicy }}
             - name: settings
               mountPath: /etc/trainop
-      # The file comes from a pod annotation, so a change rolls the pods, and a bad file stops only new ones.
+            {{- end }}
+            {{- range .Values.volumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
+          {{- end }}
+      {{- if or .Values.defaultRunPolicy .Values.volumes }}
       volumes:
+        {{- if .Values.defaultRunPolicy }}
+        # The file comes from a pod annotation, so a change rolls the pods, and a bad file stops only new ones.
         - name: settings
           downwardAPI:
             items:
               - path: run-policy.yaml
                 fieldRef:
                   fieldPath: metadata.annotations['trainop/default-run-policy']
+        {{- end }}
+        {{- range .Values.volumes }}
+        - {{ toJson . }}
+        {{- end }}
       {{- end }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  {{- include "trainop.metadata" . | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      {{- include "trainop.labels" . | nindent 6 }}
----
-apiVersion: v1
-kind: Service
-metadata:
-  {{- include "trainop.metadata" . | nindent 2 }}
-  annotations:
-    prometheus.io/scrape: "true"
-    prometheus.io/path: /metrics
-    prometheus.io/port: "8080"
-spec:
-  selector:
-    {{- include "trainop.labels" . | nindent 4 }}
-  ports:
-    - name: monitoring-port
-      port: 8080
-      targetPort: metrics

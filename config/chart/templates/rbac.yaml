@@ -3,6 +3,10 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "trainop.metadata" . | nindent 2 }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- range include "trainop.namespaces" . | fromJsonArray }}
 {{ include "trainop.grant" (dict "root" $ "suffix" "" "rules" $rules.oneNamespace "namespace" .) }}
 {{- else }}
@@ -13,12 +17,13 @@ metadata:
 {{ include "trainop.grant" (dict "root" . "suffix" "-autoscale" "rules" $rules.autoscale) }}
 {{- end }}
 {{- $mpi := .Values.mpi | default dict }}
-{{- $trainJob := (.Values.trainJob).enabled }}
+{{- $mpiJob := has "mpijob" (include "trainop.kinds" . | fromJsonArray) }}
+{{- $trainJob := has "trainjob" (include "trainop.kinds" . | fromJsonArray) }}
 {{- range include "trainop.namespaces" . | fromJsonArray | default (list "") }}
-{{- if and (or $mpi.enabled $trainJob) (dig "ssh" true $mpi) }}
+{{- if and (or $mpiJob $trainJob) (dig "ssh" true $mpi) }}
 {{ include "trainop.grant" (dict "root" $ "suffix" "-mpi-ssh" "rules" $rules.mpiSsh "namespace" .) }}
 {{- end }}
-{{- if and $mpi.enabled $mpi.exec }}
+{{- if and $mpiJob $mpi.exec }}
 {{ include "trainop.grant" (dict "root" $ "suffix" "-mpi-exec" "rules" $rules.mpiExec "namespace" .) }}
 {{- end }}
 {{- if $trainJob }}
@@ -37,7 +42,7 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ printf "%s-%s" $.Release.Name $level | quote }}
+  name: {{ printf "%s-%s" (include "trainop.fullname" $) $level | quote }}
   labels:
     {{- include "trainop.labels" $ | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-{{ $level }}: "true"

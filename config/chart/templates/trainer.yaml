@@ -1,4 +1,4 @@
-{{- if and (.Values.trainJob).enabled (dig "runtimes" true (.Values.trainJob | default dict)) }}
+{{- if and (has "trainjob" (include "trainop.kinds" . | fromJsonArray)) (dig "runtimes" true (.Values.trainJob | default dict)) }}
 {{- /* The SDK's namespace may exist already, and is then not this release's to own. */}}
 {{- $found := lookup "v1" "Namespace" "" "kubeflow-system" }}
 {{- range (.Files.Get "files/trainer/kustomization.yaml" | fromYaml).resources }}

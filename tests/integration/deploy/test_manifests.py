@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from tests.support.docs import ROOT, blocks
+from trainop.cli.flags import parse
 
 
 @pytest.fixture
@@ -182,6 +183,11 @@ async def test_large_numbers_in_a_values_file_keep_their_digits(shell, control_p
         ("image: {tag: 20261226153000123}", "put it in quotes"),
         ("image: {tag: on}", "'/image/tag': got boolean"),
         ("imagePullSecrets: [{name: 123}]", "/name': got number"),
+        ("commonLabels: {year: 2026}", "'/commonLabels/year': got number"),
+        ("env: [{name: DEBUG, value: on}]", "'/env/0/value': got boolean"),
+        ("image: {digest: 0123abcd}", "'/image/digest'"),
+        ("image: {pullPolicy: always}", "'/image/pullPolicy'"),
+        ("kinds: [PyTorchJob --autoscale]", "'/kinds/0'"),
         ("watchNamespace: 2026", "'/watchNamespace': got number"),
         ("nodeSelector: {gpu: yes}", "'/nodeSelector/gpu': got boolean"),
         ("podAnnotations: {port: 8080}", "'/podAnnotations/port': got number"),
@@ -221,3 +227,93 @@ async def test_the_roles_follow_the_flags(render):
     resources = {name for rule in objects["Role", "trainop"]["rules"] for name in rule["resources"]}
     assert "pytorchjobs/status" in resources
     assert not resources & {"tfjobs", "nodes"}
+
+
+ORDINARY_VALUES = """
+nameOverride: operator
+commonLabels: {team: platform, app.kubernetes.io/name: ignored}
+podLabels: {tier: "1", sidecar.istio.io/inject: "true"}
+image: {pullPolicy: Always, digest: "sha256:0123456789abcdef0123456789abcdef"}
+env: [{name: HTTPS_PROXY, value: "http://proxy: #1"}]
+envFrom: [{configMapRef: {name: more}}]
+defaultRunPolicy: {backoffLimit: 1}
+volumes: [{name: config, configMap: {name: init}}]
+volumeMounts: [{name: config, mountPath: /etc/config}]
+securityContext: {runAsUser: 1000, readOnlyRootFilesystem: null}
+serviceAccount: {annotations: {example.com/role: trainer}}
+topologySpreadConstraints: [{topologyKey: zone, maxSkew: 2, whenUnsatisfiable: DoNotSchedule}]
+podDisruptionBudget: {enabled: false}
+networkPolicy: {enabled: true, metricsFrom: [{namespaceSelector: {matchLabels: {a: b}}}]}
+watchNamespace: [default, kube-public]
+kinds: [PyTorchJob, mpijob]
+propagateLabels: [team, example.com/project]
+"""
+
+
+async def test_the_chart_takes_ordinary_values(render, shell, control_plane, chart_with):
+    command = chart_with(ORDINARY_VALUES).replace("kubeflow", "default")
+    objects, name = await render(command), "trainop-operator"
+    await shell(control_plane, f"{command} | kubectl apply --dry-run=server -f -")
+
+    selector = {"app.kubernetes.io/name": "operator", "app.kubernetes.io/instance": "trainop"}
+    labels = selector | {"team": "platform"}
+    assert all(each["metadata"]["labels"] == labels for each in objects.values())
+    assert all(each.startswith(name) for _, each in objects)
+    assert not {"PodDisruptionBudget", "ClusterRole"} & {kind for kind, _ in objects}
+    assert objects["RoleBinding", f"{name}-mpi-ssh"]["subjects"][0]["name"] == name
+    assert objects["ServiceAccount", name]["metadata"]["annotations"] == {
+        "example.com/role": "trainer"
+    }
+    policy = objects["NetworkPolicy", name]["spec"]
+    assert (policy["policyTypes"], policy["podSelector"]["matchLabels"]) == (["Ingress"], selector)
+    assert policy["ingress"][1]["from"] == [{"namespaceSelector": {"matchLabels": {"a": "b"}}}]
+
+    template = objects["Deployment", name]["spec"]["template"]
+    spec, [manager] = template["spec"], template["spec"]["containers"]
+    assert template["metadata"]["labels"] == labels | {
+        "tier": "1",
+        "sidecar.istio.io/inject": "true",
+    }
+    assert spec["serviceAccountName"] == name
+    [spread] = spec["topologySpreadConstraints"]
+    assert (spread["topologyKey"], spread["labelSelector"]["matchLabels"]) == ("zone", selector)
+    for listed in (spec["volumes"], manager["volumeMounts"]):
+        assert [each["name"] for each in listed] == ["settings", "config"]
+    assert manager["image"] == "trainop@sha256:0123456789abcdef0123456789abcdef"
+    assert manager["imagePullPolicy"] == "Always"
+    assert manager["env"] == [{"name": "HTTPS_PROXY", "value": "http://proxy: #1"}]
+    assert manager["envFrom"] == [{"configMapRef": {"name": "more"}}]
+    assert manager["securityContext"] == {
+        "runAsUser": 1000,
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+    }
+    options = parse(manager["args"])
+    assert options.namespaces == ("default", "kube-public")
+    assert options.enable_scheme == ["pytorchjob", "mpijob"]
+    assert options.propagate_labels == ("team", "example.com/project")
+
+
+@pytest.mark.parametrize(
+    ("kinds", "plurals"),
+    [
+        ("{PyTorchJob,MPIJob}", "mpijobs pytorchjobs"),
+        ("{TrainingJob,TrainJob,OfAnotherPackage}", "trainingjobs"),
+        ("{default,TFJob}", "genericjobs jaxjobs paddlejobs pytorchjobs tfjobs xgboostjobs"),
+    ],
+)
+async def test_the_chart_installs_the_crds_of_the_kinds_that_it_serves(render, kinds, plurals):
+    printed = await render(chart(f"--set 'kinds={kinds}'"))
+    crds = (name for kind, name in printed if kind == "CustomResourceDefinition")
+    assert sorted(name.partition(".")[0] for name in crds) == plurals.split()
+
+
+async def test_the_alerts_follow_the_name_of_the_service(render):
+    options = "--set crds.install=false,monitoring.enabled=true,fullnameOverride=training"
+    objects = await render(chart(options))
+    [group] = objects["PrometheusRule", "training"]["spec"]["groups"]
+
+    assert ("Service", "training") in objects
+    assert {job for r in group["rules"] for job in re.findall(r'job="(\w+)', r["expr"])} == {
+        "training"
+    }
