@@ -56,3 +56,40 @@ spec:
           annotations:
             summary: Jobs in {{ $labels.job_namespace }} are held back by {{ $labels.reason }}.
             description: Waiting is unlikely to fix this. `kubectl trainop describe JOB` says what to try.
+        # `increase` misses the first count of a new series, so such a series is taken whole.
+        - alert: TrainopJobsFailed
+          expr: |
+            sum by (job_namespace) (
+              (training_operator_jobs_failed_total{job="trainop"}
+                unless training_operator_jobs_failed_total{job="trainop"} offset 30m)
+              or increase(training_operator_jobs_failed_total{job="trainop"}[30m])) > 0
+          labels: {severity: info}
+          annotations:
+            summary: Jobs in {{ $labels.job_namespace }} have failed in the last 30 minutes.
+            description: "`kubectl trainop list -n {{ $labels.job_namespace }} --state failed` names them."
+        - alert: TrainopAcceleratorsWasted
+          expr: |
+            sum by (job_namespace, resource)
+              (rate(trainop_accelerator_seconds_total{job="trainop", activity!="Training"}[1h])) >= 1
+            and
+            sum by (job_namespace, resource)
+              (rate(trainop_accelerator_seconds_total{job="trainop", activity!="Training"}[1h]))
+              / sum by (job_namespace, resource) (rate(trainop_accelerator_seconds_total{job="trainop"}[1h])) > 0.25
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: >-
+              Jobs in {{ $labels.job_namespace }} have held {{ $value | printf "%.0f" }} {{ $labels.resource }}
+              without training, on average over the last hour.
+            description: "`kubectl trainop top -n {{ $labels.job_namespace }}` names them, the worst first."
+        # The other categories are the program's own faults, or the scheduler's doing.
+        - alert: TrainopNodeIncidentsRecur
+          expr: |
+            sum by (job_node) (
+              (trainop_node_incidents_total{job="trainop", category=~"GPUFault|LostNode|LostPeer|DiskFull|Signal|Unknown"}
+                unless trainop_node_incidents_total{job="trainop"} offset 6h)
+              or increase(trainop_node_incidents_total{job="trainop", category=~"GPUFault|LostNode|LostPeer|DiskFull|Signal|Unknown"}[6h])) >= 3
+          labels: {severity: warning}
+          annotations:
+            summary: Three or more incidents began on {{ $labels.job_node }} in the last 6 hours.
+            description: If they are not all of one job, cordon the node and have it checked.

@@ -13,6 +13,17 @@ def role(replicas=1, restart=None, *, metadata=None, container=None, **pod_spec)
     return {key: value for key, value in spec.items() if value is not None}
 
 
+def gpu_role(replicas=1, gpus=8, restart=None, resource="nvidia.com/gpu", **pod_spec):
+    limits = {"resources": {"limits": {"cpu": "1", resource: str(gpus)}}}
+    return role(replicas, restart, container=limits, **pod_spec)
+
+
+def gpu_job(name="j", workers=1, restart=None, **options):
+    """Return a PyTorchJob whose master and workers each ask for 8 GPUs."""
+    roles = {"Master": gpu_role(restart=restart), "Worker": gpu_role(workers, restart=restart)}
+    return pytorch_job(name, roles=roles, **options)
+
+
 def pytorch_job(
     name="j",
     *,

@@ -5,7 +5,7 @@ import yaml
 
 from kubeloop.envtest import Answer, LoseReply, eventually
 from tests.support.docs import ROOT
-from tests.support.jobs import exited, pytorch_job, stuck
+from tests.support.jobs import exited, gpu_job, pytorch_job, stuck
 
 COUNTERS = ("created", "successful", "failed", "restarted", "deleted")
 OPERATING = (ROOT / "docs/operating.md").read_text()
@@ -69,6 +69,61 @@ async def test_each_saved_transition_counts_once(start_operator, cluster, proxy)
     assert by_label(metrics, "trainop_jobs", "state") == {}
 
 
+async def test_accelerator_time_outlives_the_job_in_counters_and_in_the_log(
+    start_operator, cluster
+):
+    operator = await start_operator("--enable-scheme=pytorchjob")
+    ours = {"job_namespace": cluster.namespace, "resource": "nvidia.com/gpu"}
+
+    async def wait_holding(held, **wasted):
+        async def scraped():
+            metrics = await operator.metrics()
+            assert metrics.value("trainop_accelerators_held", **ours) == held
+            assert by_label(metrics, "trainop_accelerators_wasted", "activity") == wasted
+            return by_label(metrics, "trainop_accelerator_seconds_total", "activity") or not held
+
+        await eventually(scraped)
+
+    async def wait_spent(activity):
+        async def spent():
+            name = "trainop_accelerator_seconds_total"
+            return (await operator.metrics()).value(name, activity=activity, **ours)
+
+        await eventually(spent)
+
+    job, node = gpu_job(), await cluster.node()
+    job["metadata"]["labels"] = {"team": "vision"}
+    await cluster.submit(job)
+    await cluster.wait_pods(2)
+    await cluster.bind("j-worker-0", node)
+    await wait_holding(8, Starting=8)
+    await cluster.run_all(2, node=node)
+    await wait_holding(16)
+    await wait_spent("Training")
+    await cluster.report("j-master-0", exited(0))
+    await wait_holding(8, Leftover=8)
+    await wait_spent("Leftover")
+    await cluster.report("j-worker-0", exited(0))
+    status = await cluster.until(lambda status: "activity" not in status["accelerators"])
+    await cluster.submit(pytorch_job("given-up"))
+    await cluster.wait_state("Created", "given-up")
+    await cluster.clear()
+
+    metrics = await wait_counts(operator, cluster.namespace, created=2, successful=1, deleted=2)
+    stored = status["accelerators"]["resources"]["nvidia.com/gpu"]
+    counted = by_label(metrics, "trainop_accelerator_seconds_total", "activity")
+    assert counted.keys() == {"Starting", "Training", "Leftover"}
+    for activity, seconds in counted.items():
+        # A scrape between a change and its write counts a second more, and cannot take it back.
+        assert seconds >= stored[f"{activity.lower()}Seconds"] > 0
+    assert not metrics.value("trainop_accelerators_held")
+    finished, deleted = (each for each in operator.records if each["msg"] == "Job summary")
+    assert (deleted["job"], deleted["outcome"]) == ("given-up", "Deleted")
+    assert (finished["outcome"], finished["labels"]) == ("Succeeded", {"team": "vision"})
+    assert finished["acceleratorSeconds"]["nvidia.com/gpu"]["training"] == stored["trainingSeconds"]
+    assert finished["acceleratorsStillHeld"] == {"nvidia.com/gpu": 8}
+
+
 def alerts():
     groups = yaml.safe_load((ROOT / "config/monitoring/alerts.yaml").read_text())["spec"]["groups"]
     return [rule for group in groups for rule in group["rules"]]
@@ -83,6 +138,9 @@ def queries():
 
 async def test_every_series_and_label_that_we_name_is_served(start_operator, cluster):
     operator = await start_operator("--leader-elect", "--enable-scheme=pytorchjob")
+    await cluster.launch(gpu_job("crashes", restart="Never"), await cluster.node())
+    await cluster.report("crashes-worker-0", exited(137))
+    await cluster.wait_state("Failed", "crashes")
     await cluster.submit(pytorch_job(workers=0))
     await cluster.wait_pods(1)
     await cluster.report("j-master-0", stuck("ImagePullBackOff", "no such image"))
