@@ -76,6 +76,17 @@ test-cluster: setup
 	$(foreach name,KUBECONFIG OPERATOR_IMAGE TRAINING_IMAGE,$(if $($(name)),,$(error Set $(name))))
 	TEST_KUBECONFIG="$$KUBECONFIG" $(BIN)/python -m pytest tests/cluster
 
+# Upgrades from the first release, whose image is RELEASED_IMAGE. The cluster must have no CRD of ours.
+.PHONY: test-upgrade
+test-upgrade: setup
+	$(foreach name,KUBECONFIG OPERATOR_IMAGE RELEASED_IMAGE TRAINING_IMAGE,$(if $($(name)),,$(error Set $(name))))
+	TEST_KUBECONFIG="$$KUBECONFIG" $(BIN)/python -m pytest tests/upgrade
+
+# Needs chromium on the path, or in $CHROMIUM.
+.PHONY: test-browser
+test-browser: setup
+	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest tests/browser
+
 # Tests the example operator as a stranger would: against the built wheel, in an empty environment.
 .PHONY: test-example
 test-example:

@@ -95,6 +95,11 @@ class Cache(Generic[R]):
             self._synced = all(watch.established for watch in self.watches.values())
         return self._synced
 
+    @property
+    def error(self) -> KubeError | None:
+        """Why the cache is not being kept current, until a watch is open again."""
+        return next((watch.error for watch in self.watches.values() if watch.error), None)
+
     async def run(self) -> None:
         """Internal. Keep the cache current until cancelled."""
         async with asyncio.TaskGroup() as tasks:

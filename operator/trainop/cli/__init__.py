@@ -18,6 +18,8 @@ COMMANDS = {
     "run": "run a script or manifests on this machine, with no cluster",
     "submit": "run a script or manifests on a cluster",
     "list": "list the jobs of every kind",
+    "top": "show who holds accelerators, and who wastes them",
+    "ui": "serve a read-only web page of the jobs",
     "describe": "show a job's state, ranks, last failure and timeline",
     "logs": "print the interleaved logs of a job's ranks",
     "wait": "wait for jobs to end, and exit with their outcome",

@@ -43,6 +43,15 @@ def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     add_connection_options(parser)
 
 
+def add_overview_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options of a command that covers all namespaces unless it is given one."""
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("-n", "--namespace", default="", help="only this one")
+    help = "the default; without this, the context's is taken if you may not list them all"
+    where.add_argument("-A", "--all-namespaces", action="store_true", help=help)
+    add_connection_options(parser)
+
+
 def add_connection_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--context", help="the kubeconfig's context to use")
     parser.add_argument("--kubeconfig", metavar="FILE", help="else $KUBECONFIG or ~/.kube/config")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kubeloop import AlreadyExists, ApiError, Client, Resource
 from kubeloop.envtest import EnvtestError
+from trainop import ui
 from trainop.cli import job_input, local_checks
 from trainop.cli.flags import namespace_name
 from trainop.cli.parsing import command_parser
@@ -63,6 +64,7 @@ def main(arguments: Sequence[str]) -> int:
         action="store_true",
         help="print the cluster's kubeconfig, and leave the cluster up until Ctrl-C",
     )
+    add("--ui", action="store_true", help="serve the page of `ui` too, until Ctrl-C")
     add("--log-dir", type=Path, metavar="FOLDER", help="also keep each rank's logs there")
     add(
         "--claim-dir",
@@ -115,6 +117,8 @@ async def _run(found: Manifests, options: argparse.Namespace, files: LogFiles | 
         if options.keep:
             await _collect_garbage(cluster, stack)
             console.print_status(*_how_to_connect(cluster))
+        page = await _serve_page(cluster, stack) if options.ui else []
+        console.print_status(*page)
         trackers = [
             await stack.enter_async_context(Tracker.watch(cluster.client, job))
             for job in await _submit(cluster.client, found, options.namespace)
@@ -124,9 +128,10 @@ async def _run(found: Manifests, options: argparse.Namespace, files: LogFiles | 
         display.print_summary()
         if files and files.folders:
             console.print_status(f"The logs are in {', '.join(map(str, files.folders.values()))}")
-        if options.keep:
+        if options.keep or options.ui:
             console.line()
-            console.print_status("The cluster stays up until Ctrl-C.", *_how_to_connect(cluster))
+            connecting = _how_to_connect(cluster) if options.keep else []
+            console.print_status("The cluster stays up until Ctrl-C.", *connecting, *page)
             with contextlib.suppress(asyncio.CancelledError):
                 raise await cluster.operator_failure()
     return 0 if all(tracker.succeeded for tracker in trackers) else 1
@@ -139,6 +144,12 @@ async def _collect_garbage(cluster: LocalCluster, stack: contextlib.AsyncExitSta
         await stack.enter_async_context(controllers)
     except EnvtestError as error:
         warn(f"only a deleted job's pods and services will be collected: {error}")
+
+
+async def _serve_page(cluster: LocalCluster, stack: contextlib.AsyncExitStack) -> list[str]:
+    """Start the web page, and return the lines to print about it."""
+    address = await stack.enter_async_context(ui.serve(cluster.client, all_kinds()))
+    return [f"The web page is at {address}"]
 
 
 def _how_to_connect(cluster: LocalCluster) -> list[str]:

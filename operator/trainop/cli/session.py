@@ -8,7 +8,7 @@ import sys
 from collections.abc import Coroutine
 from typing import Any
 
-from kubeloop import KubeError, sole_cause
+from kubeloop import Forbidden, KubeError, sole_cause
 from kubeloop.envtest import EnvtestError
 from trainop.client import AsyncJobClient
 from trainop.errors import UserError
@@ -50,6 +50,21 @@ def connect(options: argparse.Namespace) -> contextlib.AbstractAsyncContextManag
     return AsyncJobClient.connect(
         options.namespace, kubeconfig=options.kubeconfig, context=options.context, warn=warn
     )
+
+
+async def covers_all_namespaces(jobs: AsyncJobClient, options: argparse.Namespace) -> bool:
+    """Decide what the options of `add_overview_options` leave open, and check the permission."""
+    if not options.namespace:
+        try:
+            await jobs.listing(all_namespaces=True).check()
+            return True
+        except Forbidden:
+            if options.all_namespaces:
+                raise
+    await jobs.listing().check()
+    if not options.namespace:
+        warn(f"you may not list jobs in all namespaces, so this is only {jobs.namespace}")
+    return False
 
 
 def warn(message: str) -> None:

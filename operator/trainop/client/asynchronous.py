@@ -162,15 +162,18 @@ class AsyncJobClient:
         all_namespaces: bool = False,
     ) -> None:
         """Call `show` with what `list` returns, and then with each change, until cancelled."""
-        await self._listing(selector, states, all_namespaces).watch(show)
+        await self.listing(selector, states, all_namespaces=all_namespaces).watch(show)
 
     async def list(
         self, selector: str = "", *, states: Collection[str] = (), all_namespaces: bool = False
     ) -> list[JobSummary]:
         """Return the jobs that match a label selector and are in any of `states`."""
-        return await self._listing(selector, states, all_namespaces).once()
+        return await self.listing(selector, states, all_namespaces=all_namespaces).once()
 
-    def _listing(self, selector: str, states: Collection[str], all_namespaces: bool) -> Listing:
+    def listing(
+        self, selector: str = "", states: Collection[str] = (), *, all_namespaces: bool = False
+    ) -> Listing:
+        """For the commands: return what `list` and `watch` read from."""
         namespace, labels = "" if all_namespaces else self.namespace, LabelSelector.parse(selector)
         states = [states] if isinstance(states, str) else states
         return Listing(self.cluster, self._kinds, namespace, labels, states, self.warn)

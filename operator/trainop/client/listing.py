@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from typing import Self
@@ -16,6 +16,9 @@ from trainop.scheduling.gpus import gpus_of_job
 from trainop_api import Job
 
 STATES = ("New", "Created", "Running", "Restarting", "Suspended", "Succeeded", "Failed")
+
+_NO_JOB = {"metadata.name": "-"}
+"""Selects nothing, for a list that only finds out which kinds the user may read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,13 +74,21 @@ class Listing:
 
     async def once(self) -> list[JobSummary]:
         """Return the jobs by namespace, the oldest first."""
-        rows = [
-            JobSummary.of(kind, job)
+        rows = [JobSummary.of(kind, job) for kind, job in await self.jobs()]
+        return sorted(filter(self._has_state, rows), key=_position)
+
+    async def jobs(self) -> list[tuple[Kind, Job]]:
+        """Return the jobs that the selector matches, as they are stored."""
+        return [
+            (kind, job)
             for kind, jobs in (await self._read()).items()
             for job in jobs
             if self.selector.matches(job.metadata.labels)
         ]
-        return sorted(filter(self._has_state, rows), key=_position)
+
+    async def check(self) -> None:
+        """Raise an error unless some kind of job can be listed."""
+        await replace(self, warn=lambda _: None)._read(fields=_NO_JOB)
 
     async def watch(self, show: Callable[[list[JobSummary]], None]) -> None:
         """Call `show` with all jobs, and then with each whose row changes, until cancelled.
@@ -109,7 +120,7 @@ class Listing:
         self, listener: Callable[[Kind, Job | None, Job | None], None]
     ) -> AsyncIterator[None]:
         manager = Manager(self.client, namespaces=[self.namespace] if self.namespace else [])
-        for kind in await self._read(fields={"metadata.name": "-"}):  # only to see which we may
+        for kind in await self._read(fields=_NO_JOB):
             cache = manager.cache(kind.model, labels=self.selector.for_the_server)
             cache.on_change(partial(listener, kind))
         async with manager.running():

@@ -10,12 +10,13 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable
 from datetime import UTC, datetime
 from time import monotonic
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from kubeloop import Client, Forbidden, Key, KubeError, LineSplitter, Unauthorized
 from trainop.jobs.model.objects import Pod
 from trainop.views.text import split_timestamp
-from trainop.views.tracker import Tracker
+
+T = TypeVar("T")
 
 _LONGEST_LINE = 1 << 20
 _RETRY_SECONDS = 1
@@ -44,6 +45,15 @@ class Since:
     @property
     def seconds(self) -> int:
         return self._seconds + int(monotonic() - self._made)
+
+
+class WatchedPods(Protocol):
+    """The pods of one job, as they are now."""
+
+    def pod(self, name: str) -> Pod | None: ...
+
+    async def until(self, check: Callable[[], T | None]) -> T:
+        """Call `check` now and after each change, until it returns something true."""
 
 
 class _ContainerRun(NamedTuple):
@@ -88,7 +98,7 @@ class RankLog:
         self._read_to_end = None if run.running else run
 
     async def follow(
-        self, tracker: Tracker, on_line: Callable[[Line], None], warn: Callable[[str], None]
+        self, tracker: WatchedPods, on_line: Callable[[Line], None], warn: Callable[[str], None]
     ) -> None:
         """Call `on_line` with each new line until cancelled, even if the pod is replaced."""
 

@@ -13,7 +13,7 @@ from trainop.views.ranks import LastLine, Rank, pods_of, rank_of, ranks
 from trainop.views.recovery import has_recovered
 from trainop.views.timeline import StoredEvent, timeline
 from trainop.views.timeline_entry import TimelineEntry
-from trainop_api import Failure, Goodput, IncidentRecord, InPlaceFallback, Waiting
+from trainop_api import Accelerators, Failure, Goodput, IncidentRecord, InPlaceFallback, Waiting
 
 
 class RankedFailure(Failure):
@@ -45,6 +45,7 @@ class Report(Model):
     in_place_restarts: int | None = None
     in_place_fallback: InPlaceFallback | None = None
     goodput: Goodput | None = None
+    accelerators: Accelerators | None = None
     attempt: int
     start_time: datetime | None
     completion_time: datetime | None
@@ -96,6 +97,7 @@ def report(
         in_place_restarts=status.in_place_restarts,
         in_place_fallback=status.in_place_fallback,
         goodput=status.goodput,
+        accelerators=status.accelerators,
         attempt=(status.attempt and status.attempt.number) or 0,
         start_time=status.start_time,
         completion_time=status.completion_time,

@@ -16,6 +16,7 @@ from trainop.views.rank_tables import last_line_table, rank_table
 from trainop.views.report import RankedFailure, Report
 from trainop.views.text import duration, safe_line, safe_lines
 from trainop.views.timeline_entry import TimelineEntry
+from trainop.views.usage import Usage, accelerator_time, usage_of
 from trainop_api import Activity, Goodput
 
 
@@ -62,6 +63,13 @@ def description(report: Report, now: datetime, detail: Detail = DEFAULT_DETAIL) 
 
 def headline(report: Report, now: datetime) -> Text:
     """Return the first line: the job's name, state, readiness, restarts and age."""
+    name = plain(f"{report.kind} {report.namespace}/{report.name}", "bold")
+    state = coloured_state(report.state, "bold")
+    return Text("  ").join([name, state, Text(facts_line(report, now), "dim")])
+
+
+def facts_line(report: Report, now: datetime) -> str:
+    """Return a line like `4/4 ready, 1 restart, started 2h15m ago`."""
     facts = []
     if report.state not in ("Succeeded", "Failed", "Deleted"):
         facts.append(f"{report.ready_replicas}/{report.wanted_replicas} ready")
@@ -71,9 +79,7 @@ def headline(report: Report, now: datetime) -> Text:
     if report.start_time and report.state != "Suspended":
         elapsed = duration((report.completion_time or now) - report.start_time)
         facts.append(f"ran {elapsed}" if report.completion_time else f"started {elapsed} ago")
-    name = plain(f"{report.kind} {report.namespace}/{report.name}", "bold")
-    state = coloured_state(report.state, "bold")
-    return Text("  ").join([name, state, Text(", ".join(facts), "dim")])
+    return ", ".join(facts)
 
 
 def failure_line(failure: RankedFailure) -> str:
@@ -108,6 +114,12 @@ def goodput_line(goodput: Goodput, now: datetime) -> str:
     return f"{100 * seconds[Activity.TRAINING] // total}%: {', '.join(spans)}"
 
 
+def usage_line(usage: Usage) -> str:
+    """Return a line like `16 nvidia.com/gpu now, 52.1h in all, 1.5h of it wasted`."""
+    spent, wasted = map(accelerator_time, (usage.total_seconds, usage.wasted_seconds))
+    return f"{usage.held} {usage.resource} now, {spent} in all, {wasted} of it wasted"
+
+
 def _explanation(report: Report, now: datetime, detail: Detail) -> Iterator[RenderableType]:
     def clipped(text: str) -> Clipped:
         return Clipped([plain(text)], detail.explanation)
@@ -128,6 +140,8 @@ def _explanation(report: Report, now: datetime, detail: Detail) -> Iterator[Rend
         rows.append((Text("InPlace", "bold yellow"), clipped(text)))
     if report.goodput and (spent := goodput_line(report.goodput, now)):
         rows.append((Text("Goodput", "bold"), clipped(spent)))
+    if used := usage_of(report.accelerators, now):
+        rows.append((Text("Held", "bold"), clipped("; ".join(map(usage_line, used)))))
     if rows:
         grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))
         for row in rows:
