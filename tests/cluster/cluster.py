@@ -77,7 +77,8 @@ class Cluster:
         try:
             yield name
         finally:
-            print(await self.kubectl("get", "training,pods,events", "-n", name))
+            # kubectl would not refresh its cached discovery for a category that is new.
+            print(await self.kubectl("get", "training,pods,events", "-n", name, "--cache-dir="))
             print(await self.kubectl("logs", *self.OPERATOR_PODS, "--tail=30", check=False))
             await self.kubectl("delete", "namespace", name, "--wait=false")
 
