@@ -117,6 +117,9 @@ class PendingWrites:
         for expectation in self._new_expectations(access, resource, key):
             selection = expectation.cache.selection
             expectation.version = meta.resource_version
+            if selection.fields and from_json(reply).get("kind") == "PartialObjectMetadata":
+                self._in_doubt[expectation.cache, key] = expectation  # It shows no other field.
+                continue
             # A `Scale` lacks its object's labels and fields, so assume that the selectors match.
             if (b'"Scale"' in reply and from_json(reply).get("kind") == "Scale") or (
                 selection.matches_labels(meta.labels)

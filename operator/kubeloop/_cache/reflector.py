@@ -29,7 +29,7 @@ from kubeloop._client.client import Client
 from kubeloop._client.codec import Undecodable
 from kubeloop._client.listing import list_all
 from kubeloop._client.paths import collection_path
-from kubeloop._client.transport import ApiRequest
+from kubeloop._client.request import ApiRequest
 from kubeloop._model.errors import ApiError, Expired, KubeError, NotFound, Unreachable, is_outage
 from kubeloop._model.resource import Resource
 from kubeloop._model.selectors import Selection
@@ -42,6 +42,8 @@ log = logging.getLogger("kubeloop.watch")
 R = TypeVar("R", bound=Resource)
 
 _EVENTS_BETWEEN_YIELDS = 32
+_FIRST_PAGE = 5
+"""Small, since nothing is known yet of how large the objects are."""
 
 
 class ReflectorState(Enum):
@@ -174,7 +176,12 @@ class Reflector(Generic[R]):
         number, self._connection_was_lost = self._last_list_wanted, False
         try:
             objects, version = await list_all(
-                self.client.transport, self.model, self.namespace, self._selection, self._on_page
+                self.client.transport,
+                self.model,
+                self.namespace,
+                self._selection,
+                self._on_page,
+                first_page=_FIRST_PAGE,
             )
         except KubeError as error:
             self._record_error(error)

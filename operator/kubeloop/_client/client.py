@@ -17,7 +17,8 @@ from kubeloop._client.context import WriteObserver, current_scope
 from kubeloop._client.credentials import Access, Credentials
 from kubeloop._client.listing import list_all
 from kubeloop._client.paths import collection_path, group_path, object_path
-from kubeloop._client.transport import ApiRequest, Transport
+from kubeloop._client.request import ApiRequest
+from kubeloop._client.transport import Transport
 from kubeloop._model.errors import ConfigError, NotFound, NotServed
 from kubeloop._model.resource import Key, Resource, ResourceType, Untyped
 from kubeloop._model.selectors import Fields, Selection, Selector
@@ -61,6 +62,7 @@ class Client:
         idle_timeout: float = 60.0,
         max_page_size: int = 1000,
         credentials_interval: float = 60.0,
+        fair: bool = False,
     ) -> AsyncIterator[Self]:
         """Connect with `kubeconfig`, else `$KUBECONFIG`, in-cluster settings or `~/.kube/config`.
 
@@ -73,6 +75,10 @@ class Client:
         An unused connection is closed after `idle_timeout` seconds. Keep that below the 90 after
         which the API server closes it. Lists are read in pages of at most `max_page_size` objects,
         and tokens and certificates are read again every `credentials_interval` seconds.
+
+        With `fair`, a namespace whose requests hang delays no other: one that has less than an
+        equal share of `max_in_flight` may go beyond it. A write raises `Unreachable` in place of
+        waiting behind others of its namespace that have had no answer for five seconds.
         """
         transport = Transport(
             await Credentials.find(kubeconfig, context, credentials_interval),
@@ -82,6 +88,7 @@ class Client:
             user_agent=user_agent,
             idle_timeout=idle_timeout,
             max_page_size=max_page_size,
+            fair=fair,
         )
         try:
             yield cls(transport)
@@ -356,6 +363,7 @@ class Client:
     async def _write(
         self, model: type[R], resource: ResourceType, key: Key, request: ApiRequest
     ) -> R:
+        request.accept = codec.accept(model, listing=False)
         with self._writing(resource, key, request) as writes:
             reply = await self.transport.send(request)
             obj = codec.decode(model, reply)

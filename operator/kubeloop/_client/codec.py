@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 JSON = "application/json"
 _CHANGES = frozenset({"ADDED", "MODIFIED", "DELETED"})
+_EMPTY_PAGE_BYTES = 512
 
 
 class GeneratedModel(Protocol):
@@ -68,6 +69,7 @@ def explain(error: Exception) -> str:
     )
 
 
+@functools.cache
 def accept(model: type[Resource], *, listing: bool) -> str:
     """Return the `Accept` header. It asks for only metadata if that is all the model declares."""
     if model.model_fields.keys() != {"metadata"} or issubclass(model, Untyped):
@@ -168,6 +170,8 @@ class Page(Generic[T]):
 
 def decode_page(model: type[R], data: bytes) -> Page[R | Undecodable]:
     """Decode a page of a list. An object that does not decode becomes an `Undecodable` item."""
+    if len(data) < _EMPTY_PAGE_BYTES and not (page := _parse(Page, data, Any)).items:
+        return page  # A kind with no objects needs no validator, which can take a megabyte.
     try:
         return _parse(Page, data, model)
     except Exception:
@@ -188,6 +192,8 @@ def decode_frame(model: type[R], line: bytes) -> Frame[R | Undecodable]:
 
     In a bookmark's object, only the resource version is set.
     """
+    if line.startswith(b'{"type":"BOOKMARK"'):
+        return _parse(Frame, line, Resource)
     try:
         frame = _parse(Frame, line, model)
         if frame.type in _CHANGES:

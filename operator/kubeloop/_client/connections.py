@@ -31,17 +31,21 @@ def new_pool(user_agent: str, proxy: Proxy | None, idle_seconds: float) -> aioht
     )
 
 
+def handshake_limit() -> ExpiringSemaphore:
+    """A TLS handshake blocks the event loop for milliseconds, so 64 at once would stall it."""
+    return ExpiringSemaphore(size=8, seconds=0.25)
+
+
 class _Connector(aiohttp.TCPConnector):
     """Limits concurrent TLS handshakes, and checks leadership again once it has a connection.
 
-    A handshake blocks the event loop for milliseconds, so 64 at once would stall it. Leadership is
-    checked here because it can be lost while connecting, and because aiohttp retries an interrupted
-    PUT or DELETE on a new connection without going through the transport's check.
+    Leadership is checked here because it can be lost while connecting, and because aiohttp retries
+    an interrupted PUT or DELETE on a new connection without going through the transport's check.
     """
 
     def __init__(self, idle_seconds: float) -> None:
         super().__init__(limit=0, keepalive_timeout=idle_seconds, socket_factory=_keepalive_socket)
-        self._handshakes = ExpiringSemaphore(size=8, seconds=0.25)
+        self._handshakes = handshake_limit()
 
     async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
         async with self._handshakes.slot():
@@ -78,7 +82,7 @@ class _SocksConnector(_Connector):
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 sock = await socks.connect(host, req.url.port or 0)
-                _keep_alive(sock)
+                keep_alive(sock)
                 _, protocol = await self._loop.create_connection(
                     self._factory,
                     sock=sock,
@@ -94,11 +98,11 @@ class _SocksConnector(_Connector):
 def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     family, kind, protocol, *_ = address
     sock = socket.socket(family, kind, protocol)
-    _keep_alive(sock)
+    keep_alive(sock)
     return sock
 
 
-def _keep_alive(sock: socket.socket) -> None:
+def keep_alive(sock: socket.socket) -> None:
     """Turn on TCP keepalive, so that a dead peer is detected within 45 s."""
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in _KEEPALIVE.items():

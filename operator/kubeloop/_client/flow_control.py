@@ -7,15 +7,19 @@ admission webhook keeps a seat busy, so a burst of creates can become a queue ma
 
 import asyncio
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 
+from kubeloop._model.errors import Unreachable
 from kubeloop._util.ratelimit import FairSlots
 
 _NAMESPACE_WINDOW = 4
 _CLUSTER_WINDOW = 6
 _HORIZON_SECONDS = 2.0
 _PROMPT_SECONDS = 0.25
+_STUCK_FLOWS = 8
+_PATIENCE_SECONDS = 5.0
 
 
 class Window:
@@ -24,10 +28,16 @@ class Window:
     It allows `smallest` writes in flight, plus as many as were answered in the last two seconds.
     The server's queue then stays about two seconds long. Each reply frees a slot and adds one, so
     on a healthy server the window doubles with every round trip.
+
+    One that `sheds` keeps a webhook that hangs from holding up every reconcile of its namespace.
+    It makes no room for more once eight are stuck. When nothing has been answered for five seconds,
+    the writes that would have to wait fail instead, so that their reconciles can say why.
     """
 
-    def __init__(self, smallest: int, largest: int) -> None:
-        self._smallest = smallest
+    def __init__(self, smallest: int, largest: int, *, sheds: bool = False) -> None:
+        self._smallest, self.sheds = smallest, sheds
+        self._last_answer = 0.0
+        self._timer: asyncio.TimerHandle | None = None
         self.slots = FairSlots(smallest)
         self.answered: deque[float] = deque(maxlen=largest)
         self.sent: dict[Ticket, float] = {}
@@ -42,11 +52,40 @@ class Window:
         while self.answered and self.answered[0] <= now - _HORIZON_SECONDS:
             self.answered.popleft()
         size = self._smallest + len(self.answered)
-        for sent in self.sent.values():
-            if sent >= overtaken_before:
-                break
-            size += 1
+        stuck = [*takewhile(lambda ticket: self.sent[ticket] < overtaken_before, self.sent)]
+        if not (self.sheds and self._has_too_many(stuck)):
+            size += len(stuck)
         self.slots.resize(size)
+
+    def record_answer(self, now: float) -> None:
+        self.answered.append(now)
+        self._last_answer = now
+
+    async def wait_or_shed(self, flow: Hashable) -> None:
+        """Wait for a slot of a full window, or raise `Unreachable` if its writes hang."""
+        if self._patience_left() <= 0:
+            raise _no_answer()
+        if self._timer is None:
+            self._check_later()
+        await self.slots.acquire(flow)
+
+    def _has_too_many(self, stuck: Sequence["Ticket"]) -> bool:
+        return not self.answered and len({ticket.flow for ticket in stuck}) >= _STUCK_FLOWS
+
+    def _patience_left(self) -> float:
+        now = asyncio.get_running_loop().time()
+        oldest = next(iter(self.sent.values()), now)
+        return max(oldest, self._last_answer) + _PATIENCE_SECONDS - now
+
+    def _check_later(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(self._patience_left(), self._check)
+
+    def _check(self) -> None:
+        self._timer = None
+        if self._patience_left() <= 0:
+            self.slots.turn_away(_no_answer)
+        elif self.slots.has_waiters:
+            self._check_later()
 
     def is_idle(self, now: float) -> bool:
         """Tell whether the window has no writes in flight and no recent replies."""
@@ -54,13 +93,21 @@ class Window:
         return not (recent or self.slots.in_use)
 
 
+def _no_answer() -> Unreachable:
+    return Unreachable(
+        f"the API server has answered no such write in this namespace for {_PATIENCE_SECONDS:g} s: "
+        "look for an admission webhook that hangs"
+    )
+
+
 class Ticket:
     """The windows in which one request holds a slot. A read holds none."""
 
-    __slots__ = ("windows",)
+    __slots__ = ("flow", "windows")
 
     def __init__(self) -> None:
         self.windows: list[Window] = []
+        self.flow: Hashable = None
 
 
 class WriteLimiter:
@@ -70,8 +117,8 @@ class WriteLimiter:
     larger, so a namespace whose webhook hangs leaves room for the others.
     """
 
-    def __init__(self, largest: int) -> None:
-        self._largest = largest
+    def __init__(self, largest: int, *, fair: bool = False) -> None:
+        self._largest, self._fair = largest, fair
         self._windows: dict[tuple[Hashable, str | None], Window] = {}
         self._crowded: set[Window] = set()
         """The windows that may have requests waiting."""
@@ -80,12 +127,16 @@ class WriteLimiter:
 
     async def enter(self, ticket: Ticket, kind: Hashable, namespace: str, flow: Hashable) -> None:
         """Wait for a slot in both windows. The caller must `leave`, even if this is cancelled."""
+        ticket.flow = flow
         for scope, turn in ((namespace, flow), (None, namespace)):
             window = self._windows.get((kind, scope)) or self._add(kind, scope)
             if window.slots.in_use >= _NAMESPACE_WINDOW:
                 window.resize(self._now(), self._overtaken_before)
                 self._crowded.add(window)
-            await window.slots.acquire(turn)
+            if window.sheds and window.slots.in_use >= window.slots.size:
+                await window.wait_or_shed(turn)
+            else:
+                await window.slots.acquire(turn)
             ticket.windows.append(window)
 
     def sending(self, ticket: Ticket) -> float:
@@ -100,7 +151,7 @@ class WriteLimiter:
         """Record a reply. A prompt one shows that the server has no queue, so windows can grow."""
         now = self._now()
         for window in ticket.windows:
-            window.answered.append(now)
+            window.record_answer(now)
         if now - sent < _PROMPT_SECONDS and sent > self._overtaken_before:
             self._overtaken_before = sent
             self._crowded = {window for window in self._crowded if window.slots.has_waiters}
@@ -121,7 +172,8 @@ class WriteLimiter:
             self._windows = {key: w for key, w in self._windows.items() if not w.is_idle(now)}
             self._pruned_at = now
         smallest = _CLUSTER_WINDOW if namespace is None else _NAMESPACE_WINDOW
-        window = self._windows[kind, namespace] = Window(smallest, self._largest)
+        sheds = self._fair and namespace is not None
+        window = self._windows[kind, namespace] = Window(smallest, self._largest, sheds=sheds)
         return window
 
 

@@ -10,21 +10,22 @@ import functools
 import logging
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from urllib.parse import urlencode
+from typing import TypeAlias, TypeVar
 
 import aiohttp
 from yarl import URL
 
-from kubeloop._client.codec import JSON
 from kubeloop._client.connections import CONNECT_SECONDS, new_pool
 from kubeloop._client.context import check_fence, current_scope
 from kubeloop._client.credentials import Access, Credentials
+from kubeloop._client.direct import DirectPool, DirectReply
 from kubeloop._client.flow_control import LeasePriority, Ticket, WriteLimiter
+from kubeloop._client.request import ApiRequest
 from kubeloop._model.errors import Unreachable, from_reply
 from kubeloop._util.backoff import backoff
+from kubeloop._util.fair_share import NamespaceSlots
 from kubeloop._util.ratelimit import FairSlots, TokenBucket
 
 log = logging.getLogger("kubeloop.transport")
@@ -40,22 +41,9 @@ _NOT_CONNECTED = (
 )
 _WARNING = re.compile(r'\b299 \S+ "((?:[^"\\]|\\.)*)"')
 
-
-@dataclass(slots=True)
-class ApiRequest:
-    """One HTTP request. `sent` becomes true once the server may have seen it."""
-
-    method: str
-    path: str
-    params: Mapping[str, str] | None = None
-    body: bytes | None = None
-    content_type: str = JSON
-    accept: str = JSON
-    sent: bool = False
-    resource: str = ""
-    """The resource of a write, such as `pods`. Writes are limited by method and resource."""
-    namespace: str = ""
-    """The namespace of a write. Each has its own limit, since a webhook may be slow in only one."""
+_Reply: TypeAlias = aiohttp.ClientResponse | DirectReply
+R = TypeVar("R", bound=_Reply)
+_Sender: TypeAlias = Callable[[Access, ApiRequest], Awaitable[R]]
 
 
 class Transport:
@@ -71,6 +59,7 @@ class Transport:
         user_agent: str,
         idle_timeout: float,
         max_page_size: int,
+        fair: bool = False,
     ) -> None:
         if max_page_size < 1:
             raise ValueError("max_page_size must be at least 1")
@@ -79,10 +68,15 @@ class Transport:
         self.replies: Counter[tuple[str, int]] = Counter()
         """The number of requests by method and HTTP status. Status 0 means that no reply came."""
         self.lease_priority = LeasePriority()
-        self._slots, self._writes = slots, WriteLimiter(slots.size)
+        self._slots, self._writes = slots, WriteLimiter(slots.size, fair=fair)
+        self._namespace_slots = NamespaceSlots(slots.size) if fair else None
         self._rate, self._timeout = rate, timeout
         pools = (new_pool(user_agent, credentials.proxy, idle_timeout) for _ in range(3))
         self._requests, self._streams, self._urgent = pools
+        self._direct = DirectPool(user_agent, idle_timeout)
+        self._send_request: _Sender[_Reply] = functools.partial(_send_directly, self._direct)
+        if credentials.proxy or URL(credentials.access.server).user:
+            self._send_request = functools.partial(_send_with_aiohttp, self._requests)
 
     @property
     def has_answered(self) -> bool:
@@ -91,7 +85,7 @@ class Transport:
 
     async def close(self) -> None:
         """Close every connection."""
-        for pool in (self._requests, self._streams, self._urgent):
+        for pool in (self._direct, self._requests, self._streams, self._urgent):
             await pool.close()
         await self.credentials.close()
 
@@ -133,7 +127,9 @@ class Transport:
         """Send a Lease request: once, outside every limit and on connections of its own."""
         try:
             async with asyncio.timeout(timeout):
-                response, body = await self._exchange(self._urgent, request)
+                send = functools.partial(_send_with_aiohttp, self._urgent)
+                response = await self._open(send, request)
+                body = await response.read()
         except _NO_ANSWER as error:
             raise self._unreachable(error) from error
         if response.status >= 300:
@@ -148,7 +144,8 @@ class Transport:
         limits = aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS, sock_read=silence)
         try:
             async with asyncio.timeout(self._timeout):
-                response = await self._open(self._streams, request, limits)
+                send = functools.partial(_send_with_aiohttp, self._streams, limits=limits)
+                response = await self._open(send, request)
             async with response:
                 if response.status >= 300:
                     error = from_reply(response.status, await response.read())
@@ -160,8 +157,10 @@ class Transport:
 
     async def _send_within_limits(
         self, request: ApiRequest, ticket: Ticket
-    ) -> tuple[aiohttp.ClientResponse, bytes]:
-        await self._slots.acquire(current_scope.get())
+    ) -> tuple[_Reply, bytes]:
+        scope, by_namespace = current_scope.get(), self._namespace_slots
+        namespace = scope.key.namespace if scope else request.namespace
+        await (by_namespace.acquire(namespace) if by_namespace else self._slots.acquire(scope))
         try:
             if self._rate:
                 await self._rate.take()
@@ -172,16 +171,18 @@ class Transport:
                 self._writes.answered(ticket, sent)
             return response, body
         finally:
-            self._slots.release()
+            if by_namespace:
+                by_namespace.release(namespace)
+            else:
+                self._slots.release()
 
-    async def _exchange_with_timeout(
-        self, request: ApiRequest
-    ) -> tuple[aiohttp.ClientResponse, bytes]:
+    async def _exchange_with_timeout(self, request: ApiRequest) -> tuple[_Reply, bytes]:
         in_flight, limit = self.lease_priority.in_flight, asyncio.timeout(self._timeout)
         try:
             async with limit:
                 in_flight.add(limit)
-                return await self._exchange(self._requests, request)
+                response = await self._open(self._send_request, request)
+                return response, await response.read()
         except _NO_ANSWER as error:
             if limit not in in_flight:  # `LeasePriority` abandoned the request.
                 raise Unreachable(
@@ -192,59 +193,27 @@ class Transport:
         finally:
             in_flight.discard(limit)
 
-    async def _exchange(
-        self, pool: aiohttp.ClientSession, request: ApiRequest
-    ) -> tuple[aiohttp.ClientResponse, bytes]:
-        response = await self._open(pool, request, pool.timeout)
-        return response, await response.read()
-
-    async def _open(
-        self, pool: aiohttp.ClientSession, request: ApiRequest, limits: aiohttp.ClientTimeout
-    ) -> aiohttp.ClientResponse:
+    async def _open(self, send: _Sender[R], request: ApiRequest) -> R:
         """Send a request and wait for the headers. After a 401, retry once with new credentials."""
         access = await self.credentials.current()
-        response = await self._open_as(access, pool, request, limits)
+        response = await self._open_as(access, send, request)
         if response.status == 401:
             await response.read()
             fresh = await self.credentials.current(rejected=access)
             if fresh != access:
-                response = await self._open_as(fresh, pool, request, limits)
+                response = await self._open_as(fresh, send, request)
         for header in response.headers.getall("Warning", ()):
             for warning in _WARNING.findall(header):  # A proxy may join several into one header.
                 _warn_once(warning)
         return response
 
-    async def _open_as(
-        self,
-        access: Access,
-        pool: aiohttp.ClientSession,
-        request: ApiRequest,
-        limits: aiohttp.ClientTimeout,
-    ) -> aiohttp.ClientResponse:
+    async def _open_as(self, access: Access, send: _Sender[R], request: ApiRequest) -> R:
         check_fence(request.method)
-        headers = [("Accept", request.accept), *access.impersonation]
-        if access.authorization:
-            headers.append(("Authorization", access.authorization))
-        if request.body is not None:
-            headers.append(("Content-Type", request.content_type))
-        query = f"?{urlencode(request.params)}" if request.params else ""
-        sent_before, request.sent, status = request.sent, True, 0
+        status = 0
         try:
-            response = await pool.request(
-                request.method,
-                URL(access.server + request.path + query, encoded=True),
-                data=request.body,
-                headers=headers,
-                ssl=access.tls,
-                server_hostname=access.tls_name,
-                timeout=limits,
-                allow_redirects=False,
-            )
+            response = await send(access, request)
             status = response.status
             return response
-        except _NOT_CONNECTED:
-            request.sent = sent_before
-            raise
         finally:
             self.replies[request.method, status] += 1
 
@@ -266,7 +235,39 @@ class Transport:
         return Unreachable(f"cannot reach the API server at {server}{route} ({problem}): {advice}")
 
 
-def _retry_after(response: aiohttp.ClientResponse) -> float | None:
+async def _send_with_aiohttp(
+    pool: aiohttp.ClientSession,
+    access: Access,
+    request: ApiRequest,
+    limits: aiohttp.ClientTimeout | None = None,
+) -> aiohttp.ClientResponse:
+    sent_before, request.sent = request.sent, True
+    try:
+        return await pool.request(
+            request.method,
+            URL(access.server + request.target, encoded=True),
+            data=request.body,
+            headers=request.headers(access),
+            ssl=access.tls,
+            server_hostname=access.tls_name,
+            timeout=limits or pool.timeout,
+            allow_redirects=False,
+        )
+    except _NOT_CONNECTED:
+        request.sent = sent_before
+        raise
+
+
+async def _send_directly(pool: DirectPool, access: Access, request: ApiRequest) -> DirectReply:
+    def before_sending() -> None:
+        check_fence(request.method)  # Leadership can be lost while connecting.
+        request.sent = True
+
+    headers, body = request.headers(access), request.body or b""
+    return await pool.request(access, request.method, request.target, headers, body, before_sending)
+
+
+def _retry_after(response: _Reply) -> float | None:
     seconds = response.headers.get("Retry-After", "")
     if (response.status == 429 or response.status >= 500) and seconds.isdecimal():
         return min(int(seconds), _MAX_RETRY_AFTER)

@@ -30,6 +30,7 @@ from kubeloop._util.callbacks import (
     require_plain_function,
     to_seconds,
 )
+from kubeloop._util.fair_share import CEILING, FairShare
 from kubeloop._util.tasks import TaskSet
 
 log = logging.getLogger("kubeloop.controller")
@@ -66,11 +67,12 @@ class Controller(Generic[R]):
         when: Predicate[R] | None,
         timeout: float | None,
         max_retry_seconds: float = MAX_RETRY_SECONDS,
+        fair: bool = False,
     ) -> None:
         self.name = name
         self.cache = cache
         """The objects that this controller reconciles."""
-        self.queue = WorkQueue(max_retry_seconds)
+        self.queue = WorkQueue(max_retry_seconds, FairShare(workers) if fair else None)
         """Internal. Use `enqueue`, `backlog` and `load`."""
         self._cluster, self._when = manager, when
         self._sources: list[Cache[Any]] = []
@@ -81,7 +83,7 @@ class Controller(Generic[R]):
         self._deleted: dict[Key, list[str]] = {}
         self._workers = Workers(
             name=name,
-            count=workers,
+            count=CEILING * workers if fair else workers,
             timeout=timeout,
             queue=self.queue,
             metrics=ControllerMetrics(manager.metrics, name, self.queue, workers),

@@ -1,7 +1,10 @@
 """A controller's children of one kind."""
 
+import dataclasses
+import functools
 import hashlib
 import json
+import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -64,6 +67,15 @@ class Owned(Generic[C]):
         Derive its name from the owner's, and give it the labels that `owns` selects.
         """
         return await self._client.create(self.cache.model, self._manifest(body, owner))
+
+    async def create_metadata_only(self, body: Body, *, owner: Resource) -> Resource:
+        """Like `create`, but ask for only the metadata back, which saves both sides some work."""
+        return await self._client.create(self._metadata_model, self._manifest(body, owner))
+
+    @functools.cached_property
+    def _metadata_model(self) -> type[Resource]:
+        keywords = dataclasses.asdict(self.cache.model.resource_type)
+        return types.new_class("Metadata", (Resource,), keywords)
 
     async def apply(self, body: Body, *, owner: Resource) -> C:
         """Create or update a child by server-side apply, with no request if nothing differs.

@@ -81,6 +81,7 @@ class Workers:
                     self.metrics.results[self._handle_error(work, error, timed_out=False)].inc()
             finally:
                 current_scope.reset(token)
+                self.queue.free(work.key)
             if self._must_hold(writes):
                 hold(work, writes)
             else:

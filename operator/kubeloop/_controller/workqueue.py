@@ -1,11 +1,13 @@
 """A priority queue of keys, which removes duplicates and gives a key to one worker at a time."""
 
 import asyncio
-from collections import OrderedDict, deque
+from collections import deque
 from dataclasses import dataclass
 
+from kubeloop._controller.ready_keys import ReadyKeys
 from kubeloop._model.resource import Key
 from kubeloop._util.backoff import backoff
+from kubeloop._util.fair_share import FairShare
 
 NORMAL = 0
 BACKLOG = -100
@@ -38,15 +40,18 @@ class WorkQueue:
     """Holds the keys to reconcile, each at most once, like client-go's rate-limiting queue.
 
     Adding a key that is already waiting keeps the earlier time and the higher priority. Adding one
-    that a worker holds causes exactly one more reconcile after `done`.
+    that a worker holds causes exactly one more reconcile after `done`. With a `share`, the workers
+    are shared fairly among namespaces, and each must say when it is `free` again.
     """
 
-    def __init__(self, max_retry_seconds: float = MAX_RETRY_SECONDS) -> None:
-        self._max_retry_seconds = max_retry_seconds
+    def __init__(
+        self, max_retry_seconds: float = MAX_RETRY_SECONDS, share: FairShare | None = None
+    ) -> None:
+        self._max_retry_seconds, self._share = max_retry_seconds, share
         self.active: dict[Key, WorkItem] = {}
         self.adds = 0
         self.retries = 0
-        self._ready: dict[int, OrderedDict[Key, float]] = {}
+        self._ready: dict[int, ReadyKeys] = {}
         self._dirty: dict[Key, int] = {}  # The priority of each key added while it is active.
         self._timers: dict[Key, _Timer] = {}
         self._failures: dict[Key, int] = {}
@@ -84,11 +89,13 @@ class WorkQueue:
         """Wait for the most urgent key. Return `None` once the queue is closed."""
         loop = asyncio.get_running_loop()
         while not self._closed:
-            waiting = [priority for priority, keys in self._ready.items() if keys]
-            if waiting:
-                key, due = self._ready[priority := max(waiting)].popitem(last=False)
-                work = self.active[key] = WorkItem(key, priority, due, loop.time())
-                return work
+            for priority in sorted(self._ready, reverse=True):
+                if taken := self._ready[priority].take():
+                    key, due = taken
+                    if self._share:
+                        self._share.take(key[0])
+                    work = self.active[key] = WorkItem(key, priority, due, loop.time())
+                    return work
             self._idle_workers.append(wake_up := loop.create_future())
             try:
                 await wake_up
@@ -96,6 +103,13 @@ class WorkQueue:
                 self._wake_one()
                 raise
         return None
+
+    def free(self, key: Key) -> None:
+        """Note that a key's worker has finished with it, which may be some time before `done`."""
+        if self._share:
+            self._share.give_back(key[0])
+            if any(self._ready.values()):  # The shares of the others may have grown.
+                self._wake_one()
 
     def done(self, key: Key) -> None:
         """Give back a key that `get` returned."""
@@ -129,7 +143,7 @@ class WorkQueue:
         for current, keys in self._ready.items():
             if key in keys:
                 if priority > current:
-                    self._ready.setdefault(priority, OrderedDict())[key] = keys.pop(key)
+                    self._ready_at(priority).add(key, keys.remove(key))
                 return True
         return False
 
@@ -156,10 +170,14 @@ class WorkQueue:
         self.add(key, priority=self._timers.pop(key).priority)
 
     def _make_ready(self, key: Key, priority: int) -> None:
+        self._ready_at(priority).add(key, asyncio.get_running_loop().time())
+        if self._share is None or self._share.allows(key[0]):
+            self._wake_one()
+
+    def _ready_at(self, priority: int) -> ReadyKeys:
         if priority not in self._ready:
-            self._ready[priority] = OrderedDict()
-        self._ready[priority][key] = asyncio.get_running_loop().time()
-        self._wake_one()
+            self._ready[priority] = ReadyKeys(self._share)
+        return self._ready[priority]
 
     def _wake_one(self) -> None:
         while self._idle_workers:

@@ -22,7 +22,7 @@ from kubeloop._client import codec
 from kubeloop._client.client import Client
 from kubeloop._client.context import write_fence
 from kubeloop._client.paths import collection_path, object_path
-from kubeloop._client.transport import ApiRequest
+from kubeloop._client.request import ApiRequest
 from kubeloop._model.errors import (
     AlreadyExists,
     Conflict,

@@ -115,6 +115,7 @@ class Manager(Cluster):
         when: Predicate[R] | None = None,
         timeout: float | timedelta | None = None,
         max_retry_seconds: float | timedelta = MAX_RETRY_SECONDS,
+        fair: bool = False,
     ) -> Controller[R]:
         """Declare a controller for the objects of a kind that have `labels`.
 
@@ -123,6 +124,9 @@ class Manager(Cluster):
         the object's own changes, except during its deletion. A reconcile is cancelled and retried
         after `timeout` seconds; by default, never. A failed reconcile is retried after 5 ms,
         doubled for each failure in a row, up to `max_retry_seconds`.
+
+        With `fair`, namespaces take turns. While all workers are busy, one that has less than an
+        equal share of them gets a spare one, so up to three times `workers` may run at once.
         """
         name = name or f"{resource_type_of(model).kind.lower()}-controller"
         if name in self._controllers:
@@ -141,6 +145,7 @@ class Manager(Cluster):
             when=when,
             timeout=None if timeout is None else to_seconds(timeout, "timeout"),
             max_retry_seconds=max_retry_seconds,
+            fair=fair,
         )
         self._controllers[name] = controller
         self._runner.controller_tasks.add(self._once_synced(controller.run))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractAsyncContextManager
 
 
@@ -50,7 +50,7 @@ class FairSlots:
         try:
             await turn
         except asyncio.CancelledError:
-            if not turn.cancelled():
+            if not (turn.cancelled() or turn.exception()):
                 self.release()
             raise
 
@@ -58,6 +58,13 @@ class FairSlots:
         """Hand a slot to the flow that has gone longest without one."""
         self._free += 1
         self._hand_out()
+
+    def turn_away(self, error: Callable[[], Exception]) -> None:
+        """Have every `acquire` that is waiting raise an error."""
+        for turn in (turn for turns in self._waiting.values() for turn in turns):
+            if not turn.cancelled():
+                turn.set_exception(error())
+        self._waiting.clear()
 
     def _hand_out(self) -> None:
         while self._waiting and self._free > 0:
