@@ -24,6 +24,7 @@ from pathlib import Path
 
 _SSH_OPTIONS = "46AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
 _CONNECTION_FAILED = 255
+_SESSION, _LAST_SESSION_SECONDS = "session", 2
 
 
 def _address(sockets: str, pod: str) -> Path:
@@ -49,7 +50,9 @@ def _answer(connection: socket.socket) -> None:
 
 def _accept(server: socket.socket) -> None:
     while True:
-        threading.Thread(target=_answer, args=[server.accept()[0]], daemon=True).start()
+        threading.Thread(
+            target=_answer, name=_SESSION, args=[server.accept()[0]], daemon=True
+        ).start()
 
 
 def serve(sockets: str, pod: str, *command: str) -> int:
@@ -67,7 +70,12 @@ def serve(sockets: str, pod: str, *command: str) -> int:
         print(f"cannot start {command[0]}: {error.strerror}", file=sys.stderr)
         return 127
     signal.signal(signal.SIGTERM, lambda number, _: own.send_signal(number))
-    return _shell_code(own.wait())
+    code = own.wait()
+    # mpirun ends just before the daemon that it started here, whose caller would report a cut line.
+    for session in threading.enumerate():
+        if session.name == _SESSION:
+            session.join(_LAST_SESSION_SECONDS)
+    return _shell_code(code)
 
 
 def call(sockets: str, *arguments: str) -> int:
