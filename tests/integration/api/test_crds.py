@@ -56,13 +56,14 @@ async def test_kubectl_get_shows_the_state_and_the_reason(control_plane, crds, c
         await client.patch(PyTorchJob, "j", patch, namespace, subresource="status")
         listed = await control_plane.kubectl("get", "pytorchjobs.kubeflow.org", "-n", namespace)
         header, row = (line.split() for line in listed.stdout.splitlines())
-        assert header == ["NAME", "STATE", "AGE", "READY", "RESTARTS", "REASON"]
+        assert header == ["NAME", "STATE", "AGE", "READY", "RESTARTS", "REASON", "ACCELERATORS"]
         return [row[1], *row[3:]]
 
     conditions = [{"type": name, "status": "True"} for name in ("Created", "Running")]
     failed = {"ready": "2/3", "restarts": 1, "lastFailure": {"reason": "OOMKilled"}}
     assert await row_after(conditions=conditions, **failed) == ["Running", "2/3", "1"]
     assert await row_after(currentReason="OOMKilled") == ["Running", "2/3", "1", "OOMKilled"]
+    assert (await row_after(accelerators={"holding": "8 amd.com/gpu"}))[-2:] == ["8", "amd.com/gpu"]
 
 
 async def test_a_typo_in_a_template_is_refused_by_kubectl(control_plane, crds, namespace):

@@ -1,15 +1,19 @@
 """Who may see the page, and what it asks of the cluster. tests/browser has what it shows."""
 
 import signal
+from functools import partial
 
 import aiohttp
 import pytest
+import yaml
 from yarl import URL
 
 from kubeloop.envtest import eventually
+from tests.support.cluster import Cluster
 from tests.support.jobs import pytorch_job
-from tests.support.local import output_of
+from tests.support.local import SAMPLES, create, output_of
 from tests.support.ui import kubeconfig_of_viewer, serving
+from trainop.kinds import all_kinds
 
 
 async def fetch(address, path="/", method="GET", token=None, query=None, **headers):
@@ -102,3 +106,27 @@ async def test_a_port_that_is_taken(control_plane, crds):
     assert (
         printed == f"error: cannot listen on port {port} (Address already in use): choose another\n"
     )
+
+
+async def test_every_sample_has_its_pages(control_plane, cluster, client, start_operator):
+    await start_operator(*(f"--enable-scheme={kind.name}" for kind in all_kinds()))
+    paths = []
+    for sample in sorted(SAMPLES.glob("*.yaml")):
+        *others, job = yaml.safe_load_all(sample.read_text())
+        await create(client, cluster.namespace, *others, job)
+        paths.append(f"/jobs/{cluster.namespace}/{job['kind'].lower()}/{job['metadata']['name']}")
+
+    try:
+        async with serving(control_plane.kubeconfig, "-n", cluster.namespace) as ui:
+
+            async def has_its_pages(path):
+                assert f'href="{path}"' in (await fetch(ui.address))[1]
+                assert "apiVersion: " in (await fetch(ui.address, f"{path}/yaml"))[1]
+                page = (await fetch(ui.address, path))[1]
+                return 'id="ranks"' in page and 'id="events"' in page
+
+            for path in paths:
+                await eventually(partial(has_its_pages, path))
+    finally:
+        for resource in (kind.model.resource_type for kind in all_kinds()):
+            await Cluster(client, cluster.namespace, resource.plural, resource.api_version).clear()
