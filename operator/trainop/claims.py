@@ -1,10 +1,11 @@
 """Creates the PersistentVolumeClaims that a job's kind asks for, before any of its pods."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
-from kubeloop import AlreadyExists, ApiError, Resource
-from trainop.jobs import ResolvedJob
+from kubeloop import AlreadyExists, ApiError, Controller, Manager, Resource
+from trainop.jobs import Kind, ResolvedJob
+from trainop.jobs.reconcile.companion import Companion
 from trainop.jobs.reconcile.prerequisite import Prerequisite, lacks_permission, owned_by, refused
 from trainop_api import Waiting, WaitingReason
 
@@ -14,6 +15,11 @@ RULES = [{"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": [
 
 class PersistentVolumeClaim(Resource, plural="persistentvolumeclaims"):
     pass
+
+
+def claim_companions(manager: Manager, kind: Kind, jobs: Controller[Any]) -> Sequence[Companion]:
+    """Return the companion for a kind that can have claims, and none for any other."""
+    return [] if type(kind).claims is Kind.claims else [Claims(manager, jobs)]
 
 
 class Claims(Prerequisite):

@@ -9,7 +9,7 @@ import yaml
 import kubeloop
 from kubeloop import Resource
 from trainop.jobs import Kind
-from trainop_api import Job, TrainJob
+from trainop_api import Job
 
 REVISION = 5
 """Raise this with every schema change. It keeps an older operator from downgrading a CRD."""
@@ -65,7 +65,7 @@ def placeholders(kind: Kind) -> list[dict[str, Any]]:
 
     Kueue exits if it finds the CRD of TrainJob without that of JobSet, which stops every queue.
     """
-    return [_JOBSET_PLACEHOLDER] if kind.model is TrainJob else []
+    return [_JOBSET_PLACEHOLDER] if kind.name == "TrainJob" else []
 
 
 def definition(model: type[Resource]) -> dict[str, Any]:

@@ -57,6 +57,16 @@ class Cluster:
     async def operator_is_ready(self):
         await self.kubectl("rollout", "status", "deployment/trainop", "-n", HOME, "--timeout=3m")
 
+    async def wait_for_old_replicas_to_end(self):
+        """A rollout is complete while they still terminate, and one of them may be the leader."""
+
+        async def only_new_ones():
+            pods = await self.client.list(Pod, HOME, {"app.kubernetes.io/name": "trainop"})
+            names = [pod.metadata.name for pod in pods if not pod.terminating]
+            return len(names) == len(pods) and await self.leader() in names
+
+        await eventually(only_new_ones, PATIENCE)
+
     @contextlib.asynccontextmanager
     async def operator_down(self):
         """Leave no pod of the operator for the length of a block."""

@@ -5,6 +5,7 @@ import pytest
 
 from kubeloop.envtest import eventually
 from tests.cluster.cluster import HOME, PATIENCE, Pod
+from tests.cluster.install import apply
 from tests.support.jobs import pytorch_job
 from tests.support.local import pod_specs
 
@@ -91,6 +92,26 @@ async def test_the_pods_of_a_shared_service_find_each_other(cluster, namespace):
     assert_trained(await cluster.final_logs(namespace, "torchrun"))
     services = await cluster.kubectl("get", "services", "-n", namespace, "-oname")
     assert services.split() == ["service/torchrun"]
+
+
+async def test_with_a_shared_service_by_default_a_job_trains_on_its_short_names(cluster, namespace):
+    [job] = cluster.sample("pytorch-ddp.yaml")
+    for spec in pod_specs(job):
+        container = spec["containers"][0]
+        if container["command"][0] != "env":  # The roles may share one template.
+            container["command"] = ["env", "MASTER_ADDR=ddp-master-0", *container["command"]]
+    await apply(cluster, "default", "--shared-service")
+    try:
+        await cluster.wait_for_old_replicas_to_end()
+        await cluster.submit(namespace, job)
+        await cluster.reaches(namespace, "ddp", "Succeeded")
+    finally:
+        await apply(cluster, "default")
+        await cluster.wait_for_old_replicas_to_end()
+
+    assert_trained(await cluster.final_logs(namespace, "ddp"))
+    services = await cluster.kubectl("get", "services", "-n", namespace, "-oname")
+    assert services.split() == ["service/ddp"]
 
 
 async def test_the_ddp_sample_trains_although_the_leader_is_killed(cluster, namespace):

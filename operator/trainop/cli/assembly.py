@@ -1,24 +1,25 @@
 """Builds the operator from its flags: the kinds, their settings and their controllers."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from kubeloop import Controller, Manager
 from trainop.announcer import announcers
-from trainop.claims import Claims
+from trainop.claims import claim_companions
 from trainop.cli.flags import Options
 from trainop.errors import UserError
 from trainop.files.manifests import load_model
 from trainop.files.reading import read_text
 from trainop.jobs import Kind, Settings
+from trainop.jobs.model.settings import CLUSTER_DOMAIN
 from trainop.jobs.reconcile.companion import Companion
 from trainop.jobs.reconcile.controller import Shared, add_job_controller
 from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop.kinds import select_kinds
 from trainop.kinds.master_wait import MasterWait, TemplateError
 from trainop.metrics import AcceleratorMetrics, JobMetrics, log_change
-from trainop.mpi import mpi_companions
 from trainop.scheduling import Scheduling
 from trainop_api import RunPolicy, RunPolicyDefaults
 
@@ -44,6 +45,10 @@ def job_settings(options: Options) -> Settings:
         default_run_policy=RunPolicyDefaults.model_validate(defaults) if defaults else None,
         failure_logs=options.failure_logs,
         propagate_labels=tuple(options.propagate_labels),
+        shared_service=options.shared_service,
+        cluster_domain=options.cluster_domain
+        or os.environ.get("CUSTOM_CLUSTER_DOMAIN")
+        or CLUSTER_DOMAIN,
     )
 
 
@@ -63,8 +68,9 @@ def assemble(
 
     def attach(kind: Kind, jobs: Controller[Any]) -> Sequence[Companion]:
         return [
-            Claims(manager, jobs),  # These two go first, since the first to hold the pods decides.
-            *mpi_companions(manager, kind, jobs),
+            # These two go first, since the first to hold the pods decides.
+            *claim_companions(manager, kind, jobs),
+            *_mpi_companions(manager, kind, jobs),
             *scheduling.attach(kind, jobs),
             *announcers(manager, kind, jobs),
         ]
@@ -77,6 +83,15 @@ def assemble(
         jobs.cache.on_change(partial(log_change, manager, kind))
 
     return serve
+
+
+def _mpi_companions(manager: Manager, kind: Kind, jobs: Controller[Any]) -> Sequence[Companion]:
+    """Import them only if the kind can have a launcher, so that no other loads MPIJob."""
+    if not hasattr(kind, "describe_launch"):
+        return []
+    from trainop.mpi import mpi_companions
+
+    return mpi_companions(manager, kind, jobs)
 
 
 def _master_wait(options: Options) -> MasterWait:

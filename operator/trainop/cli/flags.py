@@ -15,7 +15,7 @@ from typing import Any, Literal, NoReturn, TypeVar
 
 from trainop.cli import COMMANDS, parsing
 from trainop.errors import UserError
-from trainop.kinds.mpi import KUBECTL_IMAGE
+from trainop.kinds.init_container import KUBECTL_IMAGE
 
 T = TypeVar("T")
 
@@ -92,6 +92,7 @@ _level = _checked(
 )
 namespace_name = _name(_DNS_LABEL, 63, "the name of one namespace")
 _lease = _name(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", _LONGEST_NAME, "a name that a Lease can have")
+_domain = _name(rf"{_DNS_LABEL}(\.{_DNS_LABEL})*", 120, "a DNS domain such as cluster.local")
 
 
 def _label_keys(text: str) -> list[str]:
@@ -160,6 +161,10 @@ class Options:
     failure_logs: bool = _switch(True, "put the end of a failed rank's log in the status")
     propagate_labels: Sequence[str] = _flag(
         (), "KEY,...", "copy these labels of a job to its pods; repeatable", _label_keys
+    )
+    shared_service: bool = _switch(False, "new jobs get one service, not one for each pod")
+    cluster_domain: str = _flag(
+        "", "DOMAIN", "for a shared service; else $CUSTOM_CLUSTER_DOMAIN or cluster.local", _domain
     )
     gang_scheduler_name: str = _flag(
         "", "NAME", "volcano, or the name of a scheduler-plugins scheduler"

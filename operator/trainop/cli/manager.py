@@ -40,6 +40,7 @@ async def _serve(
         options.context or None,
         qps=options.kube_api_qps or None,
         burst=options.kube_api_burst or None,
+        fair=True,
         user_agent=f"trainop/{version('trainop')}",
     ) as client:
         if options.register_crds:

@@ -10,6 +10,9 @@ from typing import Any
 
 from kubeloop import parse_quantity
 
+KUBECTL_IMAGE = "kubeflow/kubectl-delivery:latest"
+"""Copies kubectl into the launcher of a v1 MPIJob."""
+
 _NOBODY = 65534
 _REQUESTS = {"cpu": "50m", "memory": "10Mi"}
 _LIMITS = {"cpu": "100m", "memory": "20Mi"}

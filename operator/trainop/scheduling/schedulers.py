@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from kubeloop import Resource, compact
+from trainop.jobs.model.labels import VOLCANO_GROUP
 from trainop.jobs.model.objects import Pod
 from trainop.scheduling.podspec import Quantities
 from trainop_api import SchedulingPolicy
@@ -42,7 +43,6 @@ class PluginsPodGroup(
     pass
 
 
-VOLCANO_GROUP = "scheduling.k8s.io/group-name"
 PLUGINS_GROUP = "scheduling.x-k8s.io/pod-group"
 
 

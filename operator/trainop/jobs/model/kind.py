@@ -85,7 +85,8 @@ class ResolvedJob(Generic[J_co]):
     shares_service: bool
     """Whether one service gives all pods their DNS names, in place of a service for each."""
     found_shared: bool | None
-    """Whether the job's existing pods and services use a shared service, if it has any."""
+    """Whether the job's existing pods and services use a shared service. If it has none, it is
+    true only where `--shared-service` decides."""
     size_problem: str | None
     """Why the job does not run at the size that its spec states, or has nothing to run."""
     is_cancelled: bool = False

@@ -42,6 +42,7 @@ WORK_FOLDER = "/trainop/work"
 """Where the pods of a submitted script have their copy of its code."""
 
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+VOLCANO_GROUP = "scheduling.k8s.io/group-name"
 VOLCANO_QUEUE = "scheduling.volcano.sh/queue-name"
 
 ANY_JOB = {OPERATOR_NAME: None}

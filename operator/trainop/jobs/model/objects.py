@@ -1,18 +1,21 @@
 """Pods, services and nodes, with only the fields that are read."""
 
+import functools
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from datetime import datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from kubeloop import Resource, compact
+from kubeloop import ObjectMeta, Resource, compact
+from trainop.jobs.model.labels import VOLCANO_GROUP
 from trainop.jobs.model.requests import effective_requests, is_extended, whole_amount
 
 DEFAULT_GRACE_SECONDS = 30
 
+_READ_ANNOTATIONS = ("trainop/", "mpi.trainop/", VOLCANO_GROUP)
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 _LONGEST_GO_DURATION = 2**63 // 10**9
 
@@ -94,7 +97,17 @@ class Container:
 
 
 def _with_accelerators(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-    return tuple([each for each in containers if any(map(is_extended, each.resources.limits))])
+    asking = [each for each in containers if any(map(is_extended, each.resources.limits))]
+    return _shared(*[(each.restart_policy, *each.resources.limits.items()) for each in asking])
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared(*containers: tuple[Any, ...]) -> tuple[Container, ...]:
+    """Return one copy for all the pods that ask for the same."""
+    return tuple(
+        Container(restart_policy=policy, resources=Resources(limits=dict(limits)))
+        for policy, *limits in containers
+    )
 
 
 @compact
@@ -125,7 +138,16 @@ class PodStatus:
     container_statuses: tuple[ContainerStatus, ...] = ()
 
 
+def _with_our_annotations(meta: ObjectMeta) -> ObjectMeta:
+    kept = {
+        key: text for key, text in meta.annotations.items() if key.startswith(_READ_ANNOTATIONS)
+    }
+    return meta if len(kept) == len(meta.annotations) else replace(meta, annotations=kept)
+
+
 class Pod(Resource, plural="pods"):
+    metadata: Annotated[ObjectMeta, AfterValidator(_with_our_annotations)] = ObjectMeta()
+    """It has only the annotations that are read, since a user's can take 256 KiB in each pod."""
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
 

@@ -33,7 +33,11 @@ def resolve_job(
     `pods` and `services` are those that the job has. The administrator's defaults in `settings` go
     only to a job that has never had a pod, so that changing them never alters a running job.
     """
-    job = resolve_with(kind, stored, None, _uses_shared_service(chain(services, pods)))
+    found_shared = _uses_shared_service(chain(services, pods))
+    is_open = found_shared is None and SHARED_SERVICE not in stored.metadata.annotations
+    if is_open and settings and settings.shared_service:
+        found_shared = True
+    job = resolve_with(kind, stored, None, found_shared)
     status, offered = stored.status, settings and settings.default_run_policy
     if not offered or pods or status.attempt or status.start_time or status.ending:
         return job

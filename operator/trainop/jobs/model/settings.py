@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from trainop_api import RunPolicyDefaults
 
+CLUSTER_DOMAIN = "cluster.local"
+
 
 @dataclass(frozen=True, slots=True)
 class Settings:
@@ -13,3 +15,6 @@ class Settings:
     """Whether the end of a failed container's log may reach `status.lastFailure.message`."""
     propagate_labels: tuple[str, ...] = ()
     """The labels of a job that its new pods get too, unless their template sets them."""
+    shared_service: bool = False
+    """Whether a job that does not choose gets one service for all its pods."""
+    cluster_domain: str = CLUSTER_DOMAIN

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from pydantic_core import to_json
+
 from kubeloop import (
     AlreadyExists,
     ApiError,
@@ -16,6 +18,7 @@ from kubeloop import (
     KubeError,
     NotFound,
     Owned,
+    Resource,
     for_each,
 )
 from trainop.jobs.model.kind import ResolvedJob
@@ -32,6 +35,8 @@ from trainop.jobs.render.supervisor import order_patch
 from trainop_api import Waiting, WaitingReason
 
 _REJECTED = (400, 403, 413, 422)
+_CREATES_AT_ONCE = 32
+_BYTES_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ class BatchResult:
     cache_is_behind: bool = False
     """Some of them existed already."""
     error: CreateError | None = None
+    answers: int = 0
+    """How many of its pods and services the API server has accepted so far."""
 
 
 @dataclass(frozen=True)
@@ -76,12 +83,11 @@ class ChildWriter:
     settings: Settings
     companions: Sequence[Companion]
 
-    async def create(self, job: ResolvedJob, batch: CreateReplicas) -> BatchResult:
-        """Create a batch, but no pod whose service could not be created.
+    async def create(self, job: ResolvedJob, batch: CreateReplicas, result: BatchResult) -> None:
+        """Create a batch and fill in `result`. Create no pod whose service could not be created.
 
         If a peer looked the pod's name up before its service existed, DNS would cache the failure.
         """
-        result = BatchResult()
 
         def pod(replica: Replica) -> dict[str, Any]:
             body = batch_pod(job, replica, self.settings, batch)
@@ -94,7 +100,6 @@ class ChildWriter:
         )
         ready = [each for each in batch.pods if job.service_name(each) not in no_service]
         result.pods, _ = await self._create_all(job, self.pods, ready, pod, result)
-        return result
 
     async def reclaim_any(self, job: ResolvedJob, replicas: Sequence[Replica]) -> bool:
         """Take back the pods that exist although the cache lacks them. Tell if there were any."""
@@ -171,7 +176,7 @@ class ChildWriter:
 
         async def create(replica: Replica) -> None:
             try:
-                child = await children.create(build(replica), owner=job.stored)
+                child = await children.create_metadata_only(build(replica), owner=job.stored)
                 if not is_watched(job, child):
                     await self._relabel_or_delete(job, children, replica, child)
                 created.add(replica.name)
@@ -179,14 +184,15 @@ class ChildWriter:
                 await self._reclaim(job, children, replica)
                 result.cache_is_behind = True
             absent.discard(replica.name)
+            result.answers += 1
 
-        failures = await for_each(replicas, create, give_up=True)
+        failures = await for_each(replicas, create, at_once=_at_once(replicas), give_up=True)
         if failures and result.error is None:
             result.error = CreateError.of(children.cache.model.resource_type.kind, *failures[0])
         return [replica.name for replica in replicas if replica.name in created], absent
 
     async def _relabel_or_delete(
-        self, job: ResolvedJob, children: Owned[Any], replica: Replica, child: Pod | Service
+        self, job: ResolvedJob, children: Owned[Any], replica: Replica, child: Resource
     ) -> None:
         """Put back what a webhook removed from a new child. If it is removed again, delete it.
 
@@ -216,6 +222,13 @@ def batch_pod(
         supervised=batch.supervised,
         joins=batch.joins,
     )
+
+
+def _at_once(replicas: Sequence[Replica]) -> int:
+    """Use few connections for large pods, since each keeps buffers as large as what it has sent."""
+    roles = {replica.role.name: replica.role for replica in replicas}.values()
+    largest = max((len(to_json(role.template)) for role in roles), default=1)
+    return min(max(_BYTES_AT_ONCE // largest, 2), _CREATES_AT_ONCE)
 
 
 async def _delete_all(

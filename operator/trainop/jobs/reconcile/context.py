@@ -29,6 +29,8 @@ class ReconcileContext:
     cached: Job
     runtime: JobRuntimeState
     now: Callable[[], datetime]
+    is_deferred: bool = False
+    """The status has been left to a later reconcile, and so have the events about new pods."""
     _next_run: datetime | None = None
     _urgent: bool = False
 

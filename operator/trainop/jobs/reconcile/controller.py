@@ -119,6 +119,7 @@ def add_job_controller(
         workers=workers,
         when=lambda old, new: reconciler.observer.needs_reconcile(old, new),
         max_retry_seconds=LONGEST_RETRY_SECONDS,
+        fair=True,
     )
     shared = shared or Shared(manager)
     guard = CrdGuard(manager.client, kind, jobs, shared.schemas)

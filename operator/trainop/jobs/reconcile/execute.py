@@ -8,10 +8,11 @@ from kubeloop import ApiError, Client, Conflict, Event, NotFound
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner import plan
-from trainop.jobs.reconcile.children import ChildWriter
+from trainop.jobs.reconcile.children import BatchResult, ChildWriter
 from trainop.jobs.reconcile.companion import Companion
 from trainop.jobs.reconcile.context import ReconcileContext
 from trainop.jobs.reconcile.job_logs import JobLogs
+from trainop.jobs.reconcile.slow_creates import reporting_silence
 from trainop.jobs.reconcile.status_writer import StatusWriter
 from trainop.jobs.render.annotations import annotation_warnings
 
@@ -76,7 +77,7 @@ class PlanExecutor:
                     context.runtime.creates.reset()
                 case _:
                     assert_never(action)
-        if not more_to_create:
+        if not (more_to_create or context.is_deferred):
             context.emit(*context.runtime.events.take_created())
         _warn_of_edited_annotations(context, job)
         if errors:
@@ -97,7 +98,9 @@ class PlanExecutor:
         self, context: ReconcileContext, job: ResolvedJob, batch: plan.CreateReplicas
     ) -> bool:
         """Create a batch, and back off if it fails. Tell whether the next batch follows at once."""
-        result = await self.children.create(job, batch)
+        result = BatchResult()
+        async with reporting_silence(context, result):
+            await self.children.create(job, batch, result)
         context.runtime.events.add_created(result.pods, result.services)
         creates, error = context.runtime.creates, result.error
         shown = creates.waiting

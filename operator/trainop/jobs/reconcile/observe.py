@@ -16,6 +16,7 @@ from trainop.jobs.reconcile.job_logs import JobLogs
 from trainop.jobs.reconcile.node_monitor import NodeMonitor
 from trainop.jobs.reconcile.runtime_state import JobRuntimeState
 from trainop.jobs.reconcile.stall_probe import probe_interval
+from trainop.jobs.reconcile.status_writer import DEFERRED_SECONDS
 from trainop.jobs.reconcile.supervisors import SupervisorMonitor
 from trainop_api import Job
 
@@ -35,7 +36,7 @@ def _debounce(job: Job, old: Pod | Service | None, new: Pod | Service | None) ->
     its own new pods get low priority.
     """
     if not job.status.conditions:
-        return Requeue(after=1, urgent=old is not None)
+        return Requeue(after=1) if old else Requeue(after=DEFERRED_SECONDS, urgent=False)
     seconds = debounce_seconds(job.status.wanted_replicas or 0)
     is_starting = old is None or (isinstance(old, Pod) and old.status.phase == "Pending")
     has_ended = new is None or new.terminating or (isinstance(new, Pod) and new.finished)

@@ -16,7 +16,8 @@ PROGRESS_INTERVAL_SECONDS = 1.0
 
 BURST = 8
 """When this many jobs are queued or reconciling, a job's pods are created first, and its status is
-written a second later. That is done only for a status that records no decision."""
+written `DEFERRED_SECONDS` later. That is done only for a status that records no decision."""
+DEFERRED_SECONDS = 2.0
 
 
 class StatusWriter:
@@ -31,7 +32,8 @@ class StatusWriter:
         Raise `Conflict` if the job has changed since it was read.
         """
         if action.deferrable and self._jobs.load >= BURST:
-            context.run_again_in(PROGRESS_INTERVAL_SECONDS, urgent=False)
+            context.run_again_in(DEFERRED_SECONDS, urgent=False)
+            context.is_deferred = True
         elif action.progress_only and (seconds := _throttled_for(context)) > 0:
             context.run_again_in(seconds)
         else:

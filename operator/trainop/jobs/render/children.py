@@ -23,6 +23,8 @@ from trainop.jobs.render.node_avoidance import affinity_avoiding
 from trainop.jobs.render.supervisor import add_supervisor
 from trainop.jobs.render.variables import env_entries, merge_env
 
+_MAX_SEARCH_DOMAINS = 32
+
 
 def build_pod(
     job: ResolvedJob,
@@ -61,6 +63,8 @@ def build_pod(
         spec["dnsPolicy"] = "ClusterFirstWithHostNet"
     if job.shares_service:
         spec["hostname"], spec["subdomain"] = replica.name, job.name
+        if job.kind.services(job.stored) is None:  # A kind that always shares has its own names.
+            _keep_short_names(spec, f"{job.name}.{job.namespace}.svc.{settings.cluster_domain}")
 
     template = role.template.get("metadata") or {}
     of_job = job.stored.metadata.labels
@@ -126,6 +130,14 @@ def pod_restart_policy(job: ResolvedJob, role: Role) -> str:
     if role.restart_policy == "ExitCode" or job.judges_incidents:
         return "Never"
     return role.restart_policy
+
+
+def _keep_short_names(spec: dict[str, Any], domain: str) -> None:
+    """Add a search domain, so that `<job>-worker-3` resolves as with a service for each pod."""
+    config = spec.get("dnsConfig") or {}
+    searches = config.get("searches") or []
+    if domain not in searches and len(searches) < _MAX_SEARCH_DOMAINS:
+        spec["dnsConfig"] = {**config, "searches": [*searches, domain]}
 
 
 def _container(

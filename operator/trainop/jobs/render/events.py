@@ -4,12 +4,16 @@ from collections.abc import Iterator, Sequence
 
 from kubeloop import Event
 from trainop.jobs.model.kind import ResolvedJob
+from trainop.jobs.model.roles import Role
 from trainop.jobs.render.annotations import annotation_warnings
 from trainop.jobs.render.supervisor import preload_warnings
 from trainop.jobs.render.variables import CONVENIENCES
 from trainop_api import Failure, FailureCategory, violations
 
 NAMED_PODS = 3
+_LONGEST_VARIABLE = 128 << 10
+_FEW_REPLICAS = 256
+"""Too few for a list of their addresses to reach that length."""
 
 
 def some_of(names: Sequence[str], shown: int = 1, total: int | None = None) -> str:
@@ -68,6 +72,7 @@ def spec_warnings(job: ResolvedJob) -> Iterator[Event]:
     if any(role.pod_spec.get("restartPolicy") for role in roles):
         message = "A pod template sets restartPolicy, which the role's restartPolicy overwrites"
         yield Event("SetPodTemplateRestartPolicy", message, warning=True)
+    yield from _oversized_variables(job, roles)
     clashes = {
         name
         for role in roles
@@ -77,3 +82,17 @@ def spec_warnings(job: ResolvedJob) -> Iterator[Event]:
     if clashes:
         message = f"The operator's values win over the template's for {', '.join(sorted(clashes))}"
         yield Event("EnvironmentOverridden", message, warning=True)
+
+
+def _oversized_variables(job: ResolvedJob, roles: Sequence[Role]) -> Iterator[Event]:
+    """Warn of a variable that lists so many peers that Linux would start no process with it."""
+    of_roles = (job.kind.env(job, job.replica(r, 0)) for r in roles if job.size > _FEW_REPLICAS)
+    sizes = ((name, len(f"{name}={value}")) for env in of_roles for name, value in env.items())
+    for name, size in sizes:
+        if size >= _LONGEST_VARIABLE:
+            message = (
+                f"{name} takes {size >> 10} KiB, and Linux allows a variable 128 KiB, so the "
+                "containers cannot start. Use fewer replicas or a shorter name"
+            )
+            yield Event("VariableTooLarge", message, warning=True)
+            return

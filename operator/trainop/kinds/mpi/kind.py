@@ -6,6 +6,7 @@ from kubeloop import Event
 from trainop.jobs import Elasticity, Environment, Replica, RoleTraits, Tally
 from trainop.jobs.model.kind import Services
 from trainop.jobs.model.labels import JOB_ROLE, REPLICA_INDEX, VOLCANO_QUEUE
+from trainop.kinds.init_container import KUBECTL_IMAGE
 from trainop.kinds.mpi import hosts, kubectl_exec, spec, ssh, wait
 from trainop.kinds.mpi.launch import Launch, Launching, launch_of
 from trainop.kinds.mpi.spec import LAUNCHER, WORKER, Resolved, uses_ssh
@@ -36,9 +37,7 @@ class MPI(Launching[MPIJob]):
     env_in_sidecars = False
     on_by_default = False
 
-    def __init__(
-        self, cluster_domain: str = "", kubectl_image: str = kubectl_exec.KUBECTL_IMAGE
-    ) -> None:
+    def __init__(self, cluster_domain: str = "", kubectl_image: str = KUBECTL_IMAGE) -> None:
         self.cluster_domain, self._kubectl_image = cluster_domain, kubectl_image
 
     def replica_specs(self, job: MPIJob) -> Mapping[str, ReplicaSpec]:

@@ -9,7 +9,6 @@ from trainop.kinds.mpi.hosts import HOSTFILE_PATH
 from trainop.kinds.mpi.spec import LAUNCHER, WORKER, Resolved
 from trainop.kinds.mpi.volumes import CONFIG_FOLDER, CONFIG_VOLUME, Json, mount
 
-KUBECTL_IMAGE = "kubeflow/kubectl-delivery:latest"
 DELIVERY_CONTAINER = "kubectl-delivery"
 KUBECTL_VOLUME = "mpi-job-kubectl"
 AGENT = "kubexec.sh"

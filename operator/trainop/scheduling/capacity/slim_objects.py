@@ -10,10 +10,10 @@ from typing import Annotated, NamedTuple
 from pydantic import AfterValidator, GetPydanticSchema
 
 from kubeloop import ObjectMeta, Resource, compact
-from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE
+from trainop.jobs.model.labels import REPLICA_INDEX, REPLICA_TYPE, VOLCANO_GROUP
 from trainop.scheduling.capacity.model import Demand, Taint
 from trainop.scheduling.podspec import Quantities, SchedulingSpec
-from trainop.scheduling.schedulers import PLUGINS_GROUP, VOLCANO_GROUP
+from trainop.scheduling.schedulers import PLUGINS_GROUP
 
 _LABELS_READ = (REPLICA_TYPE, REPLICA_INDEX, PLUGINS_GROUP)
 _NOT_READY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")

@@ -4,7 +4,10 @@ import pytest
 
 from tests.support.jobs import pytorch_job, role
 from tests.support.pods import resolved_job
+from trainop.jobs import resolve_job
 from trainop.jobs.render.events import spec_warnings
+from trainop.kinds.tensorflow import TensorFlow
+from trainop_api import TFJob
 
 TORCHRUN = {"command": ["torchrun", "train.py"]}
 PYTHON = {"command": ["/usr/bin/python3.11", "train.py"]}
@@ -75,3 +78,10 @@ def test_right_annotations_and_those_of_others_pass():
     own = {"trainop/wait-for-master": "False", "training.kubeflow.org/x": "", "a.io/autoscale": ""}
 
     assert warnings(annotations=own, metadata={"annotations": own}) == []
+
+
+@pytest.mark.parametrize(("workers", "reasons"), [(1000, []), (10_000, ["VariableTooLarge"])])
+def test_a_list_of_peers_that_linux_would_not_pass_to_a_process(workers, reasons):
+    spec = {"tfReplicaSpecs": {"Worker": role(workers, container={"name": "tensorflow"})}}
+    job = TFJob.model_validate({"metadata": {"name": "j", "namespace": "ns"}, "spec": spec})
+    assert [each.reason for each in spec_warnings(resolve_job(TensorFlow(), job))] == reasons
