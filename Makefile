@@ -107,14 +107,18 @@ $(VENV)/.bench: $(VENV)/.dev
 	@touch $@
 
 # Timings mean something only on a machine that is otherwise idle. Linux only.
-.PHONY: bench soak
+# It rewrites the figures of docs/performance.md, which describes the variables for the peers.
+.PHONY: bench bench-operations soak
 bench: $(VENV)/.bench
-	$(BIN)/python -m tests.bench.operator_speed --json build/bench.json
-	$(BIN)/python -m tools.chart build/bench.json build/performance.svg
+	$(BIN)/python -m tests.bench.operator_speed --json build/bench.json \
+		--peer "$$TRAINING_OPERATOR" --example-peer "$$CONTROLLER_RUNTIME" \
+		$(if $(TRAINING_OPERATOR_CRDS),--peer-crds "$$TRAINING_OPERATOR_CRDS")
+	$(BIN)/python -m tools.performance_page build/bench.json
+
+bench-operations: $(VENV)/.bench
 	$(BIN)/python -m tests.bench.availability
 	$(BIN)/python -m tests.bench.autoscaler_speed
 	$(BIN)/python -m tests.bench.autoscaler_simulation
-	$(BIN)/python -m tests.bench.versus_kopf
 
 # Times restarts in the cluster that $KUBECONFIG names, with the images of test-cluster.
 .PHONY: bench-recovery

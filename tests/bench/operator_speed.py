@@ -9,17 +9,17 @@ import re
 import shlex
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
 import uvloop
 import yaml
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
+from tests.bench.figures import Scale
 from tests.bench.rig import Rig
-from tests.bench.rows import ROWS, Scale
+from tests.bench.rows import ROWS
+from tools.performance_page import table
 from trainop.crds import definition
 from trainop.kinds import select_kinds
 
@@ -40,6 +40,11 @@ def parse(arguments):
         help="it gets $KUBECONFIG, and loopback addresses in place of {metrics} and {health}",
     )
     parser.add_argument("--crds", type=Path, metavar="FILE", help="YAML to install, not our CRDs")
+    add = parser.add_argument
+    add("--peer", default="", metavar="COMMAND", help="an operator to measure in turn with that")
+    add("--peer-crds", type=Path, metavar="PATH", help="a file or folder with the peer's CRDs")
+    add("--peer-name", default="Training Operator", metavar="NAME")
+    add("--example-peer", default="", metavar="COMMAND", help="website.go, once it is built")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     parser.add_argument("--shrink", type=int, default=1, help="divide the sizes, for a quick try")
     options = parser.parse_args(arguments)
@@ -47,24 +52,38 @@ def parse(arguments):
         parser.error(f"there is no row {unknown[0]}: choose from {', '.join(ROWS)}")
     if min(options.runs, options.shrink) < 1:
         parser.error("--runs and --shrink must be at least 1")
-    if options.crds and not options.crds.is_file():
-        parser.error(f"{options.crds} is not a file")
+    for path in filter(None, (options.crds, options.peer_crds)):
+        if not path.exists():
+            parser.error(f"{path} does not exist")
     return options
 
 
 async def measure(options):
     """Return each row's figures."""
     crds = [definition(kind.model) for kind in select_kinds([])]
-    if options.crds:
-        crds = list(filter(None, yaml.safe_load_all(options.crds.read_text())))
+    crds = read_crds(options.crds) if options.crds else crds
     figures = {}
     for row in options.rows or ROWS:
         start = time.monotonic()
         async with Rig.start(options.operator, crds) as rig:
+            rig.is_ours, rig.example_peer = options.operator == TRAINOP, options.example_peer
+            if options.peer:
+                theirs = read_crds(options.peer_crds) if options.peer_crds else crds
+                rig.start_peer = partial(Rig.start, options.peer, theirs)
+                rig.peer_name = options.peer_name
             measured = ROWS[row](rig, Scale(options.runs, options.shrink))
-            figures[row] = [figure async for figure in measured]
-        print(f"Measured {row} in {time.monotonic() - start:.0f} s", file=sys.stderr)
+            figures[row] = [dataclasses.asdict(figure) async for figure in measured]
+        print(f"{row}, in {time.monotonic() - start:.0f} s\n{table(figures[row])}", flush=True)
     return figures
+
+
+def read_crds(path):
+    """Read a file, or each YAML file of a folder."""
+    files = sorted(path.glob("*.yaml")) if path.is_dir() else [path]
+    documents = (
+        each for file in files for each in yaml.load_all(file.read_text(), yaml.CSafeLoader)
+    )
+    return [each for each in documents if each and each["kind"] == "CustomResourceDefinition"]
 
 
 def machine():
@@ -75,27 +94,24 @@ def machine():
     )
 
 
-def table(figures):
-    shown = Table("Workload", "Measured", "Target", "", box=box.MARKDOWN, caption=machine())
-    for figure in (each for row in figures.values() for each in row):
-        value, limit = figure.value, figure.limit
-        measured = (
-            "n/a" if value is None else f"{value:,.{0 if value % 1 == 0 or value > 20 else 2}f}"
-        )
-        missed = None not in (value, limit) and value > limit
-        target = "" if limit is None else f"{limit:,}{' (missed)' * missed}"
-        shown.add_row(figure.name, f"{measured} {figure.unit}", target, figure.remark)
-    return shown
+def method(options):
+    """Describe the machine and the peers, without the folders that their programs are in."""
+    peers = {options.peer_name: options.peer, "controller-runtime": options.example_peer}
+    given = {name: shlex.split(command) for name, command in peers.items() if command}
+    flags = {name: [w for w in words[1:] if "{" not in w] for name, words in given.items()}
+    return {
+        "Machine": machine(),
+        **{name: f"`{' '.join([Path(given[name][0]).name, *flags[name]])}`" for name in given},
+    }
 
 
 def main(arguments):
     options = parse(arguments)
     figures = uvloop.run(measure(options))
-    Console(width=150).print(table(figures))
     if options.json:
-        output = {"machine": machine(), "rows": figures}
         options.json.parent.mkdir(parents=True, exist_ok=True)
-        options.json.write_text(json.dumps(output, indent=1, default=dataclasses.asdict) + "\n")
+        output = {"method": method(options), "rows": figures}
+        options.json.write_text(json.dumps(output, indent=1) + "\n")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ import aiohttp
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
-from kubeloop._client.transport import ApiRequest
+from kubeloop._client.request import ApiRequest
 from kubeloop.envtest import ControlPlane, Process, eventually, reserved_port
 from tests.bench import floor
 from tests.bench.floor import Call, at_a_time
@@ -28,7 +28,7 @@ from tests.support.cluster import Cluster
 from tests.support.operator import HOME, service_account
 from tests.support.processes import peak_megabytes
 from trainop.jobs import Settings, build_pod, build_service, resolve_job
-from trainop.jobs.model.labels import OPERATOR_NAME
+from trainop.jobs.model.labels import OPERATOR_NAME, SHARED_SERVICE
 from trainop.kinds.master_address import hold_if_early
 from trainop.kinds.pytorch import PyTorch
 from trainop_api import PyTorchJob
@@ -80,6 +80,14 @@ def creations(submitted, namespace, builders=("services", "pods")):
 class Rig:
     """One control plane. The operator and the floor use the same service account."""
 
+    is_ours = True
+    """False while another operator is measured in place of ours."""
+    start_peer = None
+    """Starts a rig of the peer that is measured in turn with us, if there is one."""
+    peer_name = ""
+    example_peer = ""
+    """The command line of the example operator on controller-runtime."""
+
     @classmethod
     @contextlib.asynccontextmanager
     async def start(cls, command, crds):
@@ -126,11 +134,22 @@ class Rig:
         """Return the seconds from the first submission until all pods and services exist."""
         bodies = [json.dumps(manifest).encode() for manifest in submitted]
         await at_a_time(bodies[:32], lambda _: self.client.request("GET", "/version"))
-        async with self.stopwatch(cluster, size(submitted)) as stopped:
+        is_shared = SHARED_SERVICE in submitted[0]["metadata"].get("annotations", ())
+        plurals = ["pods"] if is_shared else ["pods", "services"]  # Its service precedes its pods.
+        async with self.stopwatch(cluster, size(submitted), plurals) as stopped:
             await asyncio.sleep(0.2)
             start = time.monotonic()
             await at_a_time(bodies, lambda job: self.client.request("POST", cluster.jobs, body=job))
             return await stopped() - start
+
+    async def wait_statuses(self, cluster):
+        """Wait until every job has a status, which an operator may write well after the pods."""
+        async with asyncio.timeout(PATIENCE):
+            while True:
+                listed = await cluster.call("GET", cluster.jobs, resourceVersion="0")
+                if all("status" in job for job in listed["items"]):
+                    return
+                await asyncio.sleep(0.5)
 
     async def floor(self, *steps):
         """Have the bare client send these lists of calls. Return its start, and its CPU time."""
@@ -217,12 +236,12 @@ class Operator:
     def peak_megabytes(self):
         return peak_megabytes(self._process.pid)
 
-    async def idle(self, seconds=1.2):
+    async def idle(self, seconds=2.2):
         """Wait until it has used next to no CPU for longer than it ever defers a write."""
         for _ in range(PATIENCE):
             before = self.cpu()
             await asyncio.sleep(seconds)
-            if self.cpu() - before < 0.015:
+            if self.cpu() - before < 0.025:
                 return
         raise TimeoutError("the operator never went idle")
 
@@ -255,6 +274,11 @@ class Operator:
 def size(submitted):
     roles = (role for job in submitted for role in job["spec"]["pytorchReplicaSpecs"].values())
     return sum(role["replicas"] for role in roles)
+
+
+def title(submitted):
+    count, pods = len(submitted), size(submitted[:1])
+    return f"{count:,} job{'s' * (count > 1)} of {pods:,} pods"
 
 
 async def _must_not_end(process, log):

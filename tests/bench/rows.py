@@ -1,118 +1,28 @@
 """The measurements. Each yields its figures, and has a control plane to itself."""
 
 import asyncio
-import subprocess
-import sys
+import contextlib
+import math
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from statistics import median
 
 from kubeloop.envtest import FaultProxy, eventually
-from tests.bench.floor import Call, at_a_time
+from tests.bench import commands, creation, example, tenants
+from tests.bench.figures import Figure, race, ratio
+from tests.bench.floor import Call
 from tests.bench.in_place import restart_in_place
-from tests.bench.rig import PATIENCE, creations, manifests, size
+from tests.bench.rig import PATIENCE, creations, manifests, size, title
 from tests.support import jobs
-
-
-@dataclass
-class Figure:
-    """It meets its target if it is at most `limit`."""
-
-    name: str
-    value: float | None
-    unit: str
-    limit: float | None = None
-    remark: str = ""
-    samples: dict[str, list[float]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Scale:
-    runs: int
-    shrink: int = 1
-
-    def __call__(self, count):
-        return max(2, count // self.shrink)
-
-    def races(self, times):
-        """A short run may or may not meet a garbage collection of the API server, so take many."""
-        return 4 * self.runs - 3 if times == 1 else (self.runs + 1) // 2
-
-
-async def race(runs, operator, floor):
-    """Time both, taking turns at going first."""
-    seconds = {"operator": [], "floor": []}
-    for run in range(runs):
-        for name, contender in [("floor", floor), ("operator", operator)][:: -1 if run % 2 else 1]:
-            seconds[name].append(await contender())
-    return seconds
-
-
-def ratio(name, seconds, limit):
-    ours, bare = median(seconds["operator"]), median(seconds["floor"])
-    remark = f"{ours * 1000:,.0f} ms against {bare * 1000:,.0f} ms"
-    return Figure(name, ours / bare, "x floor", limit, remark, seconds)
-
-
-async def creation(rig, submitted, runs, rest=1.2):
-    """Return seconds and CPU seconds of each run, and the operator's memory after its first."""
-    cpu, peaks = {"operator": [], "floor": []}, []
-    async with rig.operator() as operator:
-
-        async def by_operator():
-            before = operator.cpu()
-            seconds = await rig.submit(await rig.namespace(), submitted)
-            await operator.idle(rest)
-            cpu["operator"].append(operator.cpu() - before)
-            peaks.append(operator.peak_megabytes())
-            return seconds
-
-        async def by_floor():
-            cluster = await rig.namespace()
-            calls = creations(submitted, cluster.namespace)
-            async with rig.stopwatch(cluster, size(submitted)) as stopped:
-                start, used = await rig.floor(calls)
-                cpu["floor"].append(used)
-                return await stopped() - start
-
-        return await race(runs, by_operator, by_floor), cpu, peaks[0]
-
-
-def title(submitted):
-    count, pods = len(submitted), size(submitted[:1])
-    return f"{count:,} job{'s' * (count > 1)} of {pods:,} pods"
-
-
-async def throughput(rig, submitted, runs, limit, cpu_limit):
-    seconds, cpu, peak = await creation(rig, submitted, runs)
-    name, pods = title(submitted), size(submitted)
-    yield ratio(name, seconds, limit)
-    ours, bare = (1000 * median(cpu[each]) / pods for each in ("operator", "floor"))
-    remark = f"the floor client: {bare:.2f} ms"
-    yield Figure(f"{name}: CPU", ours, "ms a pod", cpu_limit, remark, cpu)
-    yield Figure(f"{name}: peak memory", peak, "MB")
-
-
-def one_large(rig, scale, times=1):
-    return throughput(rig, manifests(1, scale(512 * times)), scale.races(times), 1.4, 2.3)
-
-
-def many_small(rig, scale, times=1):
-    return throughput(rig, manifests(scale(100 * times), 4), scale.races(times), 1.8, 3.6)
-
-
-async def idle(rig, scale):
-    seconds, _, _ = await creation(rig, manifests(1, 4), 5 * scale.runs, rest=0.2)
-    yield ratio("1 job of 4 pods on an idle operator", seconds, 2.4)
 
 
 async def gang(rig, scale):
     async with rig.operator() as operator:
         for pods in (scale(64), scale(512)):
             submitted = manifests(1, pods, failurePolicy={"restartScope": "Gang"})
-            contenders = (partial(f, rig, operator, submitted) for f in (_restart, _bare_restart))
-            seconds = await race((scale.runs + 1) // 2, *contenders)
+            ours, bare = (partial(f, rig, operator, submitted) for f in (_restart, _bare_restart))
+            seconds = await race((scale.runs + 1) // 2, floor=bare, operator=ours)
             yield ratio(f"Gang restart of {pods} pods", seconds, 2)
 
 
@@ -123,8 +33,8 @@ async def in_place(rig, scale):
     async with rig.operator() as operator:
         times = await race(
             (scale.runs + 1) // 2,
-            partial(restart_in_place, rig, operator, kept),
-            partial(_recreate, rig, operator, manifests(1, pods, failurePolicy=gang)),
+            operator=partial(restart_in_place, rig, operator, kept),
+            floor=partial(_recreate, rig, operator, manifests(1, pods, failurePolicy=gang)),
         )
     for start, name in enumerate(("exit", "verdict")):
         seconds = {who: [each[-1] - each[start] for each in runs] for who, runs in times.items()}
@@ -219,30 +129,42 @@ async def fairness(rig, scale):
 
 
 async def restart(rig, scale):
-    submitted, cluster = manifests(scale(1000), 10), await rig.namespace()
-    async with rig.operator() as operator:
-        await rig.submit(cluster, submitted)
-        await rig.run_pods(cluster, submitted)
-        await operator.idle()
-    before, ready, peaks, waits = await rig.writes(), [], [], []
-    for _ in range(scale.runs):
+    """With a fifth of the jobs and then with all, to see whether the time is linear in the pods."""
+    everything, ready = manifests(scale(5000), 10), []
+    fifth = len(everything) // 5 or 1
+    for first, count in ((0, fifth), (fifth, len(everything))):
+        cluster = await rig.namespace()
         async with rig.operator(warm=False) as operator:
-            ready.append(await operator.ready())
+            await operator.ready()
+            await rig.submit(cluster, everything[first:count])
+            await rig.run_pods(cluster, everything[first:count])
+            await operator.idle()
+        before, (seconds, peaks, waits) = await rig.writes(), await _restarts(rig, scale)
+        name = f"Restart with {count:,} jobs and {size(everything[:count]):,} pods"
+        ready.append(median(seconds))
+        spread, is_all = f"{min(seconds):.1f} to {max(seconds):.1f} s", count > fifth
+        yield Figure(
+            f"{name}: ready", ready[-1], "s", None if is_all else 5, spread, headline=is_all
+        )
+        yield Figure(f"{name}: writes", await rig.writes() - before, "", 0)
+        yield Figure(
+            f"{name}: peak memory", max(peaks), "MB", 400 if is_all else 200, headline=is_all
+        )
+        if not is_all:
+            yield _stall(name, waits)
+    yield Figure("Time to restart with five times the pods", ready[1] / ready[0], "times", 5)
+
+
+async def _restarts(rig, scale):
+    seconds, peaks, waits = [], [], []
+    for run in range((scale.runs + 1) // 2):
+        async with rig.operator(warm=False) as operator:
+            async with contextlib.nullcontext() if run else operator.pinged(waits):
+                seconds.append(await operator.ready() or math.nan)
+                await asyncio.sleep(0 if run else 3)
             await operator.idle()
             peaks.append(operator.peak_megabytes())
-    async with rig.operator(warm=False) as operator, operator.pinged(waits):
-        await operator.ready()
-        await asyncio.sleep(3)
-    name = f"Restart with {len(submitted):,} jobs and {size(submitted):,} pods"
-    if None in ready:
-        yield Figure(f"{name}: ready", None, "s", 5)
-    else:
-        yield Figure(
-            f"{name}: ready", median(ready), "s", 5, f"{min(ready):.1f} to {max(ready):.1f} s"
-        )
-    yield Figure(f"{name}: writes", await rig.writes() - before, "", 0)
-    yield Figure(f"{name}: peak memory", median(peaks), "MB", 200)
-    yield _stall(name, waits)
+    return seconds, peaks, waits
 
 
 async def running(rig, scale):
@@ -264,24 +186,6 @@ async def running(rig, scale):
 async def _all_active(cluster, pods):
     roles = (await cluster.status("j0")).get("replicaStatuses", {})
     return sum(role.get("active", 0) for role in roles.values()) == pods
-
-
-async def listing(rig, scale):
-    """The whole command, with the start of Python, on jobs that each have a status."""
-    submitted, cluster = manifests(scale(5000), 4, suspend=True), await rig.namespace()
-    async with rig.operator() as operator:
-        await at_a_time(submitted, cluster.submit)
-        await operator.idle()
-    command = [sys.executable, "-m", "operator", "list", "-n", cluster.namespace]
-    command.append(f"--kubeconfig={rig.control_plane.kubeconfig}")
-    seconds = []
-    for _ in range(scale.runs):
-        start = time.monotonic()
-        printed = await asyncio.to_thread(subprocess.check_output, command)
-        seconds.append(time.monotonic() - start)
-        assert printed.count(b" Suspended ") == len(submitted)
-    spread = f"{min(seconds):.1f} to {max(seconds):.1f} s"
-    yield Figure(f"trainop list, {len(submitted):,} jobs", median(seconds), "s", 3, spread)
 
 
 async def responsiveness(rig, submitted):
@@ -310,19 +214,24 @@ def _stall(name, waits):
 
 
 ROWS = {
-    "one-large": one_large,
-    "many-small": many_small,
-    "idle": idle,
+    "one-large": creation.one_large,
+    "many-small": creation.many_small,
+    "one-large-10x": partial(creation.ten_times, jobs=1, pods=5120, limit=1.4),
+    "many-small-10x": partial(creation.ten_times, jobs=1000, pods=4, limit=1.8),
+    "idle": creation.idle,
+    "example": example.beside_peers,
     "gang": gang,
     "in-place": in_place,
-    "one-large-10x": partial(one_large, times=10),
-    "many-small-10x": partial(many_small, times=10),
     "memory": memory,
     "requests": requests,
     "fairness": fairness,
     "restart": restart,
     "running": running,
-    "list": listing,
+    "webhook": tenants.hanging_webhook,
+    "quota": tenants.full_quota,
+    "annotations": tenants.large_annotations,
+    "list": commands.listing,
+    "ui": commands.overview,
     "stall": stall,
     "stall-in-burst": stall_in_burst,
 }

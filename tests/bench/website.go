@@ -1,5 +1,5 @@
-// The example operator on controller-runtime, as a peer for the benchmark. It makes the same four
-// requests for each website, with as many workers, and caches the same objects.
+// The example operator on controller-runtime, as a peer for the benchmark. It needs the same four
+// requests for each website, has as many workers, and caches the same objects.
 package main
 
 import (

@@ -1,4 +1,4 @@
-"""The two contenders of `versus_kopf`, each run as a process against `$KUBECONFIG`.
+"""The two Python contenders of `example.py`, each run as a process against `$KUBECONFIG`.
 
 Both build the same children and write them through the same client, so what differs is the
 framework. Neither elects a leader, and the API server calls no webhook.

@@ -1,30 +1,29 @@
-"""The example operator beside the same operator on kopf, each on a fresh control plane.
+"""The example operator beside the same on controller-runtime and on kopf.
 
-    pip install --editable '.[bench]' && python -m tests.bench.versus_kopf
-
+Each run has a fresh control plane.
 The websites exist before the operator starts. Time runs from the start of its process until each
 has a status. CPU, peak memory and requests are read once its requests have ceased, and include
 its start-up. Requests are counted by the API server, watches aside. Four for each website cannot
 be avoided: the finalizer, two children and the status. Linux only.
 """
 
-import argparse
 import asyncio
 import importlib.util
 import os
+import shlex
 import sys
 import time
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 import psutil
-import uvloop
 from prometheus_client.parser import text_string_to_metric_families
-from rich.console import Console
-from rich.table import Table
 
 from examples.website import ConfigMap, Deployment, Website
 from kubeloop import Manager
 from kubeloop.envtest import ControlPlane, Process, eventually
+from tests.bench.figures import Figure, race
 from tests.support.processes import peak_megabytes
 
 ROOT = Path(__file__).parents[2]
@@ -45,14 +44,14 @@ async def requests_so_far(client):
 async def requests_when_quiet(client):
     counts = [await requests_so_far(client)]
     for _ in range(300):
-        await asyncio.sleep(2)
+        await asyncio.sleep(1)
         counts.append(await requests_so_far(client))
         if counts[-1] == counts[-2]:
             return counts[-1]
     raise TimeoutError("the operator never stopped making requests")
 
 
-async def measure(contender, objects):
+async def measure(command, objects):
     """Return seconds, CPU seconds, peak megabytes and requests."""
     async with ControlPlane() as cluster:
         client = cluster.client
@@ -64,7 +63,6 @@ async def measure(contender, objects):
         await asyncio.gather(*(client.create(Website, body) for body in bodies))
         observer = Manager(client)
         done = observer.cache(Website).index(lambda site: [bool(site.status.conditions)])
-        command = [sys.executable, "-m", "tests.bench.versus_kopf_operators", contender]
         environment = os.environ | {"KUBECONFIG": str(cluster.kubeconfig)}
         log = cluster.folder / "operator.log"
         async with observer.running():
@@ -81,20 +79,23 @@ async def measure(contender, objects):
         return seconds, cpu, peak, requests
 
 
-async def main(objects):
-    headings = ("Framework", "Converged (s)", "CPU (s)", "Peak memory (MB)", "Requests")
-    table = Table(*headings, title=f"{objects:,} websites, on {os.cpu_count()} cores")
-    figures = {name: await measure(name, objects) for name in ("kubeloop", "kopf")}
-    for name, (seconds, cpu, megabytes, requests) in figures.items():
-        table.add_row(name, f"{seconds:.1f}", f"{cpu:.1f}", f"{megabytes:.0f}", f"{requests:,}")
-    table.add_row("ratio", *(f"{a / b:.2f}" for a, b in zip(*figures.values(), strict=True)))
-    Console(width=100).print(table)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--objects", type=int, default=2000, help="websites (default: 2000)")
-    options = parser.parse_args()
-    if not importlib.util.find_spec("kopf"):
-        parser.error("kopf is missing: pip install --editable '.[bench]'")
-    uvloop.run(main(options.objects))
+async def beside_peers(rig, scale):
+    objects, python = scale(2000), [sys.executable, "-m", "tests.bench.example_operators"]
+    contenders = {"kubeloop": partial(measure, [*python, "kubeloop"], objects)}
+    if rig.example_peer:
+        contenders["controller-runtime"] = partial(measure, shlex.split(rig.example_peer), objects)
+    runs = await race((scale.runs + 1) // 2, **contenders)
+    if importlib.util.find_spec("kopf"):
+        runs["kopf"] = [await measure([*python, "kopf"], objects)]
+    medians = {who: [*map(median, zip(*each, strict=True))] for who, each in runs.items()}
+    measures = (("time", "s"), ("CPU", "s"), ("peak memory", "MB"), ("requests", ""))
+    for at, (what, unit) in enumerate(measures):
+        name = f"The example operator, {objects:,} objects: {what}"
+        values = {who: each[at] for who, each in medians.items()}
+        digits = int(unit == "s")
+        remark = ", ".join(f"{who} {n:,.{digits}f} {unit}".strip() for who, n in values.items())
+        if unit and (theirs := values.get("controller-runtime")):
+            share, is_cpu = values["kubeloop"] / theirs, what == "CPU"
+            yield Figure(name, share, "x controller-runtime", 1, remark, headline=is_cpu)
+        else:
+            yield Figure(name, values["kubeloop"], unit, None, remark)
