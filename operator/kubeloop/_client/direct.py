@@ -66,6 +66,7 @@ class _Connection(asyncio.Protocol):
         if self._reply.status and not (framed or error):  # Such a body ends with its connection.
             self._finish()
         self._fail(error if isinstance(error, OSError) else ConnectionError("Server disconnected"))
+        del self._parser  # It refers back to us, so the TLS buffers would wait for a collection.
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._reply.headers.add(name.decode("latin-1"), value.decode(errors="replace"))
@@ -91,8 +92,9 @@ class _Connection(asyncio.Protocol):
         return True
 
     def _fail(self, error: OSError) -> None:
-        if self._answer and not self._answer.done():
-            self._answer.set_exception(error)
+        answer, self._answer = self._answer, None
+        if answer and not answer.done():
+            answer.set_exception(error)
         self.transport.abort()
 
 

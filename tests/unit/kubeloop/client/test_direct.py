@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import gc
 import ssl
+import weakref
 
 import pytest
 
@@ -97,10 +99,15 @@ async def test_a_cancelled_request_gives_its_reply_to_no_other():
         assert await server.get() == (200, b"ok")
 
 
-async def test_an_idle_connection_is_closed():
+async def test_an_idle_connection_is_closed_and_freed_with_no_garbage_collection():
     async with answering(OK, idle_seconds=0.05) as server:
-        await server.get()
-        await eventually(lambda: server.closed)
+        gc.disable()
+        try:
+            await server.get()
+            connection = weakref.ref(server.pool._idle[0])
+            await eventually(lambda: server.closed and connection() is None)
+        finally:
+            gc.enable()
 
 
 @pytest.mark.parametrize(
