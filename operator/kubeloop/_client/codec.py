@@ -192,8 +192,6 @@ def decode_frame(model: type[R], line: bytes) -> Frame[R | Undecodable]:
 
     In a bookmark's object, only the resource version is set.
     """
-    if line.startswith(b'{"type":"BOOKMARK"'):
-        return _parse(Frame, line, Resource)
     try:
         frame = _parse(Frame, line, model)
         if frame.type in _CHANGES:
