@@ -87,8 +87,9 @@ class Cluster:
         try:
             yield name
         finally:
-            # kubectl would not refresh its cached discovery for a category that is new.
-            print(await self.kubectl("get", "training,pods,events", "-n", name, "--cache-dir="))
+            # This refreshes kubectl's cached discovery, which asking for a new category does not.
+            await self.kubectl("api-resources", check=False)
+            print(await self.kubectl("get", "training,pods,events", "-n", name))
             print(await self.kubectl("logs", *self.OPERATOR_PODS, "--tail=30", check=False))
             await self.kubectl("delete", "namespace", name, "--wait=false")
 
