@@ -31,8 +31,13 @@ print(json.dumps({
 """
 
 # A container's first process ignores a SIGKILL from inside, but not the one that the kernel sends
-# to a process over its CPU time limit.
-KILL_OPERATOR = "import resource; resource.prlimit(1, resource.RLIMIT_CPU, (1, 1))"
+# to a process over its CPU time limit. A new operator may be under it, so it is given work.
+KILL_OPERATOR = """
+import resource, urllib.request
+resource.prlimit(1, resource.RLIMIT_CPU, (1, 1))
+for _ in range(5000):
+    urllib.request.urlopen("http://127.0.0.1:8080/metrics").read()
+"""
 
 SERVE = """
 import os, socket, time
