@@ -1,9 +1,12 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+# Keeps pyright from asking the network for a newer version of itself.
+export PYRIGHT_PYTHON_IGNORE_WARNINGS := 1
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PARALLEL := --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo test lint generate
+.PHONY: setup demo test lint generate docs
 
 setup: $(VENV)/.dev
 
@@ -27,17 +30,50 @@ demo: $(VENV)/.torch
 # The tests start the operator hundreds of times, and the slowest folders go first.
 test: setup
 	$(BIN)/python -m compileall -q api operator
-	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest $(PARALLEL)
 
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy examples/website.py
+	$(BIN)/mypy examples/cronjob.py examples/website.py
+	$(BIN)/pyright --pythonpath $(BIN)/python
 	$(BIN)/lint-imports
 
-generate: $(VENV)/.base
+generate: setup
+	$(BIN)/python -m tools.generate_kinds
 	$(BIN)/python -m tools.generate
+
+$(VENV)/.docs: $(VENV)/.base
+	$(PIP) --editable '.[docs]'
+	@touch $@
+
+# Builds the manual as a site in build/site. A broken link or anchor fails it.
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
+# The unit tests on the newest Python, which comes from conda-forge.
+.venv-newest/.ready: $(VENV)/.base
+	"$$($(BIN)/python -c 'import asyncio, tests.support.conda as c; print(asyncio.run(c.find_newest_python()))')" \
+		-m venv --clear $(@D)
+	$(PIP:$(VENV)/%=$(@D)/%) --editable '.[dev]'
+	@touch $@
+
+# Those and kubeloop's, with each dependency at its lower bound.
+.venv-oldest/.ready: pyproject.toml tools/lower_bounds.py
+	$(PYTHON) -m venv --clear $(@D)
+	$(PYTHON) tools/lower_bounds.py > $(@D)/constraints.txt
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --constraint $(@D)/constraints.txt \
+		--editable . hypothesis numpy psutil pytest pytest-asyncio pytest-timeout pytest-xdist ruff
+	@touch $@
+
+.PHONY: test-newest test-oldest
+test-newest: .venv-newest/.ready
+	$(<D)/bin/python -m tests.isolated $(<D)/bin/python -m pytest $(PARALLEL) tests/unit
+
+test-oldest: .venv-oldest/.ready
+	$(<D)/bin/python -m tests.isolated $(<D)/bin/python -m pytest $(PARALLEL) \
+		tests/integration/kubeloop tests/integration/envtest tests/integration/ui tests/unit
 
 # JAX, TensorFlow, XGBoost and PaddlePaddle are large, so they have an environment of their own.
 .venv-frameworks/.ready: tests/frameworks/requirements.txt pyproject.toml constraints.txt
@@ -48,6 +84,7 @@ generate: $(VENV)/.base
 # So do Transformers, accelerate and Lightning. The model is fetched now, as the tests have no network.
 .venv-recipes/.ready: tests/recipes/requirements.txt pyproject.toml constraints.txt
 	test -x $(@D)/bin/python || $(PYTHON) -m venv $(@D)
+	$(PIP:$(VENV)/%=$(@D)/%) packaging
 	$(@D)/bin/python tools/reuse_torch.py $(PYTHON) || true
 	$(PIP:$(VENV)/%=$(@D)/%) --editable '.[demo]' --requirement $<
 	$(@D)/bin/hf download distilbert/distilgpt2 config.json generation_config.json model.safetensors \
@@ -87,14 +124,14 @@ test-upgrade: setup
 test-browser: setup
 	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest tests/browser
 
-# Tests the example operator as a stranger would: against the built wheel, in an empty environment.
+# Tests the example operators as a stranger would: against the built wheel, in an empty environment.
 .PHONY: test-example
 test-example:
 	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
 	$(PYTHON) -m venv "$$scratch/venv" && \
 	"$$scratch/venv/bin/pip" wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$$scratch" . && \
 	"$$scratch/venv/bin/pip" install --quiet --disable-pip-version-check --constraint constraints.txt \
-		"$$scratch"/*.whl pytest pytest-asyncio && \
+		"$$scratch"/*.whl cronsim pytest pytest-asyncio && \
 	cp -R examples "$$scratch" && cd "$$scratch/examples" && ../venv/bin/pytest
 
 # Installs a built wheel, and the last commit by its git URL, each into an empty environment.

@@ -2,6 +2,8 @@
 
 import functools
 import io
+import re
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -39,6 +41,13 @@ def _crd_kustomization(kinds) -> str:
     return _yaml({**header, "resources": files}, compact=False)
 
 
+def _with_version(name: str) -> str:
+    """Return a file that is written by hand, with the version of `pyproject.toml` filled in."""
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    fields = r"(?m)^( *(?:version|appVersion|newTag):) .*$"
+    return re.sub(fields, rf"\1 {version}", (ROOT / name).read_text())
+
+
 FILES: dict[str, Callable[[], str]] = {
     **{
         f"config/crd/{crds.file_name(model)}": functools.partial(_crd, model)
@@ -50,6 +59,10 @@ FILES: dict[str, Callable[[], str]] = {
     **{name: lambda make=make: _yaml(*make()) for name, make in generate_rbac.DOCUMENTS.items()},
     "config/trainer/runtimes.yaml": lambda: _yaml(*runtimes.shipped(), compact=False),
     "config/trainer/sdk_config_map.yaml": lambda: _yaml(runtimes.sdk_config_map(), compact=False),
+    **{
+        name: functools.partial(_with_version, name)
+        for name in ("config/chart/Chart.yaml", "config/operator/kustomization.yaml")
+    },
     "docs/job-reference.md": lambda: job_reference.page(
         [kind.model for kind in _KINDS], [TrainingRuntime]
     ),

@@ -10,6 +10,8 @@ import sysconfig
 import tomllib
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 FIND = """
 import importlib.metadata as metadata
 torch, numpy = metadata.distribution("torch"), metadata.distribution("numpy")
@@ -26,8 +28,9 @@ def installed_folders(python: str, version: str) -> list[str]:
 
 def main(base_python: str) -> int:
     project = tomllib.loads(Path("pyproject.toml").read_text())["project"]
-    pin = next(each for each in project["optional-dependencies"]["demo"] if "torch" in each)
-    version = pin.partition("==")[2]
+    wanted = map(Requirement, project["optional-dependencies"]["demo"])
+    pin = next(r for r in wanted if r.name == "torch" and (not r.marker or r.marker.evaluate()))
+    version = str(pin.specifier).removeprefix("==")
     if installed_folders(sys.executable, version):
         return 0
     if folders := installed_folders(base_python, version):

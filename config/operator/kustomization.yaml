@@ -11,4 +11,4 @@ resources:
 images:
   - name: trainop
     newName: trainop
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -4,13 +4,14 @@ from ._client.client import Client as Client
 from ._client.codec import Body as Body
 from ._client.codec import Undecodable as Undecodable
 from ._client.fanout import for_each as for_each
+from ._client.watch import Change as Change
 from ._controller.controller import Controller as Controller
 from ._controller.events import Event as Event
+from ._controller.failures import Terminal as Terminal
 from ._controller.owned import Owned as Owned
 from ._controller.predicates import Predicate as Predicate
 from ._controller.predicates import generation_changed as generation_changed
 from ._controller.workers import Requeue as Requeue
-from ._controller.workers import Terminal as Terminal
 from ._crds.definition import crd as crd
 from ._crds.definition import schema as schema
 from ._crds.structural import SchemaError as SchemaError
@@ -38,6 +39,8 @@ from ._model.errors import NotServed as NotServed
 from ._model.errors import TooManyRequests as TooManyRequests
 from ._model.errors import Unauthorized as Unauthorized
 from ._model.errors import Unreachable as Unreachable
+from ._model.labels import LabelSelector as LabelSelector
+from ._model.labels import LabelSelectorRequirement as LabelSelectorRequirement
 from ._model.markers import Category as Category
 from ._model.markers import Column as Column
 from ._model.markers import ExtraField as ExtraField
@@ -65,6 +68,7 @@ from ._model.scalars import parse_quantity as parse_quantity
 from ._model.selectors import Fields as Fields
 from ._model.selectors import Selector as Selector
 from ._util.backoff import backoff as backoff
+from ._util.clock import Clock as Clock
 from ._util.exception_groups import sole_cause as sole_cause
 from ._util.lines import LineSplitter as LineSplitter
 from ._webhooks.admission import Denied as Denied

@@ -1,39 +1,22 @@
 """The package as a user installs it, into an empty environment. Run by `make test-install`."""
 
-import os
-import subprocess
 import sys
 
 import pytest
 import yaml
 
+from tests.install.environments import environment_with, run
 from tests.support.docs import ROOT
 from tests.support.local import by_rank, shell_job
 
 pytestmark = pytest.mark.timeout(900)
 
 
-def run(*words, cwd):
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(words, cwd=cwd, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 @pytest.fixture(scope="module", params=["wheel", "git"])
-def scripts(request, tmp_path_factory):
+def scripts(request, wheel, tmp_path_factory):
     """The `bin` folder of an environment that holds the package and nothing else."""
-    folder = tmp_path_factory.mktemp(request.param)
-    if request.param == "wheel":
-        # By way of the source archive, which shows that it is complete too.
-        run(sys.executable, "-m", "build", "--outdir", folder, cwd=ROOT)
-        [source] = folder.glob("*.whl")
-    else:
-        source = f"git+{ROOT.as_uri()}"
-    run(sys.executable, "-m", "venv", folder / "venv", cwd=ROOT)
-    pip = folder / "venv" / "bin" / "pip"
-    run(pip, "install", "--quiet", "--constraint", ROOT / "constraints.txt", source, cwd=folder)
-    return pip.parent
+    source = wheel if request.param == "wheel" else f"git+{ROOT.as_uri()}"
+    return environment_with(source, tmp_path_factory.mktemp(request.param))
 
 
 def test_crd_works_from_any_folder_and_under_every_name(scripts, tmp_path):

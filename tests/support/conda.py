@@ -17,6 +17,11 @@ async def find_oldest_python():
     return await _find("python3", "python", "3.8.20")
 
 
+async def find_newest_python():
+    """Return the newest Python that the project is tested on."""
+    return await _find("python3", "python", "3.15.1")
+
+
 async def find_open_mpi():
     return await _find("mpirun", "openmpi", "4.1.6")
 

@@ -4,17 +4,12 @@ import asyncio
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
 
-from kubeloop._cache.reflector import Reflector
 from kubeloop._cache.store import Index, Listener, Store
 from kubeloop._client.client import Client
 from kubeloop._client.listing import list_all
+from kubeloop._client.reflector import Reflector
 from kubeloop._model.errors import (
-    Forbidden,
     KubeError,
-    NotFound,
-    NotServed,
-    Unauthorized,
-    is_outage,
 )
 from kubeloop._model.resource import Key, ObjectMeta, Resource
 from kubeloop._model.selectors import Selection
@@ -131,16 +126,6 @@ class Cache(Generic[R]):
         def finished() -> bool:
             return (watch.established and watch.caught_up) or (optional and watch.unavailable)
 
-        await watch.until(lambda: finished() or (not patient and self._permanent_error(watch)))
-        if not finished() and (error := self._permanent_error(watch)):
+        await watch.until(lambda: finished() or (not patient and watch.permanent_error()))
+        if not finished() and (error := watch.permanent_error()):
             raise error
-
-    def _permanent_error(self, watch: Reflector[R]) -> KubeError | None:
-        error = watch.error
-        if isinstance(error, NotFound):
-            return NotServed.of(self.model.resource_type)
-        if isinstance(error, Forbidden):
-            error.advice = f"bind this account to a role that may list and watch {watch}"
-        if isinstance(error, Forbidden | Unauthorized) or getattr(error, "code", 0) == 400:
-            return error
-        return error if is_outage(error) and not self._client.transport.has_answered else None

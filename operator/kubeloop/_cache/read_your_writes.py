@@ -18,8 +18,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from kubeloop._cache.cache import Cache
-from kubeloop._cache.reflector import Reflector, at_least
 from kubeloop._client.credentials import Access
+from kubeloop._client.reflector import Reflector, at_least
 from kubeloop._model.errors import ApiError, KubeError, NotFound
 from kubeloop._model.resource import Key, ObjectMeta, ResourceType
 from kubeloop._util.backoff import backoff

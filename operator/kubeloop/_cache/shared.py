@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from kubeloop._cache.cache import Cache
-from kubeloop._cache.reflector import Reflector
 from kubeloop._cache.store import Store
 from kubeloop._client.client import Client
+from kubeloop._client.reflector import Reflector
 from kubeloop._model.resource import Resource, ResourceType
 from kubeloop._model.selectors import Selection
 from kubeloop._util.tasks import TaskSet

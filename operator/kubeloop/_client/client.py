@@ -3,9 +3,17 @@
 import os
 import random
 import types
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager
-from datetime import UTC, datetime
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, Self, TypeAlias, TypeVar, cast, overload
 from urllib.parse import quote
 
@@ -15,13 +23,17 @@ from kubeloop._client import codec
 from kubeloop._client.codec import Body, Undecodable
 from kubeloop._client.context import WriteObserver, current_scope
 from kubeloop._client.credentials import Access, Credentials
+from kubeloop._client.impersonation import checked_headers
 from kubeloop._client.listing import list_all
 from kubeloop._client.paths import collection_path, group_path, object_path
 from kubeloop._client.request import ApiRequest
 from kubeloop._client.transport import Transport
+from kubeloop._client.waiting import wait_until
+from kubeloop._client.watch import Change, watching
 from kubeloop._model.errors import ConfigError, NotFound, NotServed
 from kubeloop._model.resource import Key, Resource, ResourceType, Untyped
 from kubeloop._model.selectors import Fields, Selection, Selector
+from kubeloop._util.callbacks import require_plain_function, to_seconds
 from kubeloop._util.ratelimit import FairSlots, TokenBucket
 
 R = TypeVar("R", bound=Resource)
@@ -39,8 +51,8 @@ _PODS = ResourceType("", "v1", "Pod", "pods")
 class Client:
     """A connection to one cluster. Open it with `async with Client.connect() as client`.
 
-    An empty `namespace` means the client's own, except in `list`, where it means all. After a write
-    inside a reconcile, the next reconcile of that object waits until the caches show the write.
+    An empty `namespace` means the client's own, except that `list` and `watch` take it as all.
+    After a write in a reconcile, that object's next reconcile waits until the caches show it.
     """
 
     def __init__(self, transport: Transport | None) -> None:
@@ -122,6 +134,22 @@ class Client:
         """The namespace of the kubeconfig's context or the service account, else `default`."""
         return self._transport.credentials.access.namespace if self._transport else "default"
 
+    def impersonate(
+        self,
+        user: str,
+        *,
+        groups: Iterable[str] = (),
+        uid: str = "",
+        extra: Mapping[str, Iterable[str]] | None = None,
+    ) -> Self:
+        """Return a client whose requests have only another user's permissions, like `kubectl --as`.
+
+        A service account is `system:serviceaccount:NAMESPACE:NAME`. This client needs the
+        `impersonate` permission. The new one shares its connections and limits, and closes with it.
+        """
+        headers = checked_headers(user, uid, groups, extra or {})
+        return type(self)(self._transport and self._transport.impersonating(headers))
+
     async def get(
         self, model: type[R], name: str, namespace: str = "", subresource: str | None = None
     ) -> R:
@@ -151,6 +179,48 @@ class Client:
             if isinstance(obj, Undecodable):
                 raise obj
         return cast("list[R]", objects)
+
+    def watch(
+        self,
+        model: type[R],
+        namespace: str = "",
+        labels: Selector | None = None,
+        fields: Fields | None = None,
+    ) -> AbstractAsyncContextManager[AsyncIterator[Change[R]]]:
+        """Stream the matching objects, first all that exist as `ADDED`, and then each change.
+
+            async with client.watch(Pod, "default", "app=web") as changes:
+                async for change in changes:
+                    print(change.type, change.object.key)
+
+        The block starts once the watch is open. The stream reconnects by itself, and after a gap
+        reports the net changes, so a state may be skipped. It raises for a missing permission or
+        kind, and for an object that does not decode. Changes queue up until they are read.
+        """
+        return watching(self, model, namespace, Selection.of(labels, fields))
+
+    async def wait_for(
+        self,
+        model: type[R],
+        name: str,
+        namespace: str = "",
+        *,
+        until: str | Callable[[R], object],
+        timeout: float | timedelta | None = None,
+    ) -> R:
+        """Return an object once it exists and `until` holds, like `kubectl wait`.
+
+        `until` is a function of the object, or the type of a condition, such as `"Ready"`, that
+        must be true for the current generation. Raise `NotFound` if the object is deleted
+        meanwhile, and `TimeoutError` after `timeout` seconds. A reconciler should not wait: it
+        should return, and be called again when the object changes.
+        """
+        if not isinstance(until, str):
+            require_plain_function(until, "an until= function")
+        key = self._key(model, name, namespace)
+        seconds = None if timeout is None else to_seconds(timeout, "timeout")
+        watch = self.watch(model, key.namespace, fields={"metadata.name": name})
+        return await wait_until(watch, until, f"{model.resource_type.kind} {key}", seconds)
 
     async def create(
         self, model: type[R], body: Body, namespace: str = "", *, dry_run: bool = False
@@ -224,14 +294,20 @@ class Client:
         return await self._write(reply, model.resource_type, key, request)
 
     async def apply(
-        self, model: type[R], body: Body, *, field_manager: str = "kubeloop", force: bool = True
+        self,
+        model: type[R],
+        body: Body,
+        namespace: str = "",
+        *,
+        field_manager: str = "kubeloop",
+        force: bool = True,
     ) -> R:
-        """Create or update an object by server-side apply.
+        """Create or update an object by server-side apply, in the body's namespace by default.
 
         A field that this `field_manager` set before and the body now lacks is removed. A field
         that another manager owns is taken over, or raises `Conflict` if `force` is false.
         """
-        manifest, key = self._manifest(model, body)
+        manifest, key = self._manifest(model, body, namespace)
         request = ApiRequest(
             "PATCH",
             object_path(model.resource_type, key),

@@ -21,6 +21,7 @@ from yarl import URL
 from kubeloop._client import login
 from kubeloop._client.config_source import ConfigSource
 from kubeloop._client.exec_plugin import run_plugin
+from kubeloop._client.impersonation import Headers, impersonation_headers
 from kubeloop._client.kubeconfig import ClusterConfig, Profile, User
 from kubeloop._client.proxies import Proxy, choose_proxy
 from kubeloop._client.tls import TlsSettings
@@ -39,7 +40,7 @@ class Access:
     tls: ssl.SSLContext
     tls_name: str | None
     proxy: str | None = field(repr=False)
-    impersonation: tuple[tuple[str, str], ...] = ()
+    impersonation: Headers = ()
     """The `Impersonate-` headers."""
     authorities: frozenset[bytes] = field(default=frozenset(), repr=False)
     """The cluster's own CA certificates. There are none if the system's are used."""
@@ -146,7 +147,10 @@ class Credentials:
                 if issued.expiration_timestamp:
                     expires_at = issued.expiration_timestamp.timestamp()
                 lifetime = max(1.0, 0.9 * (expires_at - time.time()))
-        authorization, impersonation = authorization.strip(), login.impersonation(user)
+        authorization = authorization.strip()
+        impersonation = impersonation_headers(
+            user.as_user, user.as_uid, user.as_groups, user.as_user_extra
+        )
         for name, value in [("Authorization", authorization), *impersonation]:
             if not value.isprintable():
                 raise ValueError(f"the {name} header would contain a control character")
@@ -161,7 +165,7 @@ class Credentials:
             tls=tls,
             tls_name=cluster.tls_server_name or None,
             proxy=str(self.proxy.url) if self.proxy else None,
-            impersonation=tuple(impersonation),
+            impersonation=impersonation,
             authorities=authorities,
         )
         self._reload_at, self._expires_at = time.monotonic() + lifetime, expires_at

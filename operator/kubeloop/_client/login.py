@@ -7,7 +7,6 @@ import ssl
 import time
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import aiohttp
 
@@ -44,16 +43,6 @@ async def authorization(profile: Profile) -> str:
 def basic_auth(username: str, password: str) -> str:
     """Return the `Authorization` header for HTTP basic authentication."""
     return f"Basic {base64.b64encode(f'{username}:{password}'.encode()).decode()}"
-
-
-def impersonation(user: User) -> list[tuple[str, str]]:
-    """Return the headers for `as`, `as-uid`, `as-groups` and `as-user-extra`."""
-    headers = [("Impersonate-User", user.as_user), ("Impersonate-Uid", user.as_uid)]
-    headers = [(name, value) for name, value in headers if value]
-    headers += [("Impersonate-Group", group) for group in user.as_groups]
-    for key, values in user.as_user_extra.items():
-        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
-    return headers
 
 
 def _token(user: User) -> str:

@@ -6,13 +6,15 @@ requests could starve the Lease.
 """
 
 import asyncio
+import copy
+import dataclasses
 import functools
 import logging
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import TypeAlias, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 import aiohttp
 from yarl import URL
@@ -22,6 +24,7 @@ from kubeloop._client.context import check_fence, current_scope
 from kubeloop._client.credentials import Access, Credentials
 from kubeloop._client.direct import DirectPool, DirectReply
 from kubeloop._client.flow_control import LeasePriority, Ticket, WriteLimiter
+from kubeloop._client.impersonation import Headers
 from kubeloop._client.request import ApiRequest
 from kubeloop._model.errors import Unreachable, from_reply
 from kubeloop._util.backoff import backoff
@@ -71,6 +74,7 @@ class Transport:
         self._slots, self._writes = slots, WriteLimiter(slots.size, fair=fair)
         self._namespace_slots = NamespaceSlots(slots.size) if fair else None
         self._rate, self._timeout = rate, timeout
+        self._impersonation: Headers = ()
         pools = (new_pool(user_agent, credentials.proxy, idle_timeout) for _ in range(3))
         self._requests, self._streams, self._urgent = pools
         self._direct = DirectPool(user_agent, idle_timeout)
@@ -82,6 +86,12 @@ class Transport:
     def has_answered(self) -> bool:
         """Whether the server has ever replied."""
         return any(status for _, status in self.replies)
+
+    def impersonating(self, headers: Headers) -> Self:
+        """Return a transport that sends these headers, and shares everything else with this one."""
+        other = copy.copy(self)
+        other._impersonation = headers
+        return other
 
     async def close(self) -> None:
         """Close every connection."""
@@ -209,6 +219,8 @@ class Transport:
 
     async def _open_as(self, access: Access, send: _Sender[R], request: ApiRequest) -> R:
         check_fence(request.method)
+        if self._impersonation:
+            access = dataclasses.replace(access, impersonation=self._impersonation)
         status = 0
         try:
             response = await send(access, request)

@@ -12,6 +12,7 @@ from kubeloop._controller.recorder import Recorder
 from kubeloop._model.rbac import PolicyRules
 from kubeloop._model.resource import Resource, ResourceType
 from kubeloop._model.selectors import Fields, Selection, Selector
+from kubeloop._util.clock import Clock
 from kubeloop._util.exception_groups import sole_cause
 from kubeloop._util.tasks import TaskSet
 
@@ -25,12 +26,20 @@ class Cluster:
     only this part, so they do not depend on how they are started.
     """
 
-    def __init__(self, client: Client, caches: SharedCaches, namespaces: Iterable[str]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        caches: SharedCaches,
+        namespaces: Iterable[str],
+        clock: Clock | None = None,
+    ) -> None:
         if isinstance(namespaces, str):
             raise TypeError(f"namespaces must be a list of names, such as [{namespaces!r}]")
         self.client = client
         self.namespaces = () if "" in (names := sorted(set(namespaces))) else tuple(names)
         """The namespaces that the caches cover. Empty means all."""
+        self.clock = clock
+        """Internal. Use `Manager.now`."""
         self.metrics = Metrics(client)
         """Internal. Use `Manager.registry`."""
         self.recorder = Recorder(client)

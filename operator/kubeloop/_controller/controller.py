@@ -5,22 +5,24 @@ import logging
 import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from datetime import timedelta
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, overload
 
 from kubeloop._cache.cache import Cache
 from kubeloop._cache.read_your_writes import PendingWrites
 from kubeloop._client import codec
-from kubeloop._client.codec import Undecodable
+from kubeloop._client.codec import Body, Undecodable
 from kubeloop._controller.cluster import Cluster
 from kubeloop._controller.events import Event
+from kubeloop._controller.failures import REPEAT_SECONDS, LastFailure
 from kubeloop._controller.metrics import ControllerMetrics
 from kubeloop._controller.optimistic_patch import patch_status, patch_version
 from kubeloop._controller.owned import Owned
 from kubeloop._controller.predicates import Predicate, accepts
+from kubeloop._controller.status_types import ControllerOf, HasStatus
 from kubeloop._controller.workers import Requeue, Workers, parse_requeue
 from kubeloop._controller.workqueue import BACKLOG, MAX_RETRY_SECONDS, NORMAL, WorkQueue
 from kubeloop._model.patches import merge_patch
-from kubeloop._model.resource import Key, ObjectMeta, Resource
+from kubeloop._model.resource import Key, ObjectMeta, Resource, Untyped
 from kubeloop._model.selectors import Fields, Selector
 from kubeloop._util.backoff import jitter
 from kubeloop._util.callbacks import (
@@ -37,6 +39,7 @@ log = logging.getLogger("kubeloop.controller")
 
 R = TypeVar("R", bound=Resource)
 C = TypeVar("C", bound=Resource)
+S = TypeVar("S")
 
 RequeuePolicy: TypeAlias = Callable[[R, C | None, C | None], Requeue]
 """Decides from `(owner, old_child, new_child)` how soon and how urgently to reconcile the owner."""
@@ -68,11 +71,14 @@ class Controller(Generic[R]):
         timeout: float | None,
         max_retry_seconds: float = MAX_RETRY_SECONDS,
         fair: bool = False,
+        warn_on_failure: bool = True,
     ) -> None:
         self.name = name
         self.cache = cache
         """The objects that this controller reconciles."""
-        self.queue = WorkQueue(max_retry_seconds, FairShare(workers) if fair else None)
+        self.queue = WorkQueue(
+            max_retry_seconds, FairShare(workers) if fair else None, manager.clock
+        )
         """Internal. Use `enqueue`, `backlog` and `load`."""
         self._cluster, self._when = manager, when
         self._sources: list[Cache[Any]] = []
@@ -90,6 +96,8 @@ class Controller(Generic[R]):
             reconcile=self._reconcile,
             new_pending_writes=lambda: PendingWrites(manager.caches_of),
             on_release=self._forget_deleted,
+            on_failure=self._warn_of_failure if warn_on_failure else lambda *_: None,
+            last_failure=LastFailure(name),
         )
         cache.on_change(self._on_object_change)
         cache.store.undecodable_listeners.append(self._enqueue_if_stored)
@@ -217,9 +225,20 @@ class Controller(Generic[R]):
         self._on_undecodable = report
         return report
 
+    @overload
+    async def set_status(
+        self: ControllerOf[HasStatus[S]], obj: R, status: S, events: Iterable[Event] = ()
+    ) -> R: ...
+
+    @overload
+    async def set_status(
+        self: ControllerOf[Untyped], obj: R, status: Body, events: Iterable[Event] = ()
+    ) -> R: ...
+
     async def set_status(self, obj: R, status: object, events: Iterable[Event] = ()) -> R:
         """Save the status unless it is unchanged, then record `events`. Return the new object.
 
+        To a type checker, `status` has the type of the model's `status` field.
         Raise `Conflict` if the object's UID, generation or status is no longer that of `obj`.
         Stored fields that the model does not declare are left alone.
         """
@@ -240,6 +259,11 @@ class Controller(Generic[R]):
         self._started = True
         async with TaskSet(self._resync).running():
             await self._workers.run()
+
+    @property
+    def _model(self) -> type[R]:
+        """Makes this a `ControllerOf[R]`."""
+        return self.cache.model
 
     def _require_reconciler(self) -> None:
         if self._reconciler is None:
@@ -370,6 +394,11 @@ class Controller(Generic[R]):
         return await patch_version(
             self._cluster.client, obj, {"metadata": {"finalizers": finalizers}}
         )
+
+    def _warn_of_failure(self, key: Key, warning: Event) -> None:
+        if meta := self.cache.store.metadata(key):
+            resource, recorder = self.cache.model.resource_type, self._cluster.recorder
+            recorder.record(resource, meta, self.name, warning, repeat_after=REPEAT_SECONDS)
 
     async def _warn_undecodable(self, meta: ObjectMeta, error: Undecodable) -> None:
         log.warning("The object is not reconciled, because it cannot be read: %s", error)

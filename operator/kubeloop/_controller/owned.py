@@ -119,8 +119,6 @@ class Owned(Generic[C]):
         """
         manifest = self._manifest(body, owner)
         key = self._key_of(manifest)
-        if not key.name:
-            raise ValueError("create_or_patch needs metadata.name to find the child again")
         child = self._cached_child(key, owner)
         if child is None:
             return await self._client.create(self.cache.model, manifest)
@@ -176,9 +174,13 @@ class Owned(Generic[C]):
 
     def _key_of(self, manifest: Mapping[str, Any]) -> Key:
         metadata = manifest["metadata"]
+        if "name" not in metadata:
+            raise ValueError(
+                "this needs metadata.name to find the child again: only create takes generateName"
+            )
         namespace = metadata.get("namespace", self._client.namespace)
         namespaced = self.cache.model.resource_type.namespaced
-        return Key(namespace if namespaced else "", metadata.get("name", ""))
+        return Key(namespace if namespaced else "", metadata["name"])
 
     def _cached_child(self, key: Key, owner: Resource) -> C | None:
         """Return the cached object, or raise `AlreadyExists` if the owner does not control it."""

@@ -43,6 +43,7 @@ class _Series:
 
     name: str
     first: float
+    last: float = 0.0
     count: int = 0
     stored: bool = False
 
@@ -81,22 +82,39 @@ class Recorder:
         self._client = client
         self._queue: asyncio.Queue[_QueuedEvent] = asyncio.Queue(_QUEUE_SIZE)
 
-    def record(self, resource: ResourceType, about: ObjectMeta, source: str, event: Event) -> None:
-        """Queue an event, or drop it. This never blocks or fails."""
+    def record(
+        self,
+        resource: ResourceType,
+        about: ObjectMeta,
+        source: str,
+        event: Event,
+        *,
+        repeat_after: float = 0.0,
+    ) -> None:
+        """Queue an event, or drop it. This never blocks or fails.
+
+        It is also dropped if it was recorded less than `repeat_after` seconds ago.
+        """
         history = self._histories_of(about.uid)[source, event.reason, event.warning]
-        now = time.time()
+        now, message = time.time(), event.message[:_MESSAGE_LENGTH]
+        if (
+            repeat_after
+            and (same := history.series.get(message))
+            and now - same.last < repeat_after
+        ):
+            return
         if self._queue.full() or not history.rate_limit.try_take():
             return
         if now - history.last > _SIMILAR_SECONDS and _COMBINED in history.series:
             history.series.clear()
         history.last = now
-        message = identity = event.message[:_MESSAGE_LENGTH]
+        identity = message
         if message not in history.series and len(history.series) >= _SIMILAR_MESSAGES - 1:
             message, identity = _COMBINED + message, _COMBINED
         if identity not in history.series:
             history.series[identity] = _Series(_event_name(about.name), now)
         series = history.series[identity]
-        series.count += 1
+        series.count, series.last = series.count + 1, now
         event = Event(event.reason, message, event.warning)
         self._queue.put_nowait(_QueuedEvent(resource, about, source, event, series, now))
 

@@ -11,11 +11,14 @@ from functools import partial
 
 from kubeloop._cache.read_your_writes import PendingWrites
 from kubeloop._client.context import ReconcileScope, current_scope
+from kubeloop._controller.events import Event
+from kubeloop._controller.failures import LastFailure, Terminal, failure_warning
 from kubeloop._controller.metrics import ControllerMetrics
 from kubeloop._controller.workqueue import BACKLOG, NORMAL, WorkItem, WorkQueue
 from kubeloop._model.errors import Conflict, KubeError, NotLeader
 from kubeloop._model.resource import Key
-from kubeloop._util.callbacks import is_interruption, to_seconds
+from kubeloop._util.callbacks import call_logged, is_interruption, to_seconds
+from kubeloop._util.clock import remaining
 from kubeloop._util.exception_groups import sole_cause
 from kubeloop._util.tasks import run_in_own_task
 
@@ -37,10 +40,6 @@ class Requeue:
     """If false, the object is reconciled only when no urgent work is due."""
 
 
-class Terminal(Exception):
-    """Raise this from a reconciler when retrying cannot help. A later change still runs it."""
-
-
 @dataclass(frozen=True, kw_only=True)
 class Workers:
     """A controller's pool of workers.
@@ -57,6 +56,8 @@ class Workers:
     reconcile: Callable[[Key], Awaitable[object]]
     new_pending_writes: Callable[[], PendingWrites]
     on_release: Callable[[Key], None]
+    on_failure: Callable[[Key, Event], None]
+    last_failure: LastFailure
 
     async def run(self) -> None:
         """Work until the queue is closed and the running reconciles have ended."""
@@ -67,7 +68,11 @@ class Workers:
                 holds.add(task := group.create_task(self._hold(work, writes)))
                 task.add_done_callback(holds.discard)
 
-            await asyncio.wait([group.create_task(self._work(hold)) for _ in range(self.count)])
+            LastFailure.running.add(self.last_failure)
+            try:
+                await asyncio.wait([group.create_task(self._work(hold)) for _ in range(self.count)])
+            finally:
+                LastFailure.running.discard(self.last_failure)
             for task in holds:
                 task.cancel()
 
@@ -111,6 +116,8 @@ class Workers:
 
     async def _reconcile_and_requeue(self, work: WorkItem) -> str:
         """Reconcile a key, requeue it if needed, and return the metrics' `result` label."""
+        clock = self.queue.clock
+        started = clock.now() if clock else None
         try:
             async with asyncio.timeout(self.timeout) as limit:
                 result = await self.reconcile(work.key)
@@ -119,6 +126,7 @@ class Workers:
             if is_interruption(error):
                 raise
             return self._handle_error(work, sole_cause(error), timed_out=limit.expired())
+        self.last_failure.clear(work.key)
         if requeue is None:
             self.queue.forget(work.key)
             return "success"
@@ -128,23 +136,24 @@ class Workers:
             return "requeue"
         self.queue.forget(work.key)
         if delay < math.inf:
+            delay = remaining(clock, started, delay) if clock and started else delay
             self.queue.add(work.key, after=delay, priority=priority)
         return "requeue_after"
 
     def _handle_error(self, work: WorkItem, error: BaseException, *, timed_out: bool) -> str:
-        """Log an error, retry the key unless that cannot help, and return the `result` label."""
+        """Report an error, retry the key unless that cannot help, and return the `result` label."""
         if isinstance(error, Terminal):
-            log.error("Reconcile failed, and will not be retried: %s", error)
-            self.metrics.errors.inc()
-            self.metrics.terminal_errors.inc()
             self.queue.forget(work.key)
-            return "error"
-        self.queue.retry(work.key, priority=work.priority)
+        else:
+            self.queue.retry(work.key, priority=work.priority)
         if isinstance(error, Conflict | NotLeader):
             log.debug("Reconcile will be retried: %s", error)
             return "requeue"
         self.metrics.errors.inc()
-        if timed_out:
+        if isinstance(error, Terminal):
+            log.error("Reconcile failed, and will not be retried: %s", error)
+            self.metrics.terminal_errors.inc()
+        elif timed_out:
             log.error("Reconcile was cancelled after %s s", self.timeout)
             self.metrics.timeouts.inc()
         elif isinstance(error, KubeError):
@@ -152,7 +161,12 @@ class Workers:
         else:
             log.error("Reconcile failed", exc_info=error)
             self.metrics.panics.inc()
+        self.last_failure.set(work.key, error)
+        call_logged("Reporting a failure", self._warn, work.key, error, timed_out)
         return "error"
+
+    def _warn(self, key: Key, error: BaseException, timed_out: bool) -> None:
+        self.on_failure(key, failure_warning(error, self.timeout if timed_out else None))
 
 
 def parse_requeue(result: object, expectation: str) -> tuple[float, int]:

@@ -3,10 +3,12 @@
 import asyncio
 from collections import deque
 from dataclasses import dataclass
+from functools import partial
 
 from kubeloop._controller.ready_keys import ReadyKeys
 from kubeloop._model.resource import Key
 from kubeloop._util.backoff import backoff
+from kubeloop._util.clock import Cancellable, Clock
 from kubeloop._util.fair_share import FairShare
 
 NORMAL = 0
@@ -31,9 +33,10 @@ class WorkItem:
 class _Timer:
     """Makes a key due later."""
 
-    due: float
+    due: tuple[bool, float]
+    """Whether it is on the queue's `clock`, and its time. A timer in real time counts as sooner."""
     priority: int
-    handle: asyncio.TimerHandle
+    handle: Cancellable
 
 
 class WorkQueue:
@@ -41,13 +44,18 @@ class WorkQueue:
 
     Adding a key that is already waiting keeps the earlier time and the higher priority. Adding one
     that a worker holds causes exactly one more reconcile after `done`. With a `share`, the workers
-    are shared fairly among namespaces, and each must say when it is `free` again.
+    are shared fairly among namespaces, and each must say when it is `free` again. With a `clock`,
+    delays go by that, but the backoff after a failure stays in real time.
     """
 
     def __init__(
-        self, max_retry_seconds: float = MAX_RETRY_SECONDS, share: FairShare | None = None
+        self,
+        max_retry_seconds: float = MAX_RETRY_SECONDS,
+        share: FairShare | None = None,
+        clock: Clock | None = None,
     ) -> None:
         self._max_retry_seconds, self._share = max_retry_seconds, share
+        self.clock = clock
         self.active: dict[Key, WorkItem] = {}
         self.adds = 0
         self.retries = 0
@@ -58,14 +66,16 @@ class WorkQueue:
         self._idle_workers: deque[asyncio.Future[None]] = deque()
         self._closed = False
 
-    def add(self, key: Key, *, after: float = 0.0, priority: int = NORMAL) -> None:
+    def add(
+        self, key: Key, *, after: float = 0.0, priority: int = NORMAL, real_time: bool = False
+    ) -> None:
         """Make a key due in `after` seconds, unless it is already due sooner."""
         if self._closed:
             return
         if key in self._dirty:
             self._dirty[key] = max(priority, self._dirty[key])
         elif not self._promote(key, priority):
-            self._schedule(key, after, priority)
+            self._schedule(key, after, priority, None if real_time else self.clock)
 
     def retry(self, key: Key, *, priority: int = NORMAL) -> None:
         """Add a key that failed, after 5 ms doubled for each failure in a row, up to the cap."""
@@ -73,7 +83,7 @@ class WorkQueue:
         self._failures[key] = failures + 1
         self.retries += 1
         delay = backoff(failures, first=0.005, longest=self._max_retry_seconds)
-        self.add(key, after=delay, priority=priority)
+        self.add(key, after=delay, priority=priority, real_time=True)
 
     def forget(self, key: Key) -> None:
         """Drop a key's count of failures."""
@@ -147,9 +157,9 @@ class WorkQueue:
                 return True
         return False
 
-    def _schedule(self, key: Key, after: float, priority: int) -> None:
+    def _schedule(self, key: Key, after: float, priority: int, clock: Clock | None) -> None:
         loop = asyncio.get_running_loop()
-        due = loop.time() + after
+        due = (True, clock.now().timestamp() + after) if clock else (False, loop.time() + after)
         if timer := self._timers.pop(key, None):
             priority = max(priority, timer.priority)
             if after > 0 and timer.due <= due:
@@ -158,7 +168,8 @@ class WorkQueue:
                 return
             timer.handle.cancel()
         if after > 0:
-            self._timers[key] = _Timer(due, priority, loop.call_later(after, self._on_timer, key))
+            handle = (clock or loop).call_later(after, partial(self._on_timer, key))
+            self._timers[key] = _Timer(due, priority, handle)
             return
         self.adds += 1
         if key in self.active:

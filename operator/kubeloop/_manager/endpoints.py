@@ -36,13 +36,28 @@ class Endpoints:
             servers.probe("/healthz", health.liveness_problems),
             servers.probe("/readyz", health.readiness_problems),
         ]
+        self._metrics_routes = [servers.scrape(registry)]
+        self._has_started = False
         self._servers: dict[str, tuple[str | None, Sequence[web.RouteDef]]] = {
-            "metrics": (metrics_address, [servers.scrape(registry)]),
+            "metrics": (metrics_address, self._metrics_routes),
             "health": (health_address, probes),
         }
 
+    def add_route(self, route: web.RouteDef) -> None:
+        """Add a route to the metrics server, or raise an error that says why it cannot be."""
+        if self._has_started:
+            raise RuntimeError(f"declare {route.path} before the manager runs, outside any setup")
+        if not route.path.startswith("/"):
+            raise ValueError(f"the path {route.path!r} must start with a slash")
+        if any(
+            (old.method, old.path) == (route.method, route.path) for old in self._metrics_routes
+        ):
+            raise ValueError(f"{route.method} {route.path} is served already")
+        self._metrics_routes.append(route)
+
     async def start(self, stack: AsyncExitStack) -> None:
         """Start the servers. They stop when `stack` is closed."""
+        self._has_started = True
         for name, (address, routes) in self._servers.items():
             if address:
                 self.ports[name] = await stack.enter_async_context(servers.serve(address, routes))
@@ -50,7 +65,7 @@ class Endpoints:
 
     async def start_webhooks(self, stack: AsyncExitStack) -> None:
         """Start the webhook server, unless it is running or no webhook is declared."""
-        if self._webhooks.hooks and "webhooks" not in self.ports:
+        if self._webhooks._any_declared.is_set() and "webhooks" not in self.ports:
             self.ports["webhooks"] = await stack.enter_async_context(self._webhooks.serving())
 
     async def serve_late_webhooks(self) -> None:

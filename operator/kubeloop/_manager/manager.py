@@ -7,6 +7,9 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self, TypeVar
 
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
 from kubeloop._cache.shared import SharedCaches
 from kubeloop._client.client import Client
 from kubeloop._controller.cluster import Cluster, resource_type_of
@@ -15,7 +18,7 @@ from kubeloop._controller.predicates import Predicate
 from kubeloop._controller.recorder import CoreEvent
 from kubeloop._controller.workqueue import MAX_RETRY_SECONDS
 from kubeloop._manager.endpoints import Endpoints
-from kubeloop._manager.health import Health
+from kubeloop._manager.health import Check, Health
 from kubeloop._manager.leader_election import LeaderElection
 from kubeloop._manager.periodic import repeat
 from kubeloop._manager.runner import Runner
@@ -23,12 +26,15 @@ from kubeloop._manager.setups import Setups
 from kubeloop._model.resource import Resource, Untyped
 from kubeloop._model.selectors import Selector
 from kubeloop._util.callbacks import await_if_needed, require_plain_function, to_seconds
-from kubeloop._util.exception_groups import sole_cause
+from kubeloop._util.clock import Clock
+from kubeloop._util.exception_groups import sole_cause, unwrapping_task_group
 from kubeloop._util.tasks import TaskFunction
 from kubeloop._util.timers import DEFAULT_TIMERS, Timers
 from kubeloop._webhooks.registry import Webhooks
 
 R = TypeVar("R", bound=Resource)
+CheckT = TypeVar("CheckT", bound=Check)
+HandlerT = TypeVar("HandlerT", bound=Handler)
 
 
 class Manager(Cluster):
@@ -38,6 +44,10 @@ class Manager(Cluster):
     copies of the process would both reconcile. `/metrics` is served on `metrics_address`, and
     `/healthz` and `/readyz` on `health_address`, as `host:port` or `:port`; by default neither
     is. At shutdown, running reconciles get `drain_seconds` to finish.
+
+    A `clock`, such as envtest's `FakeClock`, replaces the system's for `now`, `Requeue`, `enqueue`
+    and periodic tasks. Their delays then count from the start of the function that ran last.
+    Retries, timeouts and the Lease stay in real time.
 
     `untrack_cached_objects` hides cached objects from Python's garbage collector, whose pauses
     otherwise grow with the caches. Use it only for tens of thousands of objects: it slows each
@@ -54,11 +64,12 @@ class Manager(Cluster):
         metrics_address: str | None = None,
         health_address: str | None = None,
         drain_seconds: float | timedelta = 20.0,
+        clock: Clock | None = None,
         untrack_cached_objects: bool = False,
         timers: Timers = DEFAULT_TIMERS,
     ) -> None:
         caches = SharedCaches(client, timers, untrack=untrack_cached_objects)
-        super().__init__(client, caches, namespaces)
+        super().__init__(client, caches, namespaces, clock)
         self.ready = asyncio.Event()
         """Set once the caches are synced, on standbys too."""
         self.is_leader = False
@@ -76,8 +87,8 @@ class Manager(Cluster):
         self._election, self._has_run = election, False
         self._controllers: dict[str, Controller[Any]] = {}
         self._setups = Setups(client, caches, self._controllers, timers)
-        health = Health(caches, self._setups, self.ready)
-        endpoints = Endpoints(
+        self._health = health = Health(caches, self._setups, self.ready, timers.health_check)
+        self._endpoints = endpoints = Endpoints(
             self.registry,
             health,
             self.webhooks,
@@ -103,7 +114,7 @@ class Manager(Cluster):
 
     def now(self) -> datetime:
         """Return the time in UTC. Pass it to the functions that decide, so that they stay pure."""
-        return datetime.now(UTC)
+        return self.clock.now() if self.clock else datetime.now(UTC)
 
     def controller(
         self,
@@ -116,6 +127,7 @@ class Manager(Cluster):
         timeout: float | timedelta | None = None,
         max_retry_seconds: float | timedelta = MAX_RETRY_SECONDS,
         fair: bool = False,
+        warn_on_failure: bool = True,
     ) -> Controller[R]:
         """Declare a controller for the objects of a kind that have `labels`.
 
@@ -124,6 +136,10 @@ class Manager(Cluster):
         the object's own changes, except during its deletion. A reconcile is cancelled and retried
         after `timeout` seconds; by default, never. A failed reconcile is retried after 5 ms,
         doubled for each failure in a row, up to `max_retry_seconds`.
+
+        A failure also leaves a `ReconcileFailed` Warning on the object, unless `warn_on_failure`
+        is false. It is repeated at most once a minute. It has the text of a `Terminal` or a
+        `KubeError`, but only the type of any other exception, whose text might hold a secret.
 
         With `fair`, namespaces take turns. While all workers are busy, one that has less than an
         equal share of them gets a spare one, so up to three times `workers` may run at once.
@@ -146,6 +162,7 @@ class Manager(Cluster):
             timeout=None if timeout is None else to_seconds(timeout, "timeout"),
             max_retry_seconds=max_retry_seconds,
             fair=fair,
+            warn_on_failure=warn_on_failure,
         )
         self._controllers[name] = controller
         self._runner.controller_tasks.add(self._once_synced(controller.run))
@@ -181,9 +198,38 @@ class Manager(Cluster):
         if not callable(work):
             raise TypeError(f"a task must be a function, not {type(work).__name__}")
         if every is not None:
-            work = functools.partial(repeat, work, to_seconds(every, "every"))
+            work = functools.partial(repeat, work, to_seconds(every, "every"), self.clock)
         tasks = self._runner.leader_tasks if leader_only else self._runner.replica_tasks
         tasks.add(self._once_synced(work))
+
+    def readiness_check(self, check: CheckT) -> CheckT:
+        """Decorate a function that must return `True` for `/readyz` to pass.
+
+        It is called for each probe once the caches are synced, on standbys too. It also fails if
+        it raises, or takes over 5 s.
+        """
+        self._health.readiness_checks.append(check)
+        return check
+
+    def liveness_check(self, check: CheckT) -> CheckT:
+        """Like `readiness_check`, for `/healthz`, and during startup too.
+
+        The kubelet restarts a container that fails it, so check only what a restart would fix.
+        """
+        self._health.liveness_checks.append(check)
+        return check
+
+    def route(self, method: str, path: str) -> Callable[[HandlerT], HandlerT]:
+        """Decorate an aiohttp handler, to be served beside `/metrics` if there is an address.
+
+        Declare it before the manager runs. Nothing authenticates its callers.
+        """
+
+        def register(handler: HandlerT) -> HandlerT:
+            self._endpoints.add_route(web.route(method.upper(), path, handler))
+            return handler
+
+        return register
 
     def rules(self, *, cluster_wide: bool | None = None) -> list[dict[str, Any]]:
         """Return the RBAC rules for everything that was declared, except `LeaderElection.rules`.
@@ -221,18 +267,12 @@ class Manager(Cluster):
         If the manager fails, the block is cancelled and the manager's error is raised.
         """
         stop = asyncio.Event()
-        try:
+        with unwrapping_task_group():
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.run(stop))
                 await self.ready.wait()
                 yield self
                 stop.set()
-        except BaseExceptionGroup as group:
-            # Unwrap only our own group. `sole_cause` would also unwrap one from the caller's block.
-            if len(group.exceptions) > 1:
-                raise
-            error = group.exceptions[0]
-            raise error from error.__cause__
 
     def _once_synced(self, work: Callable[[], Awaitable[object]]) -> TaskFunction:
         """Wrap `work` so that it first waits for the caches of the setup that declared it."""

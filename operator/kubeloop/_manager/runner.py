@@ -83,7 +83,7 @@ class Runner:
                         optional = self.setups.is_optional(cache)
                         group.create_task(cache.sync(patient=False, optional=optional))
         except TimeoutError:
-            problems = "; ".join(self.health.readiness_problems())
+            problems = "; ".join(self.health.startup_problems())
             raise Unreachable(f"not ready after {self.timers.cache_sync} s: {problems}") from None
         except BaseExceptionGroup as errors:
             raise sole_cause(errors, or_first=True) from None  # The user gets one clear line.

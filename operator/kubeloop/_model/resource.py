@@ -137,6 +137,8 @@ class ObjectMeta:
     """An object's `metadata`, without `managedFields`. Its mappings are shared: never edit them."""
 
     name: str = ""
+    generate_name: str | None = None
+    """For an object with no name: a prefix, to which `create` adds five random characters."""
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
@@ -156,6 +158,17 @@ class ObjectMeta:
             if owner.controller:
                 return owner
         return None
+
+
+def written_metadata(metadata: ObjectMeta) -> dict[str, Any]:
+    """Return the JSON of metadata without its empty fields, which an apply would claim to own."""
+    fields = _metadata_adapter().dump_python(metadata, mode="json")
+    return {name: value for name, value in fields.items() if value}
+
+
+@functools.cache
+def _metadata_adapter() -> pydantic.TypeAdapter[ObjectMeta]:
+    return pydantic.TypeAdapter(ObjectMeta)
 
 
 class Resource(Model):
@@ -208,6 +221,11 @@ class Resource(Model):
     def terminating(self) -> bool:
         """Whether the object has been deleted, and waits for a finalizer or a grace period."""
         return self.metadata.deletion_timestamp is not None
+
+    def to_manifest(self) -> dict[str, Any]:
+        """Return the JSON form with `apiVersion` and `kind`, as `kubectl apply` takes it."""
+        header = {"apiVersion": self.resource_type.api_version, "kind": self.resource_type.kind}
+        return header | self.to_wire() | {"metadata": written_metadata(self.metadata)}
 
     def controls(self, child: "Resource") -> bool:
         """Tell whether this object is a child's controller, comparing UIDs and not names."""

@@ -21,6 +21,8 @@ class Timers:
     """How long startup waits for one API's discovery. After that it is polled in the background."""
     discovery_interval: float = 10.0
     """How often `when_served` checks whether a missing kind has been installed."""
+    health_check: float = 5.0
+    """How long one of the program's own health checks may take before it counts as failed."""
     certificate_reload: float = 10.0
     """How often the webhook server reads its certificate files again."""
 

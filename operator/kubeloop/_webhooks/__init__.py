@@ -1,1 +1,1 @@
-"""Admission webhooks, and the HTTP server that they share with probes and metrics."""
+"""Webhooks, and the HTTP server that they share with probes and metrics."""

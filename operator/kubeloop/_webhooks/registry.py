@@ -1,7 +1,6 @@
-"""Registers admission webhooks, serves them, and generates their configurations."""
+"""Registers admission and conversion webhooks, serves them, and generates their configurations."""
 
 import asyncio
-import base64
 import logging
 import re
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -15,23 +14,25 @@ from pydantic_core import from_json
 from kubeloop._cache.shared import CacheGroup
 from kubeloop._client import codec
 from kubeloop._controller.metrics import Metrics
+from kubeloop._crds.definition import crd
 from kubeloop._model.resource import Key, Resource
-from kubeloop._util.callbacks import is_interruption
+from kubeloop._util.callbacks import is_interruption, require_plain_function
 from kubeloop._util.tasks import TaskSet
 from kubeloop._util.timers import DEFAULT_TIMERS, Timers
-from kubeloop._webhooks import servers
+from kubeloop._webhooks import conversion, servers
 from kubeloop._webhooks.admission import Hook, Mutator, Operation, Validator
 from kubeloop._webhooks.certificate import ServingCertificate
+from kubeloop._webhooks.configurations import admission_configurations, conversion_settings
+from kubeloop._webhooks.conversion import Conversions, Converter
 
 log = logging.getLogger("kubeloop.webhooks")
 
 R = TypeVar("R", bound=Resource)
-
-_API_VERSION = "admissionregistration.k8s.io/v1"
+T = TypeVar("T", bound=Resource)
 
 
 class Webhooks:
-    """A manager's admission webhooks, as `manager.webhooks`. Standbys serve them too.
+    """A manager's webhooks, as `manager.webhooks`. Standbys serve them too.
 
     They can be declared at any time, also in `when_served`. While no replica answers, the writes
     that they cover are rejected, so prefer a `Rule` in the CRD for whatever CEL can check.
@@ -54,6 +55,8 @@ class Webhooks:
     ) -> None:
         self.hooks: dict[str, Hook[Any]] = {}
         """Internal. The declared webhooks, by name."""
+        self.conversions = Conversions()
+        """Internal. The functions of `convert`."""
         self._metrics, self._namespaces, self._ready = metrics, namespaces, ready
         self._current_group, self._declare_pending = current_group, declare_pending
         self._timers = timers
@@ -103,6 +106,26 @@ class Webhooks:
 
         return register
 
+    def convert(
+        self, source: type[R], target: type[T]
+    ) -> Callable[[Callable[[R], T]], Callable[[R], T]]:
+        """Decorate a pure function that turns one version of a kind into another.
+
+        Write one for each direction. Versions with none between them are converted through
+        others, so each needs only a pair to and from one main version. The metadata is kept. If
+        the result has `metadata`, its labels and annotations replace the old ones, which is a way
+        to keep what the other version has no field for. A failure makes the object unreadable in
+        that version, and with it every list; the text of a `Denied` is shown to the user.
+        """
+
+        def register(function: Callable[[R], T]) -> Callable[[R], T]:
+            require_plain_function(function, "a conversion")
+            self.conversions.add(Converter(source, target, function))
+            self._any_declared.set()
+            return function
+
+        return register
+
     def configurations(self, name: str, at: Key | str, ca_bundle: bytes = b"") -> list[Any]:
         """Return the webhook configurations to install, for the manager's namespaces.
 
@@ -112,19 +135,26 @@ class Webhooks:
         webhooks are included.
         """
         self._declare_pending()
-        entries: dict[str, list[Any]] = {}
-        for hook in self.hooks.values():
-            kind = "Mutating" if hook.mutating else "Validating"
-            entries.setdefault(kind, []).append(self._configuration_entry(hook, at, ca_bundle))
-        return [
-            {
-                "apiVersion": _API_VERSION,
-                "kind": f"{kind}WebhookConfiguration",
-                "metadata": {"name": name},
-                "webhooks": webhooks,
-            }
-            for kind, webhooks in sorted(entries.items())
-        ]
+        return admission_configurations(self.hooks.values(), self._namespaces, name, at, ca_bundle)
+
+    def crd(
+        self,
+        model: type[Resource],
+        *other_versions: type[Resource],
+        at: Key | str,
+        ca_bundle: bytes = b"",
+    ) -> dict[str, Any]:
+        """Like `kubeloop.crd`, for a CRD whose versions are converted by the `convert` functions.
+
+        `at` and `ca_bundle` are as for `configurations`. Raise `ValueError` if a function is
+        missing. Give the Service `publishNotReadyAddresses: true`: the manager is ready only once
+        it has listed the objects, and that list may need a conversion.
+        """
+        self._declare_pending()
+        definition = crd(model, *other_versions)
+        self.conversions.require_all_between([m.resource_type for m in (model, *other_versions)])
+        definition["spec"]["conversion"] = conversion_settings(at, ca_bundle)
+        return definition
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[int]:
@@ -146,47 +176,30 @@ class Webhooks:
         self._groups[hook.name] = self._current_group()
         self._any_declared.set()
 
-    def _configuration_entry(
-        self, hook: Hook[Any], at: Key | str, ca_bundle: bytes
-    ) -> dict[str, Any]:
-        resource = hook.model.resource_type
-        target: dict[str, Any] = (
-            {"url": at.rstrip("/") + hook.path}
-            if isinstance(at, str)
-            else {"service": {"namespace": at.namespace, "name": at.name, "path": hook.path}}
-        )
-        if ca_bundle:
-            target["caBundle"] = base64.b64encode(ca_bundle).decode()
-        rule = {
-            "apiGroups": [resource.group],
-            "apiVersions": [resource.version],
-            "resources": [resource.plural],
-            "operations": list(hook.operations),
-        }
-        entry = {
-            "name": hook.name,
-            "clientConfig": target,
-            "rules": [rule],
-            "failurePolicy": "Ignore" if hook.fail_open else "Fail",
-            "sideEffects": "None",
-            "admissionReviewVersions": ["v1"],
-        }
-        if self._namespaces:
-            label, names = "kubernetes.io/metadata.name", list(self._namespaces)
-            only = {"key": label, "operator": "In", "values": names}
-            entry["namespaceSelector"] = {"matchExpressions": [only]}
-        return entry
-
     async def _handle(self, request: web.Request) -> web.Response:
-        if (hook := self.hooks.get(request.match_info["name"])) is None:
+        hook = self.hooks.get(request.match_info["name"])
+        if hook is None and request.path != conversion.PATH:
             raise web.HTTPNotFound
+        path = hook.path if hook else conversion.PATH
         with (
-            self._metrics.webhook_in_flight.labels(hook.path).track_inprogress(),
-            self._metrics.webhook_latency.labels(hook.path).time(),
+            self._metrics.webhook_in_flight.labels(path).track_inprogress(),
+            self._metrics.webhook_latency.labels(path).time(),
         ):
-            response = await self._respond(hook, await request.read())
-        self._metrics.webhook_requests.labels(hook.path, response.status).inc()
+            body = await request.read()
+            response = await (self._respond(hook, body) if hook else self._convert(body))
+        self._metrics.webhook_requests.labels(path, response.status).inc()
         return response
+
+    async def _convert(self, body: bytes) -> web.Response:
+        """Answer at once: the caches may need this conversion before they can sync."""
+        try:
+            response = await self.conversions.answer(from_json(body)["request"])
+        except (ValueError, TypeError, KeyError):
+            return web.Response(status=400, text="the body is not a ConversionReview")
+        review = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview"}
+        return web.Response(
+            body=codec.encode(review | {"response": response}), content_type=codec.JSON
+        )
 
     async def _respond(self, hook: Hook[Any], body: bytes) -> web.Response:
         try:

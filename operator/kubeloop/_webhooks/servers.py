@@ -5,7 +5,7 @@ They run on the event loop on purpose. If the loop is blocked, the liveness prob
 
 import os
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -46,11 +46,11 @@ async def serve(
         await runner.cleanup()
 
 
-def probe(path: str, problems: Callable[[], list[str]]) -> web.RouteDef:
+def probe(path: str, problems: Callable[[], Awaitable[list[str]]]) -> web.RouteDef:
     """Return a route that answers 200, or 500 with one line for each problem."""
 
     async def answer(_: web.Request) -> web.Response:
-        found = problems()
+        found = await problems()
         return web.Response(status=500 if found else 200, text="\n".join(found) or "ok")
 
     return web.get(path, answer)

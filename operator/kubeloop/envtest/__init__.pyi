@@ -1,6 +1,7 @@
 from .binaries import Binaries as Binaries
 from .binaries import StepUpdate as StepUpdate
 from .binaries import find_binaries as find_binaries
+from .clock import FakeClock as FakeClock
 from .control_plane import ControlPlane as ControlPlane
 from .errors import EnvtestError as EnvtestError
 from .faults import Answer as Answer

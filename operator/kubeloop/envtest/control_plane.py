@@ -17,6 +17,7 @@ import kubeloop
 
 from .binaries import Binaries, Progress, find_binaries
 from .certificates import Certificates
+from .crd_files import CrdSource, manifests_of
 from .crds import install
 from .errors import EnvtestError
 from .ports import LOOPBACK, reserved_port
@@ -34,10 +35,12 @@ _ETCD_PEER_URL = "unix://etcd-peer:0"
 class ControlPlane:
     """An API server on loopback, with TLS and RBAC, for the length of an `async with` block.
 
-    No controller manager and no kubelet run: nothing collects garbage, a namespace is never
-    fully deleted, and a pod's status is whatever you write. The two admission plugins that wait
+    No kubelet runs, so a pod's status is whatever you write. The two admission plugins that wait
     for a controller are off, so pods need no service account and new nodes get no taint.
-    `run_controllers` starts the controllers that a test needs.
+
+    `garbage_collector=True` runs kube-controller-manager's garbage collector and namespace
+    controller. Without them, children outlive their owner and a namespace is never fully deleted.
+    `run_controllers` starts any others that a test needs.
 
     `scheduler=True` adds the real kube-scheduler. `api_server_flags` override the defaults.
     `binaries` replaces those that `find_binaries` returns.
@@ -61,12 +64,16 @@ class ControlPlane:
         api_server_flags: Sequence[str] = (),
         progress: Progress = lambda _: None,
         binaries: Binaries | None = None,
+        garbage_collector: bool = False,
     ) -> None:
         self._given_binaries = binaries
         self._with_scheduler = scheduler
         self._extra_flags = api_server_flags
         self._progress = progress
         self._api_server = contextlib.AsyncExitStack()
+        self._with_collector = garbage_collector
+        self._collector = contextlib.AsyncExitStack()
+        self._installed_crds: set[str] = set()
         self._servers: dict[str, Process] = {}
 
     async def __aenter__(self) -> Self:
@@ -92,6 +99,8 @@ class ControlPlane:
                 await stack.enter_async_context(
                     self._serve(self.binaries.scheduler, [*flags, "--secure-port=0"])
                 )
+            await stack.enter_async_context(self._collector)
+            await self._restart_collector()
             self._stack = stack.pop_all()
         return self
 
@@ -107,10 +116,8 @@ class ControlPlane:
     async def run_controllers(self, *names: str, flags: Sequence[str] = ()) -> AsyncIterator[None]:
         """Run these controllers of kube-controller-manager, as the admin, during a block.
 
-            async with control_plane.run_controllers("garbagecollector"):
-                ...
-
-        Install CRDs first: the garbage collector looks for new kinds only every 30 s.
+        async with control_plane.run_controllers("deployment", "replicaset"):
+            ...
         """
         if not names:
             raise ValueError("name at least one controller, such as garbagecollector")
@@ -123,10 +130,17 @@ class ControlPlane:
                 await self._wait_for_paths(program.name, f"https://{LOOPBACK}:{port}", "/healthz")
                 yield
 
-    async def install_crds(self, *crds: "Mapping[str, Any] | type[kubeloop.Resource]") -> None:
-        """Install or update CRDs, from manifests or models, and wait until they are served."""
-        manifests = [crd if isinstance(crd, Mapping) else kubeloop.crd(crd) for crd in crds]
+    async def install_crds(self, *crds: CrdSource) -> None:
+        """Install or update CRDs, and wait until they are served.
+
+        Each is a model, a manifest, or the path of a YAML or JSON file or of a folder of them.
+        Other objects in those files are skipped, but a path with no CRD is an error.
+        """
+        manifests = await asyncio.to_thread(manifests_of, crds)
         await install(self.client, manifests)
+        if new := {crd["metadata"]["name"] for crd in manifests} - self._installed_crds:
+            self._installed_crds |= new
+            await self._restart_collector()
 
     async def service_account_token(self, name: str, namespace: str) -> str:
         """Return a new token of a service account, which is created if it does not exist."""
@@ -184,6 +198,13 @@ class ControlPlane:
         if check and result.returncode:
             raise EnvtestError(f"kubectl {' '.join(map(str, arguments))}: {result.stderr.strip()}")
         return result
+
+    async def _restart_collector(self) -> None:
+        """Start the garbage collector anew, since by itself it finds a new kind only after 30 s."""
+        if self._with_collector:
+            await self._collector.aclose()
+            controllers = self.run_controllers("garbagecollector", "namespace")
+            await self._collector.enter_async_context(controllers)
 
     @contextlib.asynccontextmanager
     async def _serve(self, program: Path, flags: Sequence[str]) -> AsyncIterator[None]:

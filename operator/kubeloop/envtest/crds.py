@@ -8,7 +8,7 @@ from kubeloop import Client
 
 from .waiting import eventually
 
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 async def install(client: Client, crds: Sequence[Mapping[str, Any]]) -> None:
@@ -16,7 +16,7 @@ async def install(client: Client, crds: Sequence[Mapping[str, Any]]) -> None:
     for crd in crds:
         await client.request(
             "PATCH",
-            f"{_CRDS}/{crd['metadata']['name']}",
+            f"{CRDS}/{crd['metadata']['name']}",
             params={"fieldManager": "envtest", "force": "true"},
             body=crd,
             content_type="application/apply-patch+yaml",
@@ -27,7 +27,7 @@ async def install(client: Client, crds: Sequence[Mapping[str, Any]]) -> None:
 
 async def _wait_until_served(client: Client, crd: Mapping[str, Any]) -> None:
     spec = crd["spec"]
-    path = f"{_CRDS}/{crd['metadata']['name']}"
+    path = f"{CRDS}/{crd['metadata']['name']}"
 
     async def established() -> list[dict[str, str]]:
         status = json.loads(await client.request("GET", path))["status"]

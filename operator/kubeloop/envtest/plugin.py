@@ -6,6 +6,7 @@ They run on the session's event loop, and so must the tests that use them:
     asyncio_mode = "auto"
     asyncio_default_fixture_loop_scope = "session"
     asyncio_default_test_loop_scope = "session"
+    envtest_garbage_collector = true  # optional
 """
 
 import importlib.util
@@ -20,16 +21,24 @@ if TYPE_CHECKING:
     from kubeloop import Client
     from kubeloop.envtest import ControlPlane
 
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    """Declare the setting of the `control_plane` fixture."""
+    description = "run Kubernetes' garbage collector and namespace controller in control_plane"
+    parser.addini("envtest_garbage_collector", description, type="bool", default=False)
+
+
 # Having kubeloop installed must not break the tests of a project without pytest-asyncio.
 if importlib.util.find_spec("pytest_asyncio"):
     import pytest_asyncio
 
     @pytest_asyncio.fixture(scope="session", loop_scope="session")
-    async def control_plane() -> AsyncIterator["ControlPlane"]:
+    async def control_plane(pytestconfig: pytest.Config) -> AsyncIterator["ControlPlane"]:
         """One etcd and API server for the whole session."""
         from kubeloop.envtest import ControlPlane
 
-        async with ControlPlane() as started:
+        collect = pytestconfig.getini("envtest_garbage_collector")
+        async with ControlPlane(garbage_collector=collect) as started:
             yield started
 
     @pytest.fixture

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,7 @@ from .control_plane import ControlPlane
 from .faults import Answer, Delay, Drop, Expire, Fault, FaultRule, Hang, LoseReply, Match, Request
 from .ports import LOOPBACK
 
-_REQUEST_HEADERS = ("Accept", "Authorization", "Content-Type", "User-Agent")
+_REQUEST_HEADERS = re.compile("Accept|Authorization|Content-Type|Impersonate-.*|User-Agent", re.I)
 _REPLY_HEADERS = ("Content-Type", "Retry-After", "Warning")
 _EXPIRED_EVENT = b'{"type":"ERROR","object":%s}\n' % Answer(410).status()
 
@@ -162,7 +163,7 @@ class FaultProxy:
         async with self._session.request(
             request.method,
             URL(self._control_plane.url + incoming.raw_path, encoded=True),
-            headers={k: incoming.headers[k] for k in _REQUEST_HEADERS if k in incoming.headers},
+            headers=[(k, v) for k, v in incoming.headers.items() if _REQUEST_HEADERS.fullmatch(k)],
             data=request.body or None,
         ) as reply:
             request.status = reply.status

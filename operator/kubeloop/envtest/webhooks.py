@@ -1,4 +1,4 @@
-"""Registers a manager's admission webhooks with the test's API server."""
+"""Registers a manager's webhooks with the test's API server."""
 
 import contextlib
 import secrets
@@ -8,7 +8,8 @@ from typing import Any
 from kubeloop import ApiError, Client, Manager
 
 from .control_plane import ControlPlane
-from .ports import LOOPBACK
+from .conversion import converting
+from .ports import LOOPBACK, reserved_port
 from .waiting import eventually
 
 
@@ -19,17 +20,31 @@ async def running_with_webhooks(
     """Like `Manager.running`, with the manager's webhooks served on loopback and registered.
 
     They cover the manager's namespaces, so give it the test's own. Otherwise they would also
-    intercept the writes of other tests.
+    intercept the writes of other tests. The installed CRD of each kind that the manager converts
+    calls it too, until the block ends.
     """
-    manager.webhooks.address = f"{LOOPBACK}:0"
-    manager.webhooks.certificates = control_plane.certificates.certificate.parent
-    async with manager.running(), contextlib.AsyncExitStack() as stack:
-        if not manager.webhooks.hooks:  # Known only now that the `when_served` set-ups have run.
-            raise ValueError("the manager has no webhooks: use manager.running()")
-        url = f"https://{LOOPBACK}:{manager.ports['webhooks']}"
+    webhooks, client = manager.webhooks, control_plane.client
+    async with contextlib.AsyncExitStack() as stack:
+        webhooks.address = f"{LOOPBACK}:{stack.enter_context(reserved_port())}"
+        webhooks.certificates = control_plane.certificates.certificate.parent
+        url = f"https://{webhooks.address}"
         authority = control_plane.certificates.authority.read_bytes()
-        for configuration in manager.webhooks.configurations("", url, authority):
-            await stack.enter_async_context(_installed(control_plane.client, configuration, url))
+        connected = set()
+
+        async def connect_conversions() -> None:
+            for converter in webhooks.conversions.converters:
+                resource = converter.source.resource_type
+                if (name := f"{resource.plural}.{resource.group}") not in connected:
+                    connected.add(name)
+                    await stack.enter_async_context(converting(client, name, url, authority))
+
+        await connect_conversions()  # The caches may need them to sync.
+        await stack.enter_async_context(manager.running())
+        await connect_conversions()  # Those of the `when_served` setups.
+        if not (webhooks.hooks or connected):
+            raise ValueError("the manager has no webhooks: use manager.running()")
+        for configuration in webhooks.configurations("", url, authority):
+            await stack.enter_async_context(_installed(client, configuration, url))
         yield manager
 
 

@@ -8,13 +8,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from kubeloop import Client, Conflict, NotFound, sole_cause
+from kubeloop import Client, Conflict, LabelSelector, NotFound, sole_cause
 from trainop.client import submitting
 from trainop.client.copying import copy_of
 from trainop.client.finding import JobNotFound, JobReference, find, title
 from trainop.client.listing import JobSummary, Listing
 from trainop.client.logs import JobLogs, LogLine
-from trainop.client.selectors import LabelSelector
 from trainop.errors import UserError
 from trainop.files import manifests, script_job
 from trainop.files.script import Script
@@ -174,7 +173,11 @@ class AsyncJobClient:
         self, selector: str = "", states: Collection[str] = (), *, all_namespaces: bool = False
     ) -> Listing:
         """For the commands: return what `list` and `watch` read from."""
-        namespace, labels = "" if all_namespaces else self.namespace, LabelSelector.parse(selector)
+        try:
+            labels = LabelSelector.parse(selector)
+        except ValueError as error:
+            raise UserError(str(error)) from None
+        namespace = "" if all_namespaces else self.namespace
         states = [states] if isinstance(states, str) else states
         return Listing(self.cluster, self._kinds, namespace, labels, states, self.warn)
 

@@ -8,8 +8,7 @@ from datetime import datetime
 from functools import partial
 from typing import Self
 
-from kubeloop import Client, Forbidden, Manager, NotFound
-from trainop.client.selectors import LabelSelector
+from kubeloop import Client, Forbidden, LabelSelector, Manager, NotFound
 from trainop.errors import UserError
 from trainop.jobs import Kind, resolve_job
 from trainop.scheduling.gpus import gpus_of_job
@@ -79,12 +78,7 @@ class Listing:
 
     async def jobs(self) -> list[tuple[Kind, Job]]:
         """Return the jobs that the selector matches, as they are stored."""
-        return [
-            (kind, job)
-            for kind, jobs in (await self._read()).items()
-            for job in jobs
-            if self.selector.matches(job.metadata.labels)
-        ]
+        return [(kind, job) for kind, jobs in (await self._read()).items() for job in jobs]
 
     async def check(self) -> None:
         """Raise an error unless some kind of job can be listed."""
@@ -99,7 +93,7 @@ class Listing:
         is_synced = False
 
         def changed(kind: Kind, old: Job | None, new: Job | None) -> None:
-            if (job := new or old) is None or not self.selector.matches(job.metadata.labels):
+            if (job := new or old) is None:
                 return
             row, before = (
                 JobSummary.of(kind, job, deleted=not new),
@@ -121,16 +115,15 @@ class Listing:
     ) -> AsyncIterator[None]:
         manager = Manager(self.client, namespaces=[self.namespace] if self.namespace else [])
         for kind in await self._read(fields=_NO_JOB):
-            cache = manager.cache(kind.model, labels=self.selector.for_the_server)
+            cache = manager.cache(kind.model, labels=self.selector)
             cache.on_change(partial(listener, kind))
         async with manager.running():
             yield
 
     async def _read(self, fields: dict[str, str] | None = None) -> dict[Kind, list[Job]]:
         """List each kind that the cluster serves, and warn of those that the user may not list."""
-        labels = self.selector.for_the_server
         lists = (
-            self.client.list(k.model, self.namespace, labels, fields, allow_stale=True)
+            self.client.list(k.model, self.namespace, self.selector, fields, allow_stale=True)
             for k in self.kinds
         )
         results = await asyncio.gather(*lists, return_exceptions=True)

@@ -42,3 +42,17 @@ def test_each_public_name_is_documented(name):
     for attribute, member in vars(value).items() if inspect.isclass(value) else ():
         if not attribute.startswith("_") and inspect.isfunction(member):
             assert inspect.getdoc(member), attribute
+
+
+@pytest.mark.parametrize(
+    ("program", "loaded"),
+    [
+        ("import kubeloop; kubeloop.Manager; import kubeloop.kinds", []),
+        ("import trainop.cli.assembly", []),
+        ("from kubeloop.kinds import Role", ["_base", "_rbac"]),
+    ],
+)
+def test_built_in_kinds_are_loaded_only_on_demand(program, loaded):
+    report = "import sys; print(*sorted(m[15:] for m in sys.modules if 'kubeloop.kinds.' in m))"
+    output = subprocess.check_output([sys.executable, "-c", f"{program}; {report}"], text=True)
+    assert output.split() == loaded

@@ -120,6 +120,7 @@ def add_job_controller(
         when=lambda old, new: reconciler.observer.needs_reconcile(old, new),
         max_retry_seconds=LONGEST_RETRY_SECONDS,
         fair=True,
+        warn_on_failure=False,  # `reporting_errors` does that, once an error has lasted.
     )
     shared = shared or Shared(manager)
     guard = CrdGuard(manager.client, kind, jobs, shared.schemas)

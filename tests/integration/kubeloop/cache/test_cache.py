@@ -6,7 +6,7 @@ import pydantic
 import pytest
 
 from kubeloop import Client, Key, Manager, Resource
-from kubeloop._cache.reflector import ReflectorState
+from kubeloop._client.reflector import ReflectorState
 from kubeloop._util.timers import Timers
 from kubeloop.envtest import Answer, ControlPlane, Delay, Drop, Expire, Hang, eventually
 from tests.support.widgets import ConfigMap, Gadget, Widget, lists, named, names, watching

@@ -85,9 +85,9 @@ async def test_a_requeue_with_no_delay_backs_off(manager, widget, requeue, monke
     widgets.reconciler(lambda _: asyncio.sleep(0, requeue))
     add = widgets.queue.add
 
-    def note_delay(key, *, after=0, priority):
+    def note_delay(key, *, after=0, **options):
         delays.extend([after] if after else [])
-        add(key, after=after, priority=priority)
+        add(key, after=after, **options)
 
     monkeypatch.setattr(widgets.queue, "add", note_delay)
     async with manager.running():

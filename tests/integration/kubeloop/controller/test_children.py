@@ -86,7 +86,7 @@ async def test_a_write_that_outlives_a_failed_reconcile_is_waited_for(manager, p
     counter = Counter(manager)  # Its `gather` raises while the other creates go on.
     async with manager.running():
         await eventually(lambda: ("a", 3) in counter.seen)
-    assert [r.status for r in writes_of(proxy)] == [422, 201, 201, 201]
+    assert [r.status for r in writes_of(proxy) if r.resource != "events"] == [422, 201, 201, 201]
 
 
 @pytest.mark.parametrize("timers", [Timers(own_write=0.3)])

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from kubernetes_asyncio.client import V1ConfigMap, V1ObjectMeta
 
 from kubeloop import ApiError, Expired, Key, KubeError, ObjectMeta, Undecodable, Unreachable
-from kubeloop._cache.reflector import at_least
 from kubeloop._client import codec
 from kubeloop._client.paths import object_path
+from kubeloop._client.reflector import at_least
 from kubeloop._model.errors import from_reply
 from kubeloop._model.patches import contains, json_patch, merge_patch
 from tests.support.widgets import ConfigMap, Widget

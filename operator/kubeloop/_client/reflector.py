@@ -25,12 +25,22 @@ from enum import Enum, auto
 from typing import Generic, Protocol, TypeVar
 
 from kubeloop._client import codec
-from kubeloop._client.client import Client
 from kubeloop._client.codec import Undecodable
 from kubeloop._client.listing import list_all
 from kubeloop._client.paths import collection_path
 from kubeloop._client.request import ApiRequest
-from kubeloop._model.errors import ApiError, Expired, KubeError, NotFound, Unreachable, is_outage
+from kubeloop._client.transport import Transport
+from kubeloop._model.errors import (
+    ApiError,
+    Expired,
+    Forbidden,
+    KubeError,
+    NotFound,
+    NotServed,
+    Unauthorized,
+    Unreachable,
+    is_outage,
+)
 from kubeloop._model.resource import Resource
 from kubeloop._model.selectors import Selection
 from kubeloop._util.backoff import backoff, jitter
@@ -65,6 +75,14 @@ class ReflectorState(Enum):
     """Waiting after an attempt that made no progress: 0.8 s at first, doubling up to 24 s."""
 
 
+class Connected(Protocol):
+    """The part of `Client` that a reflector uses. An offline one raises only when it is read."""
+
+    @property
+    def transport(self) -> Transport:
+        """The HTTP layer."""
+
+
 class Sink(Protocol[R]):
     """Receives what a reflector reads."""
 
@@ -96,7 +114,7 @@ class Reflector(Generic[R]):
 
     def __init__(
         self,
-        client: Client,
+        client: Connected,
         model: type[R],
         namespace: str,
         selection: Selection,
@@ -142,6 +160,17 @@ class Reflector(Generic[R]):
     def caught_up(self) -> bool:
         """Whether the sink is at least as new as the server was at the last `request_list`."""
         return self._last_list_done >= self._last_list_requested or isinstance(self.error, NotFound)
+
+    def permanent_error(self) -> KubeError | None:
+        """Return the latest error if waiting would not fix it, such as a missing permission."""
+        error = self.error
+        if isinstance(error, NotFound):
+            return NotServed.of(self.model.resource_type)
+        if isinstance(error, Forbidden):
+            error.advice = f"bind this account to a role that may list and watch {self}"
+        if isinstance(error, Forbidden | Unauthorized) or getattr(error, "code", 0) == 400:
+            return error
+        return error if is_outage(error) and not self.client.transport.has_answered else None
 
     async def until(self, condition: Callable[[], object]) -> None:
         """Wait for a condition, which is checked whenever the watch advances or fails."""

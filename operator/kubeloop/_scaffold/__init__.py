@@ -1,0 +1,1 @@
+"""`python -m kubeloop new`, which writes a new controller project."""
