@@ -50,7 +50,8 @@ $(VENV)/.docs: $(VENV)/.base
 
 # Builds the manual as a site in build/site. A broken link or anchor fails it.
 docs: $(VENV)/.docs
-	$(BIN)/mkdocs build --strict
+	$(BIN)/python -m tools.manual
+	$(BIN)/zensical build --clean --strict
 
 # The unit tests on the newest Python, which comes from conda-forge.
 .venv-newest/.ready: $(VENV)/.base
@@ -64,7 +65,7 @@ docs: $(VENV)/.docs
 	$(PYTHON) -m venv --clear $(@D)
 	$(PYTHON) tools/lower_bounds.py > $(@D)/constraints.txt
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --constraint $(@D)/constraints.txt \
-		--editable . hypothesis numpy psutil pytest pytest-asyncio pytest-timeout pytest-xdist ruff
+		--editable . hypothesis kubernetes numpy psutil pytest pytest-asyncio pytest-timeout pytest-xdist ruff
 	@touch $@
 
 .PHONY: test-newest test-oldest

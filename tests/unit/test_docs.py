@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import tomllib
 
 import pytest
 import yaml
@@ -11,8 +12,10 @@ from trainop.cli import main
 from trainop.files.manifests import load_model
 from trainop_api import Failure, FailureCategory, RunPolicy, WaitingReason
 
-PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
-each_page = pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+PAGES = [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
+each_page = pytest.mark.parametrize(
+    "page", sorted(PAGES), ids=lambda page: str(page.relative_to(ROOT))
+)
 
 
 def anchors(page):
@@ -47,9 +50,28 @@ def test_make_targets_and_source_files_exist(page):
         assert (ROOT / "operator" / path).exists(), path
 
 
-def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"docs/([\w-]+\.md)", (ROOT / "README.md").read_text()))
-    assert listed == {page.name for page in (ROOT / "docs").glob("*.md")}
+def test_the_contents_list_every_page():
+    listed = set(re.findall(r"\]\(([\w/-]+\.md)\)", (ROOT / "docs/index.md").read_text()))
+    pages = {str(page.relative_to(ROOT / "docs")) for page in (ROOT / "docs").rglob("*.md")}
+    assert listed == pages - {"index.md"}
+
+
+def test_the_changelog_starts_with_this_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert re.findall(r"(?m)^## (.*)$", (ROOT / "CHANGELOG.md").read_text())[0] == version
+
+
+def test_the_security_page_names_every_role():
+    files = (file for file in (ROOT / "config").rglob("*.yaml") if "chart" not in file.parts)
+    texts = (text for file in files if "\nrules:" in (text := file.read_text()))
+    objects = [obj for text in texts for obj in yaml.safe_load_all(text)]
+    roles = {obj["metadata"]["name"] for obj in objects if obj["kind"].endswith("Role")}
+    rows = re.findall(r"(?m)^\| (.*?) \|", (ROOT / "docs/security.md").read_text())
+    assert "trainop" in roles and roles <= set(re.findall(r"`([\w-]+)`", " ".join(rows)))
+
+
+def test_the_cron_job_example_stays_short():
+    assert len((ROOT / "examples/cronjob.py").read_text().splitlines()) <= 120
 
 
 def test_the_job_on_the_page_about_jobs_renders(tmp_path, capsys):

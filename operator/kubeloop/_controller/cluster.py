@@ -36,6 +36,7 @@ class Cluster:
         if isinstance(namespaces, str):
             raise TypeError(f"namespaces must be a list of names, such as [{namespaces!r}]")
         self.client = client
+        """Makes requests. Nothing that it returns comes from a cache."""
         self.namespaces = () if "" in (names := sorted(set(namespaces))) else tuple(names)
         """The namespaces that the caches cover. Empty means all."""
         self.clock = clock

@@ -30,9 +30,9 @@ from kubeloop._model.resource import Model, Resource
 def crd(model: type[Resource], *other_versions: type[Resource]) -> dict[str, Any]:
     """Return the CRD that stores `model`'s version and also serves the others.
 
-    A model with a `status` field gets the status subresource. No version is converted to another:
-    the API server changes `apiVersion` and drops the fields that the stored version lacks, so
-    `model` should have them all. Raises `SchemaError` for a field that no CRD can describe.
+    A model with a `status` field gets the status subresource. Between versions, the API server
+    only changes `apiVersion` and drops the fields that the stored one lacks: to convert them, use
+    `Webhooks.crd`. Raises `SchemaError` for a field that no CRD can describe.
     """
     versions = (model, *other_versions)
     _check_versions(versions)

@@ -84,6 +84,7 @@ class Manager(Cluster):
             declare_pending=self._run_setups_if_offline,
             timers=timers,
         )
+        """Declares admission and conversion webhooks."""
         self._election, self._has_run = election, False
         self._controllers: dict[str, Controller[Any]] = {}
         self._setups = Setups(client, caches, self._controllers, timers)

@@ -19,6 +19,8 @@ PACKAGES = ("kubeloop", "trainop", "trainop_api")
 EXPORTING_MODULES = (
     "kubeloop",
     "kubeloop.envtest",
+    "kubeloop.kinds",
+    "trainop.client",
     "trainop_api",
     "trainop.jobs",
     "trainop.local",

@@ -1,9 +1,13 @@
 import asyncio
+import os
+import subprocess
+import sys
 
 import pytest
 
 from kubeloop import Forbidden, NotFound, NotServed, Resource, Undecodable
 from kubeloop.envtest import Drop, Expire, eventually
+from tests.support.docs import blocks
 from tests.support.widgets import ConfigMap, Widget, named, watching
 
 
@@ -124,3 +128,10 @@ async def test_a_wait_that_cannot_end_well_says_why(waiting, client, namespace):
     await client.delete(Widget, "a", namespace)
     with pytest.raises(NotFound, match="deleted during the wait"):
         await task
+
+
+def test_the_script_of_the_manual_runs(control_plane, namespace):
+    env = os.environ | {"KUBECONFIG": str(control_plane.write_kubeconfig(namespace=namespace))}
+    script = blocks("docs/client.md", "python")[0]
+    output = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    assert output.splitlines() == ["ADDED {'text': 'Hello'}", "DELETED {'text': 'Hello'}"]
