@@ -182,7 +182,8 @@ def test_a_bus_error_in_a_dataloader_is_full_shared_memory(run):
             memory[0] = 1
 
         collate = write_to_a_page_with_no_room_behind_it
-        list(torch.utils.data.DataLoader([1], num_workers=1, collate_fn=collate))
+        forked = {"num_workers": 1, "multiprocessing_context": "fork"}
+        list(torch.utils.data.DataLoader([1], collate_fn=collate, **forked))
     """)
 
     assert ended.log.signal == signal.SIGBUS

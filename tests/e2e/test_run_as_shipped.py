@@ -62,7 +62,9 @@ async def test_a_claim_is_kept_between_runs_and_what_is_ignored_is_noted(tmp_pat
     assert (tmp_path / ".trainop/.gitignore").read_text() == "*\n"
 
 
-@pytest.mark.skipif(not CLUSTER_MANIFEST.exists(), reason="it lies beside the checkout")
+@pytest.mark.skipif(
+    not CLUSTER_MANIFEST.exists(), reason=f"there is no {CLUSTER_MANIFEST.name} in ../shared"
+)
 async def test_an_ordinary_cluster_manifest_runs_unchanged(tmp_path):
     (tmp_path / "finetune.py").write_text(
         "import os, sys; os.makedirs(sys.argv[4], exist_ok=True)\n"

@@ -9,7 +9,7 @@ from trainop.metrics.jobs import (
     transitions,
     waited_since,
 )
-from trainop.metrics.ledger import TimeLedger
+from trainop.metrics.time_counters import TimeCounters
 from trainop_api import Activity, Goodput, JobStatus, PyTorchJob
 
 CREATED_AT, RESUMED_AT = (datetime(2026, 1, day, tzinfo=UTC) for day in (1, 2))
@@ -91,12 +91,12 @@ def at(second):
     return CREATED_AT + timedelta(seconds=second)
 
 
-def scrape(ledger, second, **jobs):
+def scrape(counters, second, **jobs):
     """Book these jobs, each a status or a record of goodput. Return the totals that are not 0."""
     for uid, each in jobs.items():
         stored = JobStatus(goodput=each) if isinstance(each, Goodput) else each
-        ledger.book(uid, ("ns",), seconds_spent(stored, at(second)))
-    return {activity: total for (_, activity), total in ledger.publish().items() if total}
+        counters.record(uid, ("ns",), seconds_spent(stored, at(second)))
+    return {activity: total for (_, activity), total in counters.publish().items() if total}
 
 
 TRAINING = Goodput().switched(Activity.STARTING, at(0)).switched(Activity.TRAINING, at(10))
@@ -104,44 +104,44 @@ HUNG = TRAINING.switched(Activity.STALLED, at(110))
 
 
 def test_a_new_job_counts_from_its_start_up_to_each_scrape():
-    ledger = TimeLedger()
-    assert scrape(ledger, 0, a=JobStatus()) == {}
-    assert len(ledger.publish()) == len(Activity)
-    assert scrape(ledger, 30, a=TRAINING) == {"Starting": 10, "Training": 20}
-    assert scrape(ledger, 45, a=TRAINING) == {"Starting": 10, "Training": 35}
+    counters = TimeCounters()
+    assert scrape(counters, 0, a=JobStatus()) == {}
+    assert len(counters.publish()) == len(Activity)
+    assert scrape(counters, 30, a=TRAINING) == {"Starting": 10, "Training": 20}
+    assert scrape(counters, 45, a=TRAINING) == {"Starting": 10, "Training": 35}
 
 
 def test_a_new_leader_counts_no_time_from_before_it_led():
-    ledger = TimeLedger()
-    assert scrape(ledger, 500, a=TRAINING) == {}
-    assert scrape(ledger, 530, a=TRAINING) == {"Training": 30}
+    counters = TimeCounters()
+    assert scrape(counters, 500, a=TRAINING) == {}
+    assert scrape(counters, 530, a=TRAINING) == {"Training": 30}
 
 
 def test_training_that_turns_out_to_be_a_hang_is_made_up_for_and_never_taken_back():
-    ledger = TimeLedger()
+    counters = TimeCounters()
     resumed = HUNG.switched(Activity.RECOVERING, at(410)).switched(Activity.TRAINING, at(415))
-    scrape(ledger, 0, a=JobStatus())
-    assert scrape(ledger, 400, a=TRAINING)["Training"] == 390
+    scrape(counters, 0, a=JobStatus())
+    assert scrape(counters, 400, a=TRAINING)["Training"] == 390
 
     rest = {"Starting": 10, "Stalled": 300, "Recovering": 5}
-    assert scrape(ledger, 420, a=resumed) == rest | {"Training": 390}
-    assert scrape(ledger, 700, a=resumed) == rest | {"Training": 390}
-    assert scrape(ledger, 1000, a=resumed) == resumed.seconds(at(1000))
+    assert scrape(counters, 420, a=resumed) == rest | {"Training": 390}
+    assert scrape(counters, 700, a=resumed) == rest | {"Training": 390}
+    assert scrape(counters, 1000, a=resumed) == resumed.seconds(at(1000))
 
 
 def test_another_job_makes_up_for_one_that_ended_in_a_hang():
-    ledger = TimeLedger()
-    scrape(ledger, 10, a=TRAINING, b=TRAINING)
-    assert scrape(ledger, 400, a=TRAINING, b=TRAINING) == {"Training": 780}
-    scrape(ledger, 410, a=HUNG.switched(None, at(410)))
-    ledger.book("a", ("ns",), None)
-    assert scrape(ledger, 1010, b=TRAINING) == {"Training": 100 + 1000, "Stalled": 300}
+    counters = TimeCounters()
+    scrape(counters, 10, a=TRAINING, b=TRAINING)
+    assert scrape(counters, 400, a=TRAINING, b=TRAINING) == {"Training": 780}
+    scrape(counters, 410, a=HUNG.switched(None, at(410)))
+    counters.record("a", ("ns",), None)
+    assert scrape(counters, 1010, b=TRAINING) == {"Training": 100 + 1000, "Stalled": 300}
 
 
 def test_a_record_that_an_outdated_crd_hid_is_not_counted_again():
-    ledger = TimeLedger()
-    scrape(ledger, 10, a=TRAINING)
-    scrape(ledger, 20, a=TRAINING)
-    assert scrape(ledger, 30, a=JobStatus(start_time=at(0))) == {"Training": 10}
-    assert scrape(ledger, 40, a=TRAINING) == {"Training": 10}
-    assert scrape(ledger, 45, a=TRAINING) == {"Training": 15}
+    counters = TimeCounters()
+    scrape(counters, 10, a=TRAINING)
+    scrape(counters, 20, a=TRAINING)
+    assert scrape(counters, 30, a=JobStatus(start_time=at(0))) == {"Training": 10}
+    assert scrape(counters, 40, a=TRAINING) == {"Training": 10}
+    assert scrape(counters, 45, a=TRAINING) == {"Training": 15}

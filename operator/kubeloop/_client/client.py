@@ -1,5 +1,6 @@
 """Typed requests to the API server. Nothing here is cached."""
 
+import builtins
 import os
 import random
 import types
@@ -165,7 +166,7 @@ class Client:
         fields: Fields | None = None,
         *,
         allow_stale: bool = False,
-    ) -> list[R]:
+    ) -> builtins.list[R]:
         """Read every matching object, page by page. One that does not decode is an error.
 
         With `allow_stale`, a list of over 100 comes whole from the API server's cache. That can be

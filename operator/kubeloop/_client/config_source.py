@@ -8,10 +8,12 @@ from typing import Self
 
 from kubeloop._client import kubeconfig
 from kubeloop._client.kubeconfig import ClusterConfig, Profile, User
-from kubeloop._client.loaders import Configuration, incluster_config
 from kubeloop._model.errors import ConfigError
 
 log = logging.getLogger("kubeloop.sources")
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_HOST, _PORT = "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ class ConfigSource:
             return cls(())
         if (default := Path.home() / ".kube" / "config").exists():
             return cls((default,))
-        if os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME) and not context:
-            token = incluster_config.SERVICE_TOKEN_FILENAME
+        if os.environ.get(_HOST) and not context:
+            token = SERVICE_ACCOUNT / "token"
             raise ConfigError(f"this pod has no {token}: set automountServiceAccountToken to true")
         raise ConfigError("no cluster is configured: set $KUBECONFIG, or run inside a pod")
 
@@ -71,22 +73,26 @@ def _absolute(names: list[str]) -> tuple[Path, ...]:
 
 
 def _in_pod() -> bool:
-    host = os.environ.get(incluster_config.SERVICE_HOST_ENV_NAME)
-    return bool(host) and Path(incluster_config.SERVICE_TOKEN_FILENAME).is_file()
+    return bool(os.environ.get(_HOST)) and (SERVICE_ACCOUNT / "token").is_file()
 
 
 def _default_namespace() -> str:
     if not _in_pod():
         return "default"
-    file = Path(incluster_config.SERVICE_TOKEN_FILENAME).with_name("namespace")
+    file = SERVICE_ACCOUNT / "namespace"
     mounted = file.read_text().strip() if file.exists() else ""
     return os.environ.get("POD_NAMESPACE") or mounted or "default"
 
 
 def _service_account() -> Profile:
-    settings = Configuration()
-    incluster_config.load_incluster_config(settings, try_refresh_token=False)
-    cluster = {"server": settings.host, "certificate-authority": settings.ssl_ca_cert}
-    user = {"token": settings.api_key["BearerToken"].removeprefix("Bearer ").strip()}
+    host, port = os.environ.get(_HOST), os.environ.get(_PORT)
+    if not (host and port):
+        raise ValueError(f"${_HOST} and ${_PORT} must both be set")
+    authority = SERVICE_ACCOUNT / "ca.crt"
+    if not authority.stat().st_size:  # Else the system's authorities would be trusted in its place.
+        raise ValueError(f"{authority} is empty")
+    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
+    cluster = {"server": server, "certificate-authority": str(authority)}
+    user = {"tokenFile": str(SERVICE_ACCOUNT / "token")}
     namespace = _default_namespace()
     return Profile("", namespace, ClusterConfig.model_validate(cluster), User.model_validate(user))

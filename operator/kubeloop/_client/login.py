@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import importlib
 import json
 import ssl
 import time
@@ -11,7 +12,6 @@ from typing import Any
 import aiohttp
 
 from kubeloop._client.kubeconfig import Profile, User, save_provider_config
-from kubeloop._client.loaders import Configuration, KubeConfigLoader
 from kubeloop._client.tls import TlsSettings
 
 _PROVIDER_SECONDS = 60.0
@@ -24,7 +24,7 @@ async def authorization(profile: Profile) -> str:
     if token := await asyncio.to_thread(_token, user):
         return f"Bearer {token}"
     if user.username:
-        return await _from_library({"username": user.username, "password": user.password})
+        return basic_auth(user.username, user.password)
     if user.auth_provider is None:
         return ""
     name, config = user.auth_provider.name, dict(user.auth_provider.config)
@@ -67,8 +67,10 @@ async def _from_library(user: dict[str, Any]) -> str:
         "clusters": [{"name": "only", "cluster": {"server": "unused"}}],
         "users": [{"name": "only", "user": user}],
     }
-    settings = Configuration()
-    await KubeConfigLoader(config, "only").load_and_set(settings)
+    # It takes a second and 36 MB, since any part of it imports its whole generated API.
+    library = await asyncio.to_thread(importlib.import_module, "kubernetes_asyncio")
+    settings = library.client.Configuration()
+    await library.config.kube_config.KubeConfigLoader(config, "only").load_and_set(settings)
     return str(settings.api_key["BearerToken"])
 
 

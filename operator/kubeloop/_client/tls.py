@@ -2,11 +2,9 @@
 
 import os
 import ssl
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from tempfile import NamedTemporaryFile
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +29,12 @@ class TlsSettings:
             context.load_default_certs()
         if self.certificate:
             pair = self.certificate + b"\n" + self.key
-            with _reading("the client certificate or its key"), _as_file(pair) as path:
-                context.load_cert_chain(path, password=_reject_encrypted_key)
+            with (
+                _reading("the client certificate or its key"),
+                _as_file(pair) as certificate,
+                _as_file(pair) as key,
+            ):
+                context.load_cert_chain(certificate, key, password=_reject_encrypted_key)
         return context
 
 
@@ -51,9 +53,16 @@ def _reading(what: str) -> Iterator[None]:
 
 @contextmanager
 def _as_file(pem: bytes) -> Iterator[str]:
-    """Yield a path for `ssl`, which reads keys only from files. On Linux the file is in memory."""
-    linux = sys.platform == "linux"
-    with os.fdopen(os.memfd_create("pem"), "wb") if linux else NamedTemporaryFile() as file:
-        file.write(pem)
-        file.flush()
-        yield f"/proc/self/fd/{file.fileno()}" if linux else file.name
+    """Yield a path that can be read once, since `ssl` reads keys only from files.
+
+    It is a pipe, so the key never touches a disk. conda's Python has no `os.memfd_create`.
+    """
+    source, sink = os.pipe()
+    try:
+        os.set_blocking(sink, False)
+        with os.fdopen(sink, "wb", buffering=0) as file:
+            if (written := file.write(pem)) != len(pem):
+                raise ValueError(f"the client certificate and its key exceed {written} bytes")
+        yield f"/dev/fd/{source}"
+    finally:
+        os.close(source)

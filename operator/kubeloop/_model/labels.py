@@ -11,7 +11,7 @@ _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _KEY = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
 _VALUE = re.compile(rf"(?:{_NAME})?")
-_TERM = re.compile(
+_TERM_SYNTAX = re.compile(
     r"\s*+(?:!\s*+(?P<absent>[\w./-]++)|(?P<key>[\w./-]++)(?:"
     r"\s*+(?P<sign>!=|==?)\s*+(?P<value>[\w./-]*+)"
     r"|\s++(?P<set>in|notin)\s*+\((?P<values>[\w.,\s-]*+)\))?)\s*+(?:,(?!\s*+$)|$)",
@@ -19,7 +19,7 @@ _TERM = re.compile(
 )
 
 
-class Requirement(NamedTuple):
+class Term(NamedTuple):
     """One validated term of a selector. With no values, it tests that the label exists."""
 
     key: str
@@ -51,17 +51,17 @@ class Requirement(NamedTuple):
         return found != self.negated
 
 
-def parse_requirements(text: str) -> Iterator[Requirement]:
+def parse_terms(text: str) -> Iterator[Term]:
     """Yield the terms of a selector such as `tier!=test,run in (a,b)`, or raise `ValueError`."""
     position, terms = 0, text.strip()
     while position < len(terms):
-        if (term := _TERM.match(terms, position)) is None:
+        if (term := _TERM_SYNTAX.match(terms, position)) is None:
             like = "team=vision,tier!=test or 'run in (a,b)'"
             raise ValueError(f"{text!r} is not a label selector such as {like}")
         listed = term["value"] if term["sign"] else term["values"]
         values = None if listed is None else [value.strip() for value in listed.split(",")]
         negated = bool(term["absent"]) or term["sign"] == "!=" or term["set"] == "notin"
-        yield Requirement.of(term["absent"] or term["key"], values, negated=negated)
+        yield Term.of(term["absent"] or term["key"], values, negated=negated)
         position = term.end()
 
 
@@ -90,19 +90,19 @@ class LabelSelector(Model):
     @classmethod
     def parse(cls, text: str) -> Self:
         """Read a selector as kubectl's `-l` takes it, or raise `ValueError`."""
-        return cls(match_expressions=[_expression(term) for term in parse_requirements(text)])
+        return cls(match_expressions=[_expression(term) for term in parse_terms(text)])
 
     def __str__(self) -> str:
-        return ",".join(map(str, requirements_of(self)))
+        return ",".join(map(str, terms_of(self)))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         """Tell whether it selects an object with these labels. Raise `ValueError` if invalid."""
-        return all(term.matches(labels) for term in requirements_of(self))
+        return all(term.matches(labels) for term in terms_of(self))
 
 
-def requirements_of(selector: LabelSelector) -> list[Requirement]:
+def terms_of(selector: LabelSelector) -> list[Term]:
     """Return a selector's terms, or raise `ValueError` naming the first invalid one."""
-    terms = [Requirement.of(key, [value]) for key, value in selector.match_labels.items()]
+    terms = [Term.of(key, [value]) for key, value in selector.match_labels.items()]
     for each in selector.match_expressions:
         takes_values = each.operator in ("In", "NotIn")
         if each.values and not takes_values:
@@ -110,13 +110,11 @@ def requirements_of(selector: LabelSelector) -> list[Requirement]:
                 f"{each.operator} takes no values, but the label {each.key!r} has some"
             )
         negated = each.operator in ("NotIn", "DoesNotExist")
-        terms.append(
-            Requirement.of(each.key, each.values if takes_values else None, negated=negated)
-        )
+        terms.append(Term.of(each.key, each.values if takes_values else None, negated=negated))
     return terms
 
 
-def _expression(term: Requirement) -> LabelSelectorRequirement:
+def _expression(term: Term) -> LabelSelectorRequirement:
     if term.values:
         return LabelSelectorRequirement(
             key=term.key, operator="NotIn" if term.negated else "In", values=term.values

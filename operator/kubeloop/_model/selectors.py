@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
-from kubeloop._model.labels import LabelSelector, Requirement, parse_requirements, requirements_of
+from kubeloop._model.labels import LabelSelector, Term, parse_terms, terms_of
 
 Selector: TypeAlias = str | LabelSelector | Mapping[str, str | Collection[str] | None]
 """Selects by labels: text as for kubectl's `-l`, a `LabelSelector`, or a mapping.
@@ -25,14 +25,14 @@ _FIELD_SPECIALS = re.compile(r"[\\,=]")
 class Selection:
     """Validated selectors in a canonical order, so that equal ones can share a watch."""
 
-    labels: tuple[Requirement, ...] = ()
+    labels: tuple[Term, ...] = ()
     fields: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(cls, labels: Selector | None = None, fields: Fields | None = None) -> Self:
         """Validate the selectors, and raise `ValueError` naming the first invalid part."""
         return cls(
-            tuple(sorted(set(_requirements(labels or {})))),
+            tuple(sorted(set(_terms(labels or {})))),
             tuple(_field(path, value) for path, value in sorted((fields or {}).items())),
         )
 
@@ -59,13 +59,13 @@ class Selection:
         )
 
 
-def _requirements(selector: Selector) -> Iterable[Requirement]:
+def _terms(selector: Selector) -> Iterable[Term]:
     if isinstance(selector, str):
-        return parse_requirements(selector)
+        return parse_terms(selector)
     if isinstance(selector, LabelSelector):
-        return requirements_of(selector)
+        return terms_of(selector)
     return (
-        Requirement.of(key, [wanted] if isinstance(wanted, str) else wanted)
+        Term.of(key, [wanted] if isinstance(wanted, str) else wanted)
         for key, wanted in selector.items()
     )
 

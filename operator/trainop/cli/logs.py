@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from trainop.cli import parsing
 from trainop.cli.session import connect, execute
-from trainop.client.logs import JobLogs
+from trainop.client.logs import RankLogs
 from trainop.jobs import ResolvedJob
 from trainop.views.changes import job_changes
 from trainop.views.console import PlainConsole
@@ -46,14 +46,14 @@ async def _logs(options: argparse.Namespace) -> int:
     async with connect(options) as jobs:
         job = await jobs.resolve(options.job)
         since = Since(options.since) if options.since else None
-        logs = JobLogs(jobs.cluster, jobs.warn, options.rank or (), options.container, since)
+        logs = RankLogs(jobs.cluster, jobs.warn, options.rank or (), options.container, since)
         return await print_logs(
             logs, job, follow=options.follow, tail=options.tail, timestamps=options.timestamps
         )
 
 
 async def print_logs(
-    logs: JobLogs,
+    logs: RankLogs,
     job: ResolvedJob,
     *,
     follow: bool,

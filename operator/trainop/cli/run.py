@@ -10,7 +10,6 @@ from pathlib import Path
 
 from kubeloop import AlreadyExists, ApiError, Client, Resource
 from kubeloop.envtest import EnvtestError
-from trainop import ui
 from trainop.cli import job_input, local_checks
 from trainop.cli.flags import namespace_name
 from trainop.cli.parsing import command_parser
@@ -148,6 +147,8 @@ async def _collect_garbage(cluster: LocalCluster, stack: contextlib.AsyncExitSta
 
 async def _serve_page(cluster: LocalCluster, stack: contextlib.AsyncExitStack) -> list[str]:
     """Start the web page, and return the lines to print about it."""
+    from trainop import ui  # Most runs need none of it.
+
     address = await stack.enter_async_context(ui.serve(cluster.client, all_kinds()))
     return [f"The web page is at {address}"]
 

@@ -10,7 +10,7 @@ from trainop.cli.logs import print_logs
 from trainop.cli.session import connect, execute
 from trainop.client import AsyncJobClient
 from trainop.client.finding import title
-from trainop.client.logs import JobLogs
+from trainop.client.logs import RankLogs
 from trainop.errors import UserError
 from trainop.files.manifests import Manifests
 from trainop_api import Job
@@ -56,7 +56,7 @@ async def announce(jobs: AsyncJobClient, created: Sequence[Job], *, follow: bool
         return 0
     try:
         job = await jobs.resolve(created[0])
-        return await print_logs(JobLogs(jobs.cluster, jobs.warn), job, follow=True)
+        return await print_logs(RankLogs(jobs.cluster, jobs.warn), job, follow=True)
     except asyncio.CancelledError:
         cancel = f"{parsing.program()} cancel {title(created[0])} -n {created[0].key.namespace}"
         print(f"The job goes on. To end it: {cancel}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """`AsyncJobClient`: what the commands do to jobs, as coroutines."""
 
 import asyncio
+import builtins
 import contextlib
 import warnings
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Mapping
@@ -13,7 +14,7 @@ from trainop.client import submitting
 from trainop.client.copying import copy_of
 from trainop.client.finding import JobNotFound, JobReference, find, title
 from trainop.client.listing import JobSummary, Listing
-from trainop.client.logs import JobLogs, LogLine
+from trainop.client.logs import LogLine, RankLogs
 from trainop.errors import UserError
 from trainop.files import manifests, script_job
 from trainop.files.script import Script
@@ -66,7 +67,7 @@ class AsyncJobClient:
         [created] = await self.submit_all(found)
         return created
 
-    async def submit_all(self, found: manifests.Manifests) -> list[Job]:
+    async def submit_all(self, found: manifests.Manifests) -> builtins.list[Job]:
         """For the commands: create jobs that have been checked, after what they need."""
         return await submitting.submit(self.cluster, found, self.namespace)
 
@@ -110,7 +111,7 @@ class AsyncJobClient:
     ) -> AsyncGenerator[LogLine, None]:
         """Yield the ranks' lines in order of time, with `follow` until the job has ended."""
         found, since = await self.resolve(job), Since(since_seconds) if since_seconds else None
-        logs = JobLogs(self.cluster, self.warn, ranks, container, since)
+        logs = RankLogs(self.cluster, self.warn, ranks, container, since)
         parts = [logs.so_far(found, tail, will_follow=follow), *[logs.followed(found)] * follow]
         try:
             for part in parts:
@@ -165,7 +166,7 @@ class AsyncJobClient:
 
     async def list(
         self, selector: str = "", *, states: Collection[str] = (), all_namespaces: bool = False
-    ) -> list[JobSummary]:
+    ) -> builtins.list[JobSummary]:
         """Return the jobs that match a label selector and are in any of `states`."""
         return await self.listing(selector, states, all_namespaces=all_namespaces).once()
 

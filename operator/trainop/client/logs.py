@@ -32,7 +32,7 @@ class LogLine(NamedTuple):
 
 
 @dataclass
-class JobLogs:
+class RankLogs:
     """The logs of the chosen ranks. Each line comes once, from `so_far` or else from `follow`."""
 
     client: Client

@@ -1,6 +1,7 @@
 """`JobClient`: `AsyncJobClient` for code that does not await, even if a loop is running."""
 
 import asyncio
+import builtins
 import contextlib
 import threading
 import weakref
@@ -152,6 +153,6 @@ class JobClient:
 
     def list(
         self, selector: str = "", *, states: Collection[str] = (), all_namespaces: bool = False
-    ) -> list[JobSummary]:
+    ) -> builtins.list[JobSummary]:
         """Return the jobs that match a label selector and are in any of `states`."""
         return self._call(self._jobs.list(selector, states=states, all_namespaces=all_namespaces))

@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 
 from kubeloop import Cache, Manager
 from trainop.jobs import Kind
-from trainop.metrics.ledger import TimeLedger
+from trainop.metrics.time_counters import TimeCounters
 from trainop_api import AcceleratorUse, Job, JobStatus
 
 _LABELS = ("job_namespace", "resource")
@@ -35,7 +35,7 @@ class AcceleratorMetrics(Collector):
     def __init__(self, manager: Manager) -> None:
         self._manager = manager
         self._watched: list[tuple[Kind, Cache[Any]]] = []
-        self._ledger = TimeLedger[ResourceUse]()
+        self._times = TimeCounters[ResourceUse]()
         manager.registry.register(self)
 
     def watch(self, kind: Kind, jobs: Cache[Any]) -> None:
@@ -50,7 +50,7 @@ class AcceleratorMetrics(Collector):
             for job in jobs.all():
                 if (record := job.status.accelerators) and kind.is_ours(job):
                     if record.activity:
-                        self._book(job)
+                        self._record(job)
                     for name, each in (record.resources or {}).items():
                         by_use[job.metadata.namespace, name][record.activity] += each.held
         yield from _gauges(by_use)
@@ -59,7 +59,7 @@ class AcceleratorMetrics(Collector):
             "Accelerators times the seconds for which jobs held them, by what they were held for.",
             labels=[*_LABELS, "activity"],
         )
-        for (labels, resource_use), total in self._ledger.publish().items():
+        for (labels, resource_use), total in self._times.publish().items():
             seconds.add_metric([*labels, *resource_use], total)
         yield seconds
 
@@ -69,13 +69,13 @@ class AcceleratorMetrics(Collector):
             return
         if self._manager.is_leader and kind.is_ours(jobs[-1]):
             for job in jobs:
-                self._book(job)
+                self._record(job)
         if new is None or new.status.accelerators is None:
-            self._ledger.book(jobs[-1].metadata.uid, (), None)
+            self._times.record(jobs[-1].metadata.uid, (), None)
 
-    def _book(self, job: Job) -> None:
+    def _record(self, job: Job) -> None:
         seconds = seconds_held(job.status, self._manager.now())
-        self._ledger.book(job.metadata.uid, (job.metadata.namespace,), seconds)
+        self._times.record(job.metadata.uid, (job.metadata.namespace,), seconds)
 
 
 def _gauges(by_use: dict[tuple[str, str], Counter[str | None]]) -> Iterator[Metric]:

@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from kubeloop import Cache, Manager
 from trainop.jobs import Kind
 from trainop.jobs.reconcile.crd_guard import CrdGuard
-from trainop.metrics.ledger import TimeLedger
+from trainop.metrics.time_counters import TimeCounters
 from trainop_api import Activity, FailureCategory, IncidentRecord, Job, JobStatus, WaitingReason
 
 _LABELS = ("job_namespace", "framework")
@@ -86,7 +86,7 @@ class JobMetrics(Collector):
             _LABELS,
             registry=registry,
         )
-        self._ledger = TimeLedger[Activity]()
+        self._times = TimeCounters[Activity]()
         # With the namespace as a label too, each namespace would add a series for each category.
         self._failures = Counter(
             "trainop_job_failures_total",
@@ -130,9 +130,9 @@ class JobMetrics(Collector):
             return
         labels = (job.metadata.namespace, kind.framework)
         if self._manager.is_leader:
-            self._book_time(kind, *filter(None, (old, new)))
+            self._record_time(kind, *filter(None, (old, new)))
             if new is None:
-                self._ledger.book(job.metadata.uid, labels, None)
+                self._times.record(job.metadata.uid, labels, None)
         if old is None:
             # A series that first appears at 1 shows no increase, so each starts at 0.
             for counter in self._counters.values():
@@ -149,11 +149,11 @@ class JobMetrics(Collector):
                 seconds = (self._manager.now() - since).total_seconds()
                 self._time_to_running.labels(kind.framework).observe(max(seconds, 0))
 
-    def _book_time(self, kind: Kind, *jobs: Job) -> None:
+    def _record_time(self, kind: Kind, *jobs: Job) -> None:
         now = self._manager.now()
         for job in jobs:
             labels = (job.metadata.namespace, kind.framework)
-            self._ledger.book(job.metadata.uid, labels, seconds_spent(job.status, now))
+            self._times.record(job.metadata.uid, labels, seconds_spent(job.status, now))
 
     def collect(self) -> Iterator[Metric]:
         """Yield the series that are worked out from the cached jobs at each scrape."""
@@ -162,13 +162,13 @@ class JobMetrics(Collector):
 
     def _job_seconds(self) -> Metric:
         for kind, jobs in self._watched if self._manager.is_leader else ():
-            self._book_time(kind, *filter(kind.is_ours, jobs.all()))
+            self._record_time(kind, *filter(kind.is_ours, jobs.all()))
         family = CounterMetricFamily(
             "trainop_job_seconds_total",
             "The time of jobs, by what it was spent on.",
             labels=[*_LABELS, "activity"],
         )
-        for (labels, activity), seconds in self._ledger.publish().items():
+        for (labels, activity), seconds in self._times.publish().items():
             family.add_metric([*labels, activity], seconds)
         return family
 

@@ -21,7 +21,7 @@ _HEADERS = {
 }
 
 
-class Access:
+class TokenGuard:
     """The token comes once in the printed address, and then in a cookie."""
 
     def __init__(self) -> None:

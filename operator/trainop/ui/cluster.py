@@ -32,7 +32,7 @@ class Outage(NamedTuple):
     cause: str
 
 
-class ClusterState:
+class WatchedCluster:
     """The jobs of every kind, with their pods and events, in one namespace or in all."""
 
     def __init__(self, client: Client, kinds: Sequence[Kind], namespace: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from kubeloop import Forbidden, Key, KubeError, Unauthorized
 from trainop.jobs import Replica
 from trainop.jobs.model.objects import Pod
-from trainop.ui.cluster import ClusterState
+from trainop.ui.cluster import WatchedCluster
 from trainop.views.rank_log import Line, RankLog
 from trainop.views.text import safe_line
 from trainop_api import Job
@@ -26,7 +26,7 @@ _SEND_SECONDS = 0.2
 class LogStream:
     """Each message has `lines`, as pairs of a rank and its text, and `notes` for the reader."""
 
-    def __init__(self, cluster: ClusterState, job: Job, replicas: Mapping[int, Replica]) -> None:
+    def __init__(self, cluster: WatchedCluster, job: Job, replicas: Mapping[int, Replica]) -> None:
         self._cluster, self._job = cluster, job
         namespace = job.metadata.namespace
         self._logs = [

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from kubeloop import Key, KubeError
 from trainop.jobs import Kind, resolve_job
-from trainop.ui.cluster import ClusterState
+from trainop.ui.cluster import WatchedCluster
 from trainop.ui.job_page import job_page, replicas_to_follow
 from trainop.ui.log_stream import LogStream
 from trainop.ui.overview import Filters, Rows, overview
@@ -28,7 +28,7 @@ _STACK_READERS_KEPT = 16
 
 
 class Routes:
-    def __init__(self, cluster: ClusterState) -> None:
+    def __init__(self, cluster: WatchedCluster) -> None:
         self._cluster, self._rows = cluster, Rows()
         self._stack_reader = functools.lru_cache(_STACK_READERS_KEPT)(
             lambda uid: StackReader(cluster.client, Limits(seconds=2))

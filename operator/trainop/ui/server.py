@@ -10,8 +10,8 @@ from aiohttp import web
 from kubeloop import Client
 from trainop.errors import UserError
 from trainop.jobs import Kind
-from trainop.ui.access import Access
-from trainop.ui.cluster import ClusterState
+from trainop.ui.access import TokenGuard
+from trainop.ui.cluster import WatchedCluster
 from trainop.ui.routes import Routes
 
 LOOPBACK = "127.0.0.1"
@@ -25,7 +25,7 @@ async def serve(
 
     An empty `namespace` means all, and `port` 0 any that is free.
     """
-    cluster, access, app = ClusterState(client, kinds, namespace), Access(), web.Application()
+    cluster, access, app = WatchedCluster(client, kinds, namespace), TokenGuard(), web.Application()
     access.install(app)
     app.add_routes(Routes(cluster).table())
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)

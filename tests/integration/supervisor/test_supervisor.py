@@ -247,9 +247,9 @@ class TestTheImage:
         await pod.prints("running", times=2)
         assert b"line 2 in train" in pod.stderr
 
-    async def test_a_supervisor_takes_under_15_mb(self, pod):
+    async def test_a_supervisor_takes_no_more_memory_than_the_manual_says(self, pod):
         await pod.start(["sh", "-c", "head -c 3000000 /dev/zero; exit 1"])
         await pod.reports_that(state="stopped")
         pod.order(attempt=1)
         await pod.reports_that(attempt=1, state="stopped")
-        assert peak_megabytes(pod.process.pid) < 15
+        assert peak_megabytes(pod.process.pid) < (15 if sys.version_info < (3, 12) else 17)

@@ -262,3 +262,10 @@ def test_a_failure_with_no_category_and_no_history_keeps_its_traceback(state, re
     assert f"{label}  rank 1 (j-worker-0) on gpu-1: Error, exit code 1\n    File" in output
     assert "  KeyError: 'label'" in output
     assert "Cause" not in output
+
+
+def test_what_a_job_holds_is_counted_up_to_now():
+    gpus = {"nvidia.com/gpu": {"held": 8, "startingSeconds": 5400}}
+    held = {"resources": gpus, "activity": "Training", "since": NOW - timedelta(hours=1)}
+    output = drawn(report(job(accelerators=held), []))
+    assert re.search(r"Held +8 nvidia.com/gpu now, 9.5h in all, 1.5h of it wasted", output)

@@ -1,9 +1,12 @@
 """`describe` groups the ranks of a hung job by their stacks, and shows how its time was spent."""
 
+import re
 from datetime import timedelta
 
 from tests.support.reports import NOW, drawn, incident, job, pod
 from trainop.jobs.diagnosis.supervisor_lines import stacks_of
+from trainop.ui.job_page import job_page
+from trainop.ui.rendering import render
 from trainop.views.report import report
 
 TORCH = "/usr/lib/python3.11/site-packages/torch/distributed/distributed_c10d.py"
@@ -69,3 +72,15 @@ def test_goodput_counts_the_present_activity_up_to_now():
     screen = drawn(report(job(goodput=goodput, inPlaceFallback=fallback), []))
     assert "Goodput  89%: 2h15m training, 40s starting, 15m0s stalled" in screen
     assert "InPlace  Restarts recreate all pods. The Worker template has no command" in screen
+
+
+def test_the_web_page_shows_the_same_groups_as_text():
+    odd = [("/code/data.py", 7, "<lambda>")]
+    hung = described(printed(WAITS, 0), printed(WAITS, 1), printed(odd, 2))
+    frame = {"server": "", "scope": "", "outage": None, "forbidden": [], "errors": {}}
+
+    html = render("job.html", page=job_page(job(), hung, None, NOW), now=NOW, **frame)
+
+    section = html.partition('<section id="hang">')[2].partition("</section>")[0]
+    assert re.findall("<summary>(.*)</summary>", section) == ["Rank 2", "Ranks 0-1"]
+    assert "&lt;lambda&gt; (/code/data.py:7)" in section

@@ -1,12 +1,13 @@
 """Shows on a job that its reconciles keep failing, since its owner cannot read our log."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import timedelta
 
 from kubeloop import ApiError, Conflict, Event, KubeError, NotLeader
 from trainop.jobs.reconcile.adoption import LabelsRemoved
 from trainop.jobs.reconcile.context import ReconcileContext
+from trainop.jobs.reconcile.status_writer import save_waiting
 from trainop_api import Job, Waiting, WaitingReason
 
 SHOWN_AFTER = timedelta(seconds=10)
@@ -46,10 +47,9 @@ async def _report(context: ReconcileContext, stored: Job, error: Exception) -> N
     shown, reason = stored.status.waiting, WaitingReason.RECONCILE_FAILING.value
     explained = shown and (shown.reason == reason or isinstance(error, KubeError))
     if not (explained or stored.status.ending):
-        waiting = Waiting(reason=reason, message=event.message, since=now)
-        with suppress(KubeError):
-            status = stored.status.model_copy(update={"waiting": waiting, "current_reason": reason})
-            await context.jobs.set_status(stored, status)
+        await save_waiting(
+            context, stored, Waiting(reason=reason, message=event.message, since=now)
+        )
 
 
 def error_event(error: Exception, failing_for: timedelta) -> Event | None:

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
-from kubeloop import KubeError
 from trainop.jobs.planner.inputs import CreateFailure
 from trainop.jobs.reconcile.children import BatchResult
 from trainop.jobs.reconcile.context import ReconcileContext
+from trainop.jobs.reconcile.status_writer import save_waiting
 from trainop_api import Waiting, WaitingReason
 
 SHOWN_AFTER_SECONDS = 5
@@ -40,6 +40,4 @@ async def _report_when_silent(context: ReconcileContext, batch: BatchResult) -> 
     )
     waiting = Waiting(reason=reason, message=message, since=now)
     context.runtime.creates.failure = CreateFailure(waiting, now)
-    with suppress(KubeError):
-        status = job.status.model_copy(update={"waiting": waiting, "current_reason": reason})
-        await context.jobs.set_status(job, status)
+    await save_waiting(context, job, waiting)

@@ -1,15 +1,17 @@
 """Saves a job's status, and spares the API server the writes that can wait."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
-from kubeloop import Conflict, Controller, Event
+from kubeloop import Conflict, Controller, Event, KubeError
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.planner.plan import SaveStatus
 from trainop.jobs.reconcile.companion import Companion
 from trainop.jobs.reconcile.context import ReconcileContext
 from trainop.jobs.reconcile.crd_guard import CrdGuard
 from trainop.jobs.render.events import spec_warnings
+from trainop_api import Job, Waiting
 
 PROGRESS_INTERVAL_SECONDS = 1.0
 """The least time between two writes that only update a job's counts of pods."""
@@ -58,6 +60,13 @@ class StatusWriter:
         yield from spec_warnings(job)
         for companion in self._companions:
             yield from companion.warnings(job)
+
+
+async def save_waiting(context: ReconcileContext, stored: Job, waiting: Waiting) -> None:
+    """Try to show why a job waits while no plan can. The next plan's status replaces it."""
+    update = {"waiting": waiting, "current_reason": waiting.reason}
+    with suppress(KubeError):
+        await context.jobs.set_status(stored, stored.status.model_copy(update=update))
 
 
 def _throttled_for(context: ReconcileContext) -> float:

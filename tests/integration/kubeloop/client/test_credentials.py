@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from kubeloop import Client, ConfigError, Forbidden, Unauthorized, Unreachable
-from kubeloop._client.loaders import incluster_config
+from kubeloop._client import config_source
 from kubeloop.envtest import ControlPlane, eventually
 from kubeloop.envtest.certificates import Certificates
 from tests.integration.kubeloop.client.oracle.cases import V1
@@ -90,8 +90,7 @@ def enter_pod(tmp_path, monkeypatch):
     def enter(address, authority, token="mounted", namespace="mounted"):
         for name, text in {"token": token, "namespace": namespace, "ca.crt": authority}.items():
             (tmp_path / name).write_text(text)
-        monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
-        monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(tmp_path / "ca.crt"))
+        monkeypatch.setattr(config_source, "SERVICE_ACCOUNT", tmp_path)
         monkeypatch.setenv("KUBERNETES_SERVICE_HOST", address.split(":")[0])
         monkeypatch.setenv("KUBERNETES_SERVICE_PORT", address.split(":")[1])
         monkeypatch.setenv("HOME", str(tmp_path))

@@ -8,7 +8,7 @@ K = TypeVar("K", bound=Hashable)
 Labels = tuple[str, ...]
 
 
-class TimeLedger(Generic[K]):
+class TimeCounters(Generic[K]):
     """Adds up jobs' seconds by what they were spent on, in totals that never fall.
 
     A job's own seconds can fall: a hang counts as training until a timeout finds it. A counter
@@ -16,18 +16,18 @@ class TimeLedger(Generic[K]):
     """
 
     def __init__(self) -> None:
-        self._booked: dict[str, Mapping[K, int]] = {}
+        self._recorded: dict[str, Mapping[K, int]] = {}
         self._true: Counter[tuple[Labels, K]] = Counter()
         self._published: dict[tuple[Labels, K], int] = {}
 
-    def book(self, uid: str, labels: Labels, seconds: Mapping[K, int] | None) -> None:
-        """Add what has changed since this job was last booked. None forgets the job.
+    def record(self, uid: str, labels: Labels, seconds: Mapping[K, int] | None) -> None:
+        """Add what has changed since this job was last recorded. None forgets the job.
 
-        The seconds that a job has when it is first booked were an earlier leader's to count.
+        The seconds that a job has when it is first recorded were an earlier leader's to count.
         """
-        before = self._booked.pop(uid, seconds)
+        before = self._recorded.pop(uid, seconds)
         if seconds is not None and before is not None:
-            self._booked[uid] = seconds
+            self._recorded[uid] = seconds
             for spent_on, total in seconds.items():
                 self._true[labels, spent_on] += total - before.get(spent_on, 0)
 
