@@ -2,9 +2,12 @@
 
 import os
 import ssl
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from tempfile import NamedTemporaryFile, TemporaryFile
+from typing import IO
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +32,8 @@ class TlsSettings:
             context.load_default_certs()
         if self.certificate:
             pair = self.certificate + b"\n" + self.key
-            with (
-                _reading("the client certificate or its key"),
-                _as_file(pair) as certificate,
-                _as_file(pair) as key,
-            ):
-                context.load_cert_chain(certificate, key, password=_reject_encrypted_key)
+            with _reading("the client certificate or its key"), _as_file(pair) as path:
+                context.load_cert_chain(path, password=_reject_encrypted_key)
         return context
 
 
@@ -53,16 +52,15 @@ def _reading(what: str) -> Iterator[None]:
 
 @contextmanager
 def _as_file(pem: bytes) -> Iterator[str]:
-    """Yield a path that can be read once, since `ssl` reads keys only from files.
+    """Yield a path for `ssl`, which reads keys only from files. On Linux the file is in memory."""
+    linux = sys.platform == "linux"
+    with _file_in_memory() if linux else NamedTemporaryFile() as file:
+        file.write(pem)
+        file.flush()
+        yield f"/proc/self/fd/{file.fileno()}" if linux else file.name
 
-    It is a pipe, so the key never touches a disk. conda's Python has no `os.memfd_create`.
-    """
-    source, sink = os.pipe()
-    try:
-        os.set_blocking(sink, False)
-        with os.fdopen(sink, "wb", buffering=0) as file:
-            if (written := file.write(pem)) != len(pem):
-                raise ValueError(f"the client certificate and its key exceed {written} bytes")
-        yield f"/dev/fd/{source}"
-    finally:
-        os.close(source)
+
+def _file_in_memory() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):  # conda's builds of Python lack it.
+        return os.fdopen(os.memfd_create("pem"), "wb")
+    return TemporaryFile(dir="/dev/shm")

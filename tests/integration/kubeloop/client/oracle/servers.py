@@ -86,6 +86,7 @@ class Servers:
         file = self._folder / "server.pem"
         file.write_text("".join(each.pem for each in (identity, *chain)) + identity.key_pem())
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=self._root.pem)
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go is not strict, and Python 3.13 is.
         context.verify_mode = ssl.CERT_OPTIONAL
         context.load_cert_chain(file)
         return context
