@@ -120,6 +120,11 @@ test-upgrade: setup
 	$(foreach name,KUBECONFIG OPERATOR_IMAGE RELEASED_IMAGE TRAINING_IMAGE,$(if $($(name)),,$(error Set $(name))))
 	TEST_KUBECONFIG="$$KUBECONFIG" $(BIN)/python -m pytest tests/upgrade
 
+# Follows the researcher's first page. `test-install` follows the controller author's.
+.PHONY: test-manual
+test-manual: setup
+	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest tests/manual
+
 # Needs chromium on the path, or in $CHROMIUM.
 .PHONY: test-browser
 test-browser: setup

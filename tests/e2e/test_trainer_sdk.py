@@ -52,7 +52,9 @@ running = client.wait_for_job_status(name, {"Running"}, **patience)
 seen["running"] = sorted(step.name for step in running.steps)
 gate.touch()
 seen["ended"] = client.wait_for_job_status(name, **patience).status
-seen["logs"] = [[*client.get_job_logs(name, step=f"node-{i}")][-1] for i in range(2)]
+# A traceback can follow: node 0's torchrun may close its store before the other has left.
+logs = [line for i in range(2) for line in client.get_job_logs(name, step=f"node-{i}")]
+seen["logs"] = [line for line in logs if "learnt" in line]
 seen["events"] = [each.reason for each in client.get_job_events(name)]
 seen["listed"] = [each.name == name for each in client.list_jobs()]
 client.delete_job(name)
