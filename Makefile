@@ -30,7 +30,7 @@ demo: $(VENV)/.torch
 # The tests start the operator hundreds of times, and the slowest folders go first.
 test: setup
 	$(BIN)/python -m compileall -q api operator
-	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest $(PARALLEL)
+	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest $(PARALLEL) -m "not slow"
 
 lint: setup
 	$(BIN)/ruff check .
@@ -120,10 +120,9 @@ test-upgrade: setup
 	$(foreach name,KUBECONFIG OPERATOR_IMAGE RELEASED_IMAGE TRAINING_IMAGE,$(if $($(name)),,$(error Set $(name))))
 	TEST_KUBECONFIG="$$KUBECONFIG" $(BIN)/python -m pytest tests/upgrade
 
-# Follows the researcher's first page. `test-install` follows the controller author's.
-.PHONY: test-manual
-test-manual: setup
-	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest tests/manual
+.PHONY: test-slow
+test-slow: setup
+	$(BIN)/python -m tests.isolated $(BIN)/python -m pytest $(PARALLEL) -m slow tests/chaos tests/e2e
 
 # Needs chromium on the path, or in $CHROMIUM.
 .PHONY: test-browser

@@ -1,6 +1,10 @@
 """The chaos run can fail: it catches builds of the operator that have a known defect."""
 
+import pytest
+
 from tests.chaos.run import Settings, run
+
+pytestmark = pytest.mark.slow
 
 
 async def test_it_catches_a_build_that_does_not_read_its_own_writes(control_plane, namespace):

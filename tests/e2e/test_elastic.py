@@ -3,9 +3,13 @@
 import itertools
 import re
 
+import pytest
+
 from tests.support.local import by_rank, create, sample, trainop
 from trainop.jobs.model.objects import Pod
 from trainop_api import PyTorchJob
+
+pytestmark = pytest.mark.slow
 
 
 async def test_training_goes_on_from_two_workers_to_three_and_back(cluster, namespace, tmp_path):

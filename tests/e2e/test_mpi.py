@@ -8,8 +8,8 @@ import signal
 import pytest
 
 from tests.support.conda import find_mpich, find_open_mpi
-from tests.support.local import by_rank, output_of, trainop
-from tests.support.mpi import VERSIONS, launcher_of, sum_sample, with_mpi
+from tests.support.local import output_of, trainop
+from tests.support.mpi import VERSIONS, launcher_of, printed_by_ranks, sum_sample, with_mpi
 
 WORKERS = "sum-worker-0 sum-worker-1"
 # Hydra gives every rank the launcher's variables, so a rank asks the daemon that started it.
@@ -36,7 +36,7 @@ async def printed_by(arguments, job, mpirun, code=0):
 async def test_open_mpi_sums_across_two_workers(arguments, version):
     output = await printed_by(arguments, sum_sample(version), await find_open_mpi())
 
-    assert by_rank(output) == {0: [f"sum 10 from 4 ranks on {WORKERS}"]}
+    assert printed_by_ranks(output) == {0: [f"sum 10 from 4 ranks on {WORKERS}"]}
     assert "neither sshd nor kubectl runs" in output
     assert re.findall(r"(?m)^\d +sum-\S+ +local +(\w+)", output) == [
         "Succeeded",
@@ -54,7 +54,7 @@ async def test_mpich_sums_across_two_workers(arguments):
 
     output = await printed_by(arguments, job, await find_mpich())
 
-    assert by_rank(output) == {0: [f"sum 10 from 4 ranks on {WORKERS}"]}
+    assert printed_by_ranks(output) == {0: [f"sum 10 from 4 ranks on {WORKERS}"]}
 
 
 async def test_a_launcher_can_be_a_host_and_name_its_hosts(arguments):
@@ -65,7 +65,7 @@ async def test_a_launcher_can_be_a_host_and_name_its_hosts(arguments):
 
     output = await printed_by(arguments, job, await find_open_mpi())
 
-    assert by_rank(output) == {0: ["sum 10 from 4 ranks on sum-launcher sum-worker-1"]}
+    assert printed_by_ranks(output) == {0: ["sum 10 from 4 ranks on sum-launcher sum-worker-1"]}
 
 
 async def test_a_killed_worker_takes_its_ranks_with_it_and_restarts_the_gang(arguments, tmp_path):

@@ -2,10 +2,13 @@
 
 import asyncio
 
+import pytest
 from kubeflow.training import TrainingClient
 
 from kubeloop.envtest import eventually
 from tests.support.local import PATIENCE
+
+pytestmark = pytest.mark.slow
 
 
 def train(parameters):

@@ -6,14 +6,17 @@ import re
 import subprocess
 import sys
 
+import pytest
 from kubeflow.trainer.constants.constants import DEFAULT_COMMAND
 
 from kubeloop.envtest import eventually
 from tests.support.conda import find_open_mpi
 from tests.support.local import PATIENCE, SAMPLES, by_rank, output_of
-from tests.support.mpi import GANG, launcher_of, sum_sample, with_mpi
+from tests.support.mpi import GANG, launcher_of, printed_by_ranks, sum_sample, with_mpi
 from tests.support.trainjob import runtime, step, train_job
 from trainop_api import TrainingRuntime, TrainJob
+
+pytestmark = pytest.mark.slow
 
 # A researcher's file, from which the SDK takes the function's source and the name of its script.
 RESEARCH = """
@@ -147,4 +150,4 @@ async def test_a_shipped_mpi_runtime_sums_across_its_nodes(tmp_path):
 
     output = await output_of("run", "job.json", cwd=tmp_path, env=with_mpi(mpirun))
 
-    assert by_rank(output) == {0: ["sum 10 from 4 ranks on sum-launcher-0-0 sum-node-0-0"]}
+    assert printed_by_ranks(output) == {0: ["sum 10 from 4 ranks on sum-launcher-0-0 sum-node-0-0"]}

@@ -1,11 +1,12 @@
 """Builds MPIJobs."""
 
 import os
+import re
 
 import yaml
 
 from tests.support.jobs import role
-from tests.support.local import SAMPLES
+from tests.support.local import SAMPLES, by_rank
 
 VERSIONS = ("v2beta1", "v1")
 GANG = {"restartScope": "Gang"}
@@ -79,3 +80,8 @@ def file_of(pod, name):
     (volume,) = (each for each in pod["spec"]["volumes"] if "downwardAPI" in each)
     (item,) = (each for each in volume["downwardAPI"]["items"] if each["path"] == name)
     return pod["metadata"]["annotations"][item["fieldRef"]["fieldPath"].split("'")[1]]
+
+
+def printed_by_ranks(output):
+    """Like `by_rank`, without the harmless warning that Open MPI gives if its child execs first."""
+    return by_rank(re.sub(r"(?m)^.*plm:rsh: Warning: setpgid\(.* failed in parent.*\n", "", output))

@@ -3,8 +3,12 @@
 import re
 import shlex
 
+import pytest
+
 from tests.support.docs import blocks
 from tests.support.local import output_of
+
+pytestmark = pytest.mark.slow
 
 PAGE = "docs/first-job.md"
 
