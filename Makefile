@@ -60,12 +60,13 @@ docs: $(VENV)/.docs
 	$(PIP:$(VENV)/%=$(@D)/%) --editable '.[dev]'
 	@touch $@
 
-# Those and kubeloop's, with each dependency at its lower bound.
+# Those and kubeloop's, with each dependency at its lower bound. Release 36 of kubernetes,
+# which one test imports, would overwrite the files of kubernetes-asyncio.
 .venv-oldest/.ready: pyproject.toml tools/lower_bounds.py
 	$(PYTHON) -m venv --clear $(@D)
 	$(PYTHON) tools/lower_bounds.py > $(@D)/constraints.txt
 	$(@D)/bin/pip install --quiet --disable-pip-version-check --constraint $(@D)/constraints.txt \
-		--editable . hypothesis kubernetes numpy psutil pytest pytest-asyncio pytest-timeout pytest-xdist ruff
+		--editable . hypothesis 'kubernetes<36' numpy psutil pytest pytest-asyncio pytest-timeout pytest-xdist ruff
 	@touch $@
 
 .PHONY: test-newest test-oldest

@@ -68,9 +68,11 @@ async def _from_library(user: dict[str, Any]) -> str:
         "users": [{"name": "only", "user": user}],
     }
     # It takes a second and 36 MB, since any part of it imports its whole generated API.
-    library = await asyncio.to_thread(importlib.import_module, "kubernetes_asyncio")
-    settings = library.client.Configuration()
-    await library.config.kube_config.KubeConfigLoader(config, "only").load_and_set(settings)
+    loader = await asyncio.to_thread(
+        importlib.import_module, "kubernetes_asyncio.config.kube_config"
+    )
+    settings = importlib.import_module("kubernetes_asyncio.client").Configuration()
+    await loader.KubeConfigLoader(config, "only").load_and_set(settings)
     return str(settings.api_key["BearerToken"])
 
 
