@@ -5,6 +5,7 @@ BIN := $(VENV)/bin
 export PYRIGHT_PYTHON_IGNORE_WARNINGS := 1
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 PARALLEL := --numprocesses 3 --dist loadfile --no-loadscope-reorder
+conda_python = "$$($(BIN)/python -c 'import asyncio, tests.support.conda as c; print(asyncio.run(c.$(1)()))')"
 
 .PHONY: setup demo test lint generate docs
 
@@ -55,8 +56,7 @@ docs: $(VENV)/.docs
 
 # The unit tests on the newest Python, which comes from conda-forge.
 .venv-newest/.ready: $(VENV)/.base
-	"$$($(BIN)/python -c 'import asyncio, tests.support.conda as c; print(asyncio.run(c.find_newest_python()))')" \
-		-m venv --clear $(@D)
+	$(call conda_python,find_newest_python) -m venv --clear $(@D)
 	$(PIP:$(VENV)/%=$(@D)/%) --editable '.[dev]'
 	@touch $@
 
@@ -145,20 +145,24 @@ test-example:
 test-install: setup
 	$(BIN)/python -m pytest tests/install
 
-$(VENV)/.bench: $(VENV)/.dev
-	$(PIP) --editable '.[bench]'
+# The image's Python is built with PGO and LTO. Many others are not, and would measure a slower operator.
+BENCH := .venv-bench/bin/python
+.venv-bench/.ready: $(VENV)/.base
+	$(call conda_python,find_optimized_python) -m venv --clear $(@D)
+	$(PIP:$(VENV)/%=$(@D)/%) --editable '.[dev,bench]'
 	@touch $@
 
 # Timings mean something only on a machine that is otherwise idle. Linux only.
 # It rewrites the figures of docs/performance.md, which describes the variables for the peers.
 .PHONY: bench bench-operations soak
-bench: $(VENV)/.bench
-	$(BIN)/python -m tests.bench.operator_speed --json build/bench.json \
+bench: .venv-bench/.ready
+	$(BENCH) -m compileall -q api operator examples tests/bench
+	$(BENCH) -m tests.bench.operator_speed --json build/bench.json \
 		--peer "$$TRAINING_OPERATOR" --example-peer "$$CONTROLLER_RUNTIME" \
 		$(if $(TRAINING_OPERATOR_CRDS),--peer-crds "$$TRAINING_OPERATOR_CRDS")
-	$(BIN)/python -m tools.performance_page build/bench.json
+	$(BENCH) -m tools.performance_page build/bench.json
 
-bench-operations: $(VENV)/.bench
+bench-operations: setup
 	$(BIN)/python -m tests.bench.availability
 	$(BIN)/python -m tests.bench.autoscaler_speed
 	$(BIN)/python -m tests.bench.autoscaler_simulation

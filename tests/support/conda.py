@@ -22,6 +22,11 @@ async def find_newest_python():
     return await _find("python3", "python", "3.15.1")
 
 
+async def find_optimized_python():
+    """Return a Python that is built as the image's is: 3.11, with PGO and LTO."""
+    return await _find("python3", "python", "3.11.17")
+
+
 async def find_open_mpi():
     return await _find("mpirun", "openmpi", "4.1.6")
 

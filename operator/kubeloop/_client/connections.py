@@ -44,7 +44,7 @@ class _Connector(aiohttp.TCPConnector):
     """
 
     def __init__(self, idle_seconds: float) -> None:
-        super().__init__(limit=0, keepalive_timeout=idle_seconds, socket_factory=_keepalive_socket)
+        super().__init__(limit=0, keepalive_timeout=idle_seconds, socket_factory=keepalive_socket)
         self._handshakes = handshake_limit()
 
     async def connect(self, req: aiohttp.ClientRequest, *args: Any, **kwargs: Any) -> Connection:
@@ -95,7 +95,8 @@ class _SocksConnector(_Connector):
         return protocol
 
 
-def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+def keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """Return a new socket for an address, with TCP keepalive on."""
     family, kind, protocol, *_ = address
     sock = socket.socket(family, kind, protocol)
     keep_alive(sock)

@@ -7,18 +7,19 @@ whole. httptools parses them. Watches, the Lease and any proxy go through aiohtt
 import asyncio
 import functools
 import re
+import socket
 import ssl
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import cast
 
 import httptools
 from multidict import CIMultiDict
 from yarl import URL
 
-from kubeloop._client.connections import CONNECT_SECONDS, handshake_limit, keep_alive
+from kubeloop._client.connections import CONNECT_SECONDS, handshake_limit
 from kubeloop._client.credentials import Access
+from kubeloop._client.socket_transport import SocketTransport, open_socket
 
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -39,10 +40,8 @@ class DirectReply:
 class _Connection(asyncio.Protocol):
     """Carries one request at a time. The `on_` methods are the parser's callbacks."""
 
-    transport: asyncio.Transport
-
-    def __init__(self, tls: ssl.SSLContext) -> None:
-        self.tls, self.idle_since = tls, 0.0
+    def __init__(self, sock: socket.socket, tls: ssl.SSLContext) -> None:
+        self.transport, self.tls, self.idle_since = SocketTransport(sock, self), tls, 0.0
         self._parser = httptools.HttpResponseParser(self)
         self._reply = DirectReply()
         self._answer: asyncio.Future[DirectReply] | None = None
@@ -51,9 +50,6 @@ class _Connection(asyncio.Protocol):
         self._answer = asyncio.get_running_loop().create_future()
         self.transport.write(message)
         return self._answer
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self.transport = cast("asyncio.Transport", transport)
 
     def data_received(self, data: bytes) -> None:
         try:
@@ -66,7 +62,7 @@ class _Connection(asyncio.Protocol):
         if self._reply.status and not (framed or error):  # Such a body ends with its connection.
             self._finish()
         self._fail(error if isinstance(error, OSError) else ConnectionError("Server disconnected"))
-        del self._parser  # It refers back to us, so the TLS buffers would wait for a collection.
+        del self._parser  # It refers back to us, so both would wait for a collection.
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self._reply.headers.add(name.decode("latin-1"), value.decode(errors="replace"))
@@ -142,7 +138,7 @@ class DirectPool:
             self._sweep.cancel()
         for connection in (*self._idle, *self._busy):
             connection.transport.abort()
-        await asyncio.sleep(0)  # An aborted transport closes its socket in the loop's next turn.
+        await asyncio.sleep(0)  # Requests in flight fail in the loop's next turn.
 
     def _reuse(self, access: Access) -> _Connection | None:
         """Take the connection that was used last, unless its certificates have been replaced."""
@@ -155,19 +151,12 @@ class DirectPool:
 
     async def _connect(self, access: Access) -> _Connection:
         url = URL(access.server)
-        host, is_tls = url.raw_host or "", url.scheme == "https"
+        host, tls = url.raw_host or "", access.tls if url.scheme == "https" else None
         async with self._handshakes.slot(), asyncio.timeout(CONNECT_SECONDS):
-            transport, connection = await self._loop.create_connection(
-                lambda: _Connection(access.tls),
-                host,
-                url.port or 0,
-                ssl=access.tls if is_tls else None,
-                server_hostname=(access.tls_name or host).rstrip(".") if is_tls else None,
+            sock = await open_socket(
+                host, url.port or 0, tls, (access.tls_name or host).rstrip(".")
             )
-        if transport.is_closing():
-            raise ConnectionError("Server disconnected")
-        keep_alive(transport.get_extra_info("socket"))
-        return connection
+        return _Connection(sock, access.tls)
 
     def _close_idle(self) -> None:
         while self._idle and self._idle[0].idle_since + self._idle_seconds <= self._loop.time():

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from typing import TypeAlias
 
 from kubeloop._cache.read_your_writes import PendingWrites
 from kubeloop._client.context import ReconcileScope, current_scope
@@ -25,6 +26,8 @@ from kubeloop._util.tasks import run_in_own_task
 log = logging.getLogger("kubeloop.controller")
 
 _MUST_RETURN = "a reconciler or finalizer must return None or a Requeue"
+
+_Hold: TypeAlias = Callable[[WorkItem, PendingWrites], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +48,7 @@ class Workers:
     """A controller's pool of workers.
 
     After a reconcile its key is held, so that no worker can take it, until the caches show that
-    reconcile's writes. The worker itself moves on to the next key at once.
+    reconcile's writes. The worker itself is free for the next key at once.
     """
 
     name: str
@@ -70,27 +73,34 @@ class Workers:
 
             LastFailure.running.add(self.last_failure)
             try:
-                await asyncio.wait([group.create_task(self._work(hold)) for _ in range(self.count)])
+                await self._dispatch(hold)
             finally:
                 LastFailure.running.discard(self.last_failure)
             for task in holds:
                 task.cancel()
 
-    async def _work(self, hold: Callable[[WorkItem, PendingWrites], None]) -> None:
-        while work := await self.queue.get():
-            writes = self.new_pending_writes()
-            token = current_scope.set(ReconcileScope(self.name, work.key, writes))
-            try:
-                if not await run_in_own_task(partial(self._reconcile_with_metrics, work)):
-                    error = RuntimeError("the reconcile's task was cancelled")
-                    self.metrics.results[self._handle_error(work, error, timed_out=False)].inc()
-            finally:
-                current_scope.reset(token)
-                self.queue.free(work.key)
-            if self._must_hold(writes):
-                hold(work, writes)
-            else:
-                self._release(work)
+    async def _dispatch(self, hold: _Hold) -> None:
+        """Start a worker for each key, up to `count` at once. An idle controller has none."""
+        free = asyncio.Semaphore(self.count)
+        async with asyncio.TaskGroup() as workers:
+            while await free.acquire() and (work := await self.queue.get()):
+                worker = workers.create_task(self._work(work, hold))
+                worker.add_done_callback(lambda _: free.release())
+
+    async def _work(self, work: WorkItem, hold: _Hold) -> None:
+        writes = self.new_pending_writes()
+        token = current_scope.set(ReconcileScope(self.name, work.key, writes))
+        try:
+            if not await run_in_own_task(partial(self._reconcile_with_metrics, work)):
+                error = RuntimeError("the reconcile's task was cancelled")
+                self.metrics.results[self._handle_error(work, error, timed_out=False)].inc()
+        finally:
+            current_scope.reset(token)
+            self.queue.free(work.key)
+        if self._must_hold(writes):
+            hold(work, writes)
+        else:
+            self._release(work)
 
     def _must_hold(self, writes: PendingWrites) -> bool:
         return not writes.visible()

@@ -76,5 +76,5 @@ def _shorten_pauses() -> None:
     sys.setswitchinterval(0.001)
     gc.collect()
     gc.freeze()
-    # Collect new objects a third as often as by default, and older ones about as often.
-    gc.set_threshold(2_000, 4, 10)
+    # Collect new objects far less often than by default, since most die without a collection.
+    gc.set_threshold(10_000, 2, 4)
