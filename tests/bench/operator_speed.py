@@ -7,7 +7,9 @@ import os
 import platform
 import re
 import shlex
+import subprocess
 import sys
+import sysconfig
 import time
 from functools import partial
 from pathlib import Path
@@ -16,6 +18,7 @@ import psutil
 import uvloop
 import yaml
 
+from kubeloop.envtest import find_binaries
 from tests.bench.figures import Scale
 from tests.bench.rig import Rig
 from tests.bench.rows import ROWS
@@ -88,10 +91,22 @@ def read_crds(path):
 
 def machine():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    is_optimized = "--enable-optimizations" in sysconfig.get_config_var("CONFIG_ARGS")
     return (
         f"{os.cpu_count()} cores of {model[1] if model else platform.machine()}, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, Python {platform.python_version()}"
+        f" {'with' if is_optimized else 'without'} PGO"
     )
+
+
+def control_plane():
+    """Name the versions of the programs, which `$KUBEBUILDER_ASSETS` may have replaced."""
+    binaries = uvloop.run(find_binaries())
+    api_server, etcd = (
+        re.search(r"\d+\.\d+\.\d+", subprocess.check_output([program, "--version"], text=True))[0]
+        for program in (binaries.api_server, binaries.etcd)
+    )
+    return f"kube-apiserver {api_server}, etcd {etcd}"
 
 
 def method(options):
@@ -101,6 +116,7 @@ def method(options):
     flags = {name: [w for w in words[1:] if "{" not in w] for name, words in given.items()}
     return {
         "Machine": machine(),
+        "Control plane": control_plane(),
         **{name: f"`{' '.join([Path(given[name][0]).name, *flags[name]])}`" for name in given},
     }
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import linecache
 import logging
 import signal
 import sys
@@ -74,6 +75,7 @@ def _shorten_pauses() -> None:
 
     # While another thread is busy, the loop waits this long after each system call (default 5 ms).
     sys.setswitchinterval(0.001)
+    linecache.clearcache()  # pydantic has read the source of every model, for its docstrings.
     gc.collect()
     gc.freeze()
     # Collect new objects far less often than by default, since most die without a collection.

@@ -10,7 +10,6 @@ from trainop.announcer import announcers
 from trainop.claims import claim_companions
 from trainop.cli.flags import Options
 from trainop.errors import UserError
-from trainop.files.manifests import load_model
 from trainop.files.reading import read_text
 from trainop.jobs import Kind, Settings
 from trainop.jobs.model.settings import CLUSTER_DOMAIN
@@ -34,6 +33,8 @@ def job_settings(options: Options) -> Settings:
     """Return the settings for all jobs. `--default-run-policy` overrides `--autoclean`."""
     defaults: dict[str, Any] = {"cleanPodPolicy": "All"} if options.autoclean else {}
     if path := options.default_run_policy:
+        from trainop.files.manifests import load_model  # Without the flag, save its memory.
+
         given = load_model(path, RunPolicy).model_dump(
             mode="json", exclude_unset=True, exclude_none=True
         )

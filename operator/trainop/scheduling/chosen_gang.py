@@ -11,7 +11,8 @@ from trainop.jobs.planner.inputs import GangStatus
 from trainop.jobs.reconcile.companion import Companion
 from trainop.scheduling.admission import Classes
 from trainop.scheduling.annotations import opts_out_of_gang
-from trainop.scheduling.gang import NoGang, PodGroupSyncer
+from trainop.scheduling.gang import PodGroupSyncer
+from trainop.scheduling.no_gang import NoGang
 from trainop.scheduling.schedulers import GangScheduler
 from trainop_api import Waiting, WaitingReason
 

@@ -10,9 +10,8 @@ from trainop.jobs import Replica, ResolvedJob
 from trainop.jobs.model.labels import GANG_SCHEDULING
 from trainop.jobs.model.objects import Pod
 from trainop.jobs.planner.inputs import GangStatus
-from trainop.jobs.reconcile.companion import Companion
 from trainop.scheduling.admission import Classes
-from trainop.scheduling.annotations import in_kueue, opts_out_of_gang
+from trainop.scheduling.annotations import opts_out_of_gang
 from trainop.scheduling.deadlock import DeadlockTimer
 from trainop.scheduling.minimum import (
     Members,
@@ -23,6 +22,7 @@ from trainop.scheduling.minimum import (
     resource_changes,
     scheduling_policy,
 )
+from trainop.scheduling.no_gang import no_effect
 from trainop.scheduling.schedulers import GangScheduler, PodGroup
 from trainop.scheduling.syncer import OwnedObjectSyncer, Spec
 from trainop_api import Waiting, WaitingReason
@@ -74,9 +74,9 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
     def warnings(self, job: ResolvedJob) -> Iterator[Event]:
         name = self._scheduler.name
         if opts_out_of_gang(job):
-            yield from _no_effect(job, f'the job is annotated {GANG_SCHEDULING}: "false"')
+            yield from no_effect(job, f'the job is annotated {GANG_SCHEDULING}: "false"')
             return
-        yield from _no_effect(
+        yield from no_effect(
             job, f"the scheduler {name or 'plugin'} ignores it", self._scheduler.ignores
         )
         for role in (each for each in job.roles.values() if name and not each.traits.is_auxiliary):
@@ -181,16 +181,6 @@ class PodGroupSyncer(OwnedObjectSyncer[PodGroup]):
         )
 
 
-class NoGang(Companion):
-    """Warns that `schedulingPolicy` has no effect, since gang scheduling is off."""
-
-    def __init__(self, why: str = "the operator runs without --gang-scheduler-name") -> None:
-        self._why = why
-
-    def warnings(self, job: ResolvedJob) -> Iterator[Event]:
-        return _no_effect(job, self._why)
-
-
 def _is_auxiliary(job: ResolvedJob, pod: Pod) -> bool:
     replica = job.replica_named(pod.metadata.name)
     return replica is not None and replica.role.traits.is_auxiliary
@@ -198,16 +188,3 @@ def _is_auxiliary(job: ResolvedJob, pod: Pod) -> bool:
 
 def _held(reason: WaitingReason, message: str) -> GangStatus:
     return GangStatus(hold_pods=True, queued=True, waiting=Waiting(reason=reason, message=message))
-
-
-def _no_effect(job: ResolvedJob, why: str, among: tuple[str, ...] | None = None) -> Iterator[Event]:
-    """Warn of the fields of `schedulingPolicy` that the job sets and that have no effect."""
-    policy = job.kind.run_policy(job.stored).scheduling_policy
-    idle = [
-        name
-        for name in (policy.to_wire() if policy else ())
-        if (among is None or name in among) and not (name == "priorityClass" and in_kueue(job))
-    ]
-    if idle:
-        message = f"schedulingPolicy has no effect ({', '.join(idle)}): {why}"
-        yield Event("SchedulingPolicyIgnored", message, warning=True)

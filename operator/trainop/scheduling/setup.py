@@ -1,17 +1,17 @@
 """Turns the operator's flags into companions for each kind of job."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kubeloop import Controller, Manager
 from trainop.jobs import Kind
 from trainop.jobs.reconcile.companion import Companion
-from trainop.scheduling.admission import Classes
 from trainop.scheduling.capacity.candidates import AutoscaleAdvice
-from trainop.scheduling.chosen_gang import ChosenGang
-from trainop.scheduling.gang import NoGang, PodGroupSyncer
 from trainop.scheduling.hpa import HpaSyncer
-from trainop.scheduling.schedulers import GangScheduler, SchedulerPlugins, Volcano, gang_scheduler
+from trainop.scheduling.no_gang import NoGang
+
+if TYPE_CHECKING:
+    from trainop.scheduling.gang_setup import GangSetup
 
 
 class Scheduling:
@@ -31,10 +31,7 @@ class Scheduling:
         if not 0 < max_load <= 1:
             raise ValueError(f"the load ceiling must be above 0 and at most 1, not {max_load}")
         self._manager = manager
-        self._scheduler = gang_scheduler(gang_scheduler_name)
-        self._classes = Classes(manager) if self._scheduler else None
-        if self._scheduler:
-            manager.cache(self._scheduler.model)  # Without its CRD, the manager does not start.
+        self._gangs = _gang_setup(manager, gang_scheduler_name) if gang_scheduler_name else None
         self._autoscaler = None
         if autoscale:  # Most operators run without it, and save the memory of its modules.
             from trainop.scheduling.capacity.autoscaler import Autoscaler
@@ -54,14 +51,13 @@ class Scheduling:
         return companions
 
     def _gang(self, kind: Kind, controller: Controller[Any]) -> Companion:
-        if kind.chooses_gang_scheduler:
-            # With no name from the flag, the plugin may be in whichever scheduler a pod has.
-            named = self._scheduler if isinstance(self._scheduler, SchedulerPlugins) else None
-            choices: dict[str, GangScheduler] = {
-                "volcano": Volcano(),
-                "scheduler-plugins": named or SchedulerPlugins(""),
-            }
-            return ChosenGang(self._manager, controller, choices)
-        if self._scheduler and self._classes:
-            return PodGroupSyncer(controller, self._scheduler, self._classes, self._manager.now)
-        return NoGang()
+        if kind.chooses_gang_scheduler and not self._gangs:
+            self._gangs = _gang_setup(self._manager, "")
+        return self._gangs.companion(kind, controller) if self._gangs else NoGang()
+
+
+def _gang_setup(manager: Manager, scheduler_name: str) -> "GangSetup":
+    """Import it only now, so that an operator with no gang scheduler saves that memory."""
+    from trainop.scheduling.gang_setup import GangSetup
+
+    return GangSetup(manager, scheduler_name)

@@ -200,11 +200,12 @@ def test_a_bad_defaults_file_is_rejected_with_the_field(tmp_path, text, field):
         defaults(tmp_path, text)
 
 
-def test_the_manager_loads_nothing_of_the_terminal_or_the_local_cluster():
+def test_the_manager_loads_nothing_that_it_does_not_use():
     script = "import sys, trainop.cli.manager; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "trainop.jobs.reconcile.controller" in loaded
     assert not loaded & {"rich", "kubeloop.envtest", "trainop.local", "psutil", "rattler"}
+    assert not loaded & {"trainop.scheduling.gang", "trainop.files.manifests"}
 
 
 def test_the_manual_and_the_help_name_the_same_flags(capsys):
