@@ -1,4 +1,4 @@
-"""Sends requests over plain HTTP/1.1 connections, with a fraction of aiohttp's CPU.
+"""Sends requests over plain HTTP/1.1 connections, with less CPU and memory than aiohttp.
 
 It is a speed trick for a server that is reached without a proxy, and for replies that are read
 whole. httptools parses them. Watches, the Lease and any proxy go through aiohttp.
@@ -113,7 +113,10 @@ class DirectPool:
         body: bytes,
         before_sending: Callable[[], None],
     ) -> DirectReply:
-        """Return the whole reply, or raise `OSError`. `before_sending` is the last step before."""
+        """Return the whole reply, or raise `OSError`.
+
+        `before_sending` is called once there is a connection, and can raise to stop the request.
+        """
         if " " in target or _CONTROL_CODES.search(method + target):
             raise ValueError(f"{target!r} is not a path that can be requested")
         prefix, lines = _head(access.server, self._user_agent, tuple(headers))

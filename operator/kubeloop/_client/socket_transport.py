@@ -13,7 +13,7 @@ import aiohappyeyeballs
 from kubeloop._client.connections import keepalive_socket
 
 _RECORD_BYTES = 1 << 14
-"""The largest TLS record. Reading a whole one leaves nothing in OpenSSL that the loop can't see."""
+"""The largest TLS record. A smaller read would leave bytes in OpenSSL, unseen by the loop."""
 _RECORDS_AT_ONCE = 16
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 

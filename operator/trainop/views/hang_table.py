@@ -14,9 +14,10 @@ from trainop.views.hangs import HangGroup, StackFrame
 def hang_table(
     groups: Sequence[HangGroup], pods: int, max_rows: int, *, whole_stacks: bool
 ) -> RenderableType:
-    """Return a row for each group, or its whole stack. The job has this many `pods`.
+    """Return a row for each group of ranks, with one line of its stack or the whole stack.
 
-    If they do not all fit, the largest is kept too, since it shows what the others wait for.
+    `pods` is the size of the job. If there are more groups than `max_rows`, the last and largest
+    is still shown, since it tells what the others wait for.
     """
     shown = groups if len(groups) <= max_rows else [*groups[: max_rows - 1], groups[-1]]
     grid = Table.grid(Column(no_wrap=True), Column(), padding=(0, 2))

@@ -35,15 +35,16 @@ def with_incidents(job: ResolvedJob, entries: Iterable[TimelineEntry]) -> list[T
 
 
 def _from_history(job: ResolvedJob) -> Iterator[TimelineEntry]:
-    listed, latest = 0, None
+    """Yield each failure and recovery, and a note wherever the history has dropped incidents."""
+    last_number, last_time = 0, None
     history = job.stored.status.history or ()
     for record, following in itertools.zip_longest(history, history[1:]):
         if (time := record.failed_at) is None:
             continue
-        if (missing := record.number - listed - 1) > 0:
+        if (missing := record.number - last_number - 1) > 0:
             message = f"{missing} more incident{'s' * (missing > 1)}, no longer in the status"
             yield TimelineEntry(
-                time=latest or time, reason="LeftOut", message=message, warning=True
+                time=last_time or time, reason="LeftOut", message=message, warning=True
             )
         yield TimelineEntry(
             time=time,
@@ -52,17 +53,17 @@ def _from_history(job: ResolvedJob) -> Iterator[TimelineEntry]:
             warning=True,
             incident=record.number,
         )
-        listed, latest = record.number, time
+        last_number, last_time = record.number, time
         # Incidents that overlap end together, which is one recovery.
         next_failure = following and following.failed_at
         if (end := record.recovered_at) and not (next_failure and next_failure < end):
             message = f"Running again after {duration(end - time)}"
             yield TimelineEntry(time=end, reason="Recovered", message=message)
-            latest = end
+            last_time = end
 
 
 def _what_happened(job: ResolvedJob, record: IncidentRecord) -> str:
-    """Describe an incident, with last what may be cut off on a narrow terminal."""
+    """Describe an incident. The attempt and node go last, as a narrow terminal cuts the end."""
     rank = rank_of(job, record.pod or "")
     who = record.pod if rank is None else f"rank {rank}"
     what = ": ".join(filter(None, (who, record.message))) or "the whole job"

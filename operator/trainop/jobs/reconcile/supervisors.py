@@ -14,7 +14,8 @@ from trainop.jobs.reconcile.background import Background
 from trainop.jobs.reconcile.context import ReconcileContext, debounce_seconds
 from trainop.jobs.reconcile.supervisor_link import SupervisorLink
 
-_FILES_FOR_THE_REST = 512
+_RESERVED_FILES = 512
+"""Open files that are kept for everything but supervisors, such as requests to the API server."""
 
 
 class SupervisorMonitor:
@@ -31,6 +32,7 @@ class SupervisorMonitor:
         links = context.runtime.supervisors
         if not (job.asks_for_in_place or links):
             return {}
+        # The links of a deleted job have been closed, and nothing would close a new one.
         exists = context.jobs.cache.get(context.cached.key) is not None
         wanted = {p.metadata.uid: endpoint for p in pods if exists and (endpoint := _endpoint(p))}
         for uid in [uid for uid, link in links.items() if link.endpoint != wanted.get(uid)]:
@@ -47,10 +49,11 @@ class SupervisorMonitor:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         limit = soft if hard == resource.RLIM_INFINITY else hard  # macOS refuses "no limit"
         resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
-        return asyncio.Semaphore(max(limit - _FILES_FOR_THE_REST, _FILES_FOR_THE_REST))
+        return asyncio.Semaphore(max(limit - _RESERVED_FILES, _RESERVED_FILES))
 
 
 def _endpoint(pod: Pod) -> tuple[str, int] | None:
+    """Return where a Running pod's supervisor listens. The port is 0 if the pod names none."""
     annotations, address = pod.metadata.annotations, pod.status.pod_ip
     port = annotations.get(REPORT_PORT, "")
     if pod.status.phase != "Running" or pod.terminating or ORDER not in annotations:
