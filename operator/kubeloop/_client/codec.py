@@ -32,6 +32,7 @@ T = TypeVar("T")
 JSON = "application/json"
 _CHANGES = frozenset({"ADDED", "MODIFIED", "DELETED"})
 _EMPTY_PAGE_BYTES = 512
+_LIST_HEAD_BYTES = 4096
 
 
 class GeneratedModel(Protocol):
@@ -166,6 +167,21 @@ class Page(Generic[T]):
 
     metadata: ListMeta
     items: list[T] | None = None
+
+
+@dataclass(slots=True)
+class _ListHead:
+    metadata: ListMeta
+
+
+def decode_list_metadata(data: bytes) -> ListMeta:
+    """Decode only a page's metadata. If it precedes the items, they are not even scanned.
+
+    It does for built-in kinds. The keys of a list of custom resources are in alphabetical order.
+    """
+    head, items_key, _ = data[:_LIST_HEAD_BYTES].partition(b'"items":')
+    is_in_head = items_key and b'"metadata":' in head
+    return _parse(_ListHead, head.rstrip(b", ") + b"}" if is_in_head else data).metadata
 
 
 def decode_page(model: type[R], data: bytes) -> Page[R | Undecodable]:

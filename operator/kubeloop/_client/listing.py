@@ -1,8 +1,10 @@
 """Lists objects with pagination, from one consistent snapshot."""
 
+import asyncio
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from kubeloop._client import codec
 from kubeloop._client.codec import Undecodable
@@ -18,6 +20,7 @@ R = TypeVar("R", bound=Resource)
 _FIRST_PAGE, _SMALLEST_PAGE = 100, 10
 _PAGE_SECONDS = 0.015
 _PAGE_BYTES = 3 << 19
+_PAGE_BYTES_PER_OBJECT = 2048
 
 
 def page_size(decoded: int, seconds: float, largest: int) -> int:
@@ -28,6 +31,46 @@ def page_size(decoded: int, seconds: float, largest: int) -> int:
     """
     fitting = round(decoded * _PAGE_SECONDS / max(seconds, 0.001)) if decoded else _FIRST_PAGE
     return min(max(fitting, _SMALLEST_PAGE), largest)
+
+
+def page_bytes(listed: int) -> int:
+    """Return how many bytes a page should have at most, after `listed` objects.
+
+    This limits peak memory. A long list gets larger pages, since etcd counts all the remaining keys
+    for each one, and by then a page is small beside the objects that are held anyway.
+    """
+    return max(_PAGE_BYTES, listed * _PAGE_BYTES_PER_OBJECT)
+
+
+@dataclass
+class _Decoder(Generic[R]):
+    """Collects the objects of a list's pages, and times the last page for `page_size`."""
+
+    model: type[R]
+    keep: Callable[[list[R | Undecodable]], list[R | Undecodable]]
+    objects: list[R | Undecodable] = field(default_factory=list)
+    last_count: int = 0
+    last_seconds: float = 0.0
+
+    def decode(self, page: bytes) -> None:
+        started = time.thread_time()
+        items = codec.decode_page(self.model, page).items or []
+        self.objects += self.keep(items)
+        self.last_count, self.last_seconds = len(items), time.thread_time() - started
+
+    async def decode_while(self, page: bytes, next_page: Awaitable[bytes]) -> bytes:
+        """Decode a page while the server prepares the next one, and return that."""
+
+        async def decode() -> None:
+            self.decode(page)
+
+        decoding = asyncio.create_task(decode())  # It starts once the request below has to wait.
+        try:
+            reply = await next_page
+            await decoding
+        finally:
+            decoding.cancel()
+        return reply
 
 
 async def list_all(
@@ -47,29 +90,25 @@ async def list_all(
     """
     path = collection_path(model.resource_type, namespace)
     accept = codec.accept(model, listing=True)
+
+    def get(paging: dict[str, str]) -> Awaitable[bytes]:
+        return transport.send(ApiRequest("GET", path, selection.params() | paging, accept=accept))
+
+    decoder = _Decoder(model, keep)
     size = page_size(0, 0, min(first_page, transport.max_page_size))
-    paging = {"limit": str(size)}
-    objects: list[R | Undecodable] = []
-    while True:
-        request = ApiRequest("GET", path, selection.params() | paging, accept=accept)
-        try:
-            reply = await transport.send(request)
-        except Expired:
-            if "continue" not in paging:
-                raise
-            # The continue token expired. List without pages, since a new one could expire too.
-            objects, paging = [], {}
-            continue
-        started = time.thread_time()
-        page = codec.decode_page(model, reply)
-        objects += keep(page.items or [])
-        if not page.metadata.next_page:
-            return objects, page.metadata.resource_version
+    page = await get({"limit": str(size)})
+    while (listed := codec.decode_list_metadata(page)).next_page:
         if allow_stale:
-            objects, paging, allow_stale = [], {"resourceVersion": "0"}, False
+            page, allow_stale = await get({"resourceVersion": "0"}), False
             continue
-        seconds = time.thread_time() - started
-        count = len(page.items or ())
-        fitting = max(count * _PAGE_BYTES // len(reply), 1) if count else size  # limits peak memory
-        size = page_size(count, seconds, min(fitting, transport.max_page_size))
-        paging = {"limit": str(size), "continue": page.metadata.next_page}
+        fitting = max(size * page_bytes(len(decoder.objects)) // len(page), 1)
+        largest = min(fitting, transport.max_page_size)
+        size = page_size(decoder.last_count, decoder.last_seconds, largest)
+        try:
+            next_page = get({"limit": str(size), "continue": listed.next_page})
+            page = await decoder.decode_while(page, next_page)
+        except Expired:  # List without pages, since a new continue token could expire too.
+            decoder.objects.clear()
+            page = await get({})
+    decoder.decode(page)
+    return decoder.objects, listed.resource_version

@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import json
 from itertools import pairwise
 
@@ -75,6 +76,20 @@ def test_a_broken_item_names_its_field_but_not_its_value_and_spares_the_others()
 def test_a_web_page_is_not_taken_for_an_empty_list():
     with pytest.raises(Unreachable, match="not from a Kubernetes API"):
         codec.decode_page(Widget, b"<html>Please log in</html>")
+    with pytest.raises(Unreachable, match="not from a Kubernetes API"):
+        codec.decode_list_metadata(b"<html>Please log in</html>")
+
+
+@pytest.mark.parametrize("keys", list(itertools.permutations(["kind", "metadata", "items"])))
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+@pytest.mark.parametrize("token", ["x", '","items":', "x" * 5000], ids=["short", "odd", "long"])
+def test_a_lists_metadata_is_found_wherever_it_stands(keys, separators, token):
+    item = {"metadata": {"resourceVersion": "1"}, "items": []}
+    metadata = {"resourceVersion": "7", "continue": token}
+    parts = {"kind": "WidgetList", "metadata": metadata, "items": [item]}
+    data = json.dumps({key: parts[key] for key in keys}, separators=separators).encode()
+    found = codec.decode_list_metadata(data)
+    assert (found.resource_version, found.next_page) == ("7", token)
 
 
 @pytest.mark.parametrize(
