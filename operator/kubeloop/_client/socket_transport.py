@@ -14,7 +14,8 @@ from kubeloop._client.connections import keepalive_socket
 
 _RECORD_BYTES = 1 << 14
 """The largest TLS record. A smaller read would leave bytes in OpenSSL, unseen by the loop."""
-_RECORDS_AT_ONCE = 16
+_RECORDS_AT_ONCE = 512
+"""A page of a list comes in hundreds of short records, too many for a turn of the loop each."""
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -73,7 +74,7 @@ class SocketTransport:
                 self._protocol.data_received(data)
             else:
                 self.abort()
-            if len(data) < _RECORD_BYTES or self.is_closing():
+            if self.is_closing():
                 return
 
 
