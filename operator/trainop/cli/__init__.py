@@ -5,6 +5,7 @@ demand, so that the manager never loads the views or the local cluster. With no 
 """
 
 import contextlib
+import gc
 import io
 import os
 import pkgutil
@@ -44,6 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     rest = list(sys.argv[1:] if arguments is None else arguments)
     command = rest.pop(0) if rest and rest[0] in COMMANDS else "manager"
     _prepare_streams()
+    if command == "manager":  # Its imports leave little garbage, and `kubeloop.run` collects that.
+        gc.set_threshold(200_000)
     try:
         try:
             if command == "manager" and rest in (["--version"], ["-version"], ["version"]):

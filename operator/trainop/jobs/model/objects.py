@@ -83,7 +83,7 @@ class SchedulingGate:
 class Resources:
     """Only the limits, since Kubernetes requires an extended resource to have one."""
 
-    limits: Mapping[str, int | float | str] = field(default_factory=dict)
+    limits: Mapping[str, str | int | float] = field(default_factory=dict)
 
 
 @compact
@@ -97,16 +97,16 @@ class Container:
 
 
 def _with_accelerators(containers: tuple[Container, ...]) -> tuple[Container, ...]:
-    asking = [each for each in containers if any(map(is_extended, each.resources.limits))]
-    return _shared(*[(each.restart_policy, *each.resources.limits.items()) for each in asking])
+    return _shared(*[(each.restart_policy, *each.resources.limits.items()) for each in containers])
 
 
 @functools.lru_cache(maxsize=1024)
 def _shared(*containers: tuple[Any, ...]) -> tuple[Container, ...]:
-    """Return one copy for all the pods that ask for the same."""
+    """Return those that ask for an extended resource, as one copy for all pods that are alike."""
     return tuple(
         Container(restart_policy=policy, resources=Resources(limits=dict(limits)))
         for policy, *limits in containers
+        if any(is_extended(name) for name, _ in limits)
     )
 
 
