@@ -48,29 +48,27 @@ class _Decoder(Generic[R]):
 
     model: type[R]
     keep: Callable[[list[R | Undecodable]], list[R | Undecodable]]
+    page: bytes
+    """The page that is next to be decoded. Nothing else holds it, so it is freed right after."""
     objects: list[R | Undecodable] = field(default_factory=list)
     last_count: int = 0
     last_seconds: float = 0.0
 
-    def decode(self, page: bytes) -> None:
+    async def decode(self) -> None:
         started = time.thread_time()
-        items = codec.decode_page(self.model, page).items or []
+        items, self.page = codec.decode_page(self.model, self.page).items or [], b""
         self.objects += self.keep(items)
         self.last_count, self.last_seconds = len(items), time.thread_time() - started
 
-    async def decode_while(self, page: bytes, next_page: Awaitable[bytes]) -> bytes:
-        """Decode a page while the server prepares the next one, and return that."""
-
-        async def decode() -> None:
-            self.decode(page)
-
-        decoding = asyncio.create_task(decode())  # It starts once the request below has to wait.
+    async def advance(self, next_page: Awaitable[bytes]) -> None:
+        """Decode the present page while the server prepares the next, which takes its place."""
+        decoding = asyncio.create_task(self.decode())  # It starts once the request has to wait.
         try:
             reply = await next_page
             await decoding
         finally:
             decoding.cancel()
-        return reply
+        self.page = reply
 
 
 async def list_all(
@@ -94,21 +92,19 @@ async def list_all(
     def get(paging: dict[str, str]) -> Awaitable[bytes]:
         return transport.send(ApiRequest("GET", path, selection.params() | paging, accept=accept))
 
-    decoder = _Decoder(model, keep)
     size = page_size(0, 0, min(first_page, transport.max_page_size))
-    page = await get({"limit": str(size)})
-    while (listed := codec.decode_list_metadata(page)).next_page:
+    decoder = _Decoder(model, keep, await get({"limit": str(size)}))
+    while (listed := codec.decode_list_metadata(decoder.page)).next_page:
         if allow_stale:
-            page, allow_stale = await get({"resourceVersion": "0"}), False
+            decoder.page, allow_stale = await get({"resourceVersion": "0"}), False
             continue
-        fitting = max(size * page_bytes(len(decoder.objects)) // len(page), 1)
+        fitting = max(size * page_bytes(len(decoder.objects)) // len(decoder.page), 1)
         largest = min(fitting, transport.max_page_size)
         size = page_size(decoder.last_count, decoder.last_seconds, largest)
         try:
-            next_page = get({"limit": str(size), "continue": listed.next_page})
-            page = await decoder.decode_while(page, next_page)
+            await decoder.advance(get({"limit": str(size), "continue": listed.next_page}))
         except Expired:  # List without pages, since a new continue token could expire too.
             decoder.objects.clear()
-            page = await get({})
-    decoder.decode(page)
+            decoder.page = await get({})
+    await decoder.decode()
     return decoder.objects, listed.resource_version
