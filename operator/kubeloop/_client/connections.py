@@ -82,7 +82,7 @@ class _SocksConnector(_Connector):
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 sock = await socks.connect(host, req.url.port or 0)
-                keep_alive(sock)
+                _keep_alive(sock)
                 _, protocol = await self._loop.create_connection(
                     self._factory,
                     sock=sock,
@@ -99,11 +99,11 @@ def keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     """Return a new socket for an address, with TCP keepalive on."""
     family, kind, protocol, *_ = address
     sock = socket.socket(family, kind, protocol)
-    keep_alive(sock)
+    _keep_alive(sock)
     return sock
 
 
-def keep_alive(sock: socket.socket) -> None:
+def _keep_alive(sock: socket.socket) -> None:
     """Turn on TCP keepalive, so that a dead peer is detected within 45 s."""
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in _KEEPALIVE.items():

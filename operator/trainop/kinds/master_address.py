@@ -82,6 +82,8 @@ def workers_to_tell(job: ResolvedJob, master: Pod, pods: Iterable[Pod]) -> list[
 
     One that is no longer Pending has stopped waiting by itself, and needs no write.
     """
+    if not _has_address(job, master):  # So a large job's pods are not scanned while it has none.
+        return []
     return [
         pod
         for pod in pods
