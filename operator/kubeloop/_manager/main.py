@@ -73,8 +73,9 @@ def _shorten_pauses() -> None:
     # Load the runtime's modules first, so that `gc.freeze` spares later collections from them.
     import kubeloop._manager.manager  # noqa: F401
 
-    # While another thread is busy, the loop waits this long after each system call (default 5 ms).
-    sys.setswitchinterval(0.001)
+    # While another thread is busy, the loop waits this long after each system call and each TLS
+    # record, so for each watch event. The default is 5 ms.
+    sys.setswitchinterval(0.0002)
     linecache.clearcache()  # pydantic has read the source of every model, for its docstrings.
     gc.collect()
     gc.freeze()
