@@ -242,12 +242,12 @@ class Reflector(Generic[R]):
             "GET", path, {"limit": "1"}, accept=codec.accept(Resource, listing=True)
         )
         try:
-            page = codec.decode_page(Resource, await self.client.transport.send(request))
+            listed = codec.decode_list_metadata(await self.client.transport.send(request))
         except KubeError as error:
             self._record_error(error)
             return self._reconnect(made_progress=False)
         self._connection_was_lost = False
-        if not at_least(page.metadata.resource_version, self.version):
+        if not at_least(listed.resource_version, self.version):
             self._last_list_wanted += 1
         return self._resume()
 
