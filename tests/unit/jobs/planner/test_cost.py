@@ -1,13 +1,30 @@
 """A plan costs by the pods that exist, and not by the replicas that the job asks for."""
 
-import cProfile
-import pstats
+import gc
+import sys
 
 import pytest
 
 from tests.support.jobs import pytorch_job
 from tests.support.world import World
 from trainop.jobs.planner.inputs import CreateFailure
+
+
+def count_calls(function):
+    """Count the calls that `function` makes, and no others.
+
+    cProfile would add those of other threads, such as xdist's, and a garbage collection would add
+    the finalizers of what earlier tests left.
+    """
+    events = []
+    gc.disable()
+    sys.setprofile(lambda frame, event, argument: events.append(event))
+    try:
+        function()
+    finally:
+        sys.setprofile(None)
+        gc.enable()
+    return events.count("call") + events.count("c_call")
 
 
 def calls_to_plan(workers, annotations, seconds):
@@ -19,9 +36,7 @@ def calls_to_plan(workers, annotations, seconds):
         write()
     world.seen["create_failure"] = CreateFailure(None, world.now.replace(year=2100))
     world.wait(seconds)
-    with cProfile.Profile() as profile:
-        world.plan()
-    return pstats.Stats(profile).total_calls
+    return count_calls(world.plan)
 
 
 @pytest.mark.parametrize("seconds", [0, 60], ids=["starting", "timed out"])
