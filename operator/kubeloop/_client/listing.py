@@ -19,6 +19,9 @@ R = TypeVar("R", bound=Resource)
 
 _FIRST_PAGE, _SMALLEST_PAGE = 100, 10
 _PAGE_SECONDS = 0.015
+_BRIEF_SECONDS = 0.002
+_TURNS_BETWEEN_PAGES = 4
+"""A health probe, like most I/O, takes the event loop several turns to read and to answer."""
 _PAGE_BYTES = 3 << 19
 _PAGE_BYTES_PER_OBJECT = 2048
 
@@ -48,6 +51,7 @@ class _Decoder(Generic[R]):
 
     model: type[R]
     keep: Callable[[list[R | Undecodable]], list[R | Undecodable]]
+    lock: asyncio.Lock
     page: bytes
     """The page that is next to be decoded. Nothing else holds it, so it is freed right after."""
     objects: list[R | Undecodable] = field(default_factory=list)
@@ -55,10 +59,15 @@ class _Decoder(Generic[R]):
     last_seconds: float = 0.0
 
     async def decode(self) -> None:
-        started = time.thread_time()
-        items, self.page = codec.decode_page(self.model, self.page).items or [], b""
-        self.objects += self.keep(items)
-        self.last_count, self.last_seconds = len(items), time.thread_time() - started
+        """Decode the present page. If that took long, let other work run before any next page."""
+        async with self.lock:
+            started = time.thread_time()
+            items, self.page = codec.decode_page(self.model, self.page).items or [], b""
+            self.objects += self.keep(items)
+            self.last_count, self.last_seconds = len(items), time.thread_time() - started
+            if self.last_seconds > _BRIEF_SECONDS:
+                for _ in range(_TURNS_BETWEEN_PAGES):
+                    await asyncio.sleep(0)
 
     async def advance(self, next_page: Awaitable[bytes]) -> None:
         """Decode the present page while the server prepares the next, which takes its place."""
@@ -93,7 +102,7 @@ async def list_all(
         return transport.send(ApiRequest("GET", path, selection.params() | paging, accept=accept))
 
     size = page_size(0, 0, min(first_page, transport.max_page_size))
-    decoder = _Decoder(model, keep, await get({"limit": str(size)}))
+    decoder = _Decoder(model, keep, transport.page_decoding, await get({"limit": str(size)}))
     while (listed := codec.decode_list_metadata(decoder.page)).next_page:
         if allow_stale:
             decoder.page, allow_stale = await get({"resourceVersion": "0"}), False

@@ -68,6 +68,8 @@ class Transport:
             raise ValueError("max_page_size must be at least 1")
         self.credentials = credentials
         self.max_page_size = max_page_size
+        self.page_decoding = asyncio.Lock()
+        """Held by the list that is decoding a page, so that the stalls of several do not add up."""
         self.replies: Counter[tuple[str, int]] = Counter()
         """The number of requests by method and HTTP status. Status 0 means that no reply came."""
         self.lease_priority = LeasePriority()

@@ -1,9 +1,12 @@
 import asyncio
+import itertools
 import json
+import types
 
 import pytest
 
 from kubeloop import Unreachable
+from kubeloop._client import listing
 from kubeloop._client.listing import list_all, page_bytes, page_size
 from kubeloop._model.selectors import Selection
 from tests.support.widgets import ConfigMap, names
@@ -35,6 +38,7 @@ class Pages:
 
     def __init__(self, *replies):
         self.replies, self.log, self.has_run_out = list(replies), [], asyncio.Event()
+        self.page_decoding = asyncio.Lock()
 
     async def send(self, request):
         self.log.append(f"ask for {request.params.get('continue', 'a')}")
@@ -72,8 +76,25 @@ async def test_a_page_that_is_cut_short_fails_the_list():
 
 async def test_such_a_page_does_not_keep_a_list_from_being_cancelled():
     server = Pages(page("a", "b")[:-5])
-    listing = asyncio.create_task(server.list())
+    task = asyncio.create_task(server.list())
     await server.has_run_out.wait()
-    listing.cancel()
+    task.cancel()
     with pytest.raises(asyncio.CancelledError):
-        await listing
+        await task
+
+
+@pytest.mark.parametrize(("seconds", "turns"), [(0.015, 5), (0.0001, 0)], ids=["slow", "quick"])
+async def test_the_loop_runs_between_the_pages_of_two_lists_if_they_are_slow_to_decode(
+    monkeypatch, seconds, turns
+):
+    clock = types.SimpleNamespace(thread_time=itertools.count(step=seconds).__next__)
+    monkeypatch.setattr(listing, "time", clock)
+    server = Pages(page("a"), page("b"))
+
+    lists = asyncio.gather(server.list(), server.list())
+    while not lists.done():
+        server.log.append("turn")
+        await asyncio.sleep(0)
+
+    between = server.log[server.log.index("decode a") : server.log.index("decode b")]
+    assert between.count("turn") == turns
