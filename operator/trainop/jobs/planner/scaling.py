@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from trainop.jobs.model.kind import ResolvedJob
 from trainop.jobs.model.objects import Pod, Service
 from trainop.jobs.planner.builder import PlanBuilder
+from trainop.jobs.planner.classify import ClassifiedReplicas
 from trainop.jobs.planner.in_place import fallback
 from trainop.jobs.planner.reports import is_in_place
 
@@ -31,7 +32,7 @@ def handle_resize(builder: PlanBuilder) -> None:
     builder.attempt.resize({name: role.replicas for name, role in job.roles.items()})
 
 
-def delete_unwanted(builder: PlanBuilder) -> None:
+def delete_unwanted(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     """Delete the pods that are being replaced, and the services of replicas scaled away."""
     job, observed = builder.job, builder.observed
     replacing = {
@@ -44,7 +45,9 @@ def delete_unwanted(builder: PlanBuilder) -> None:
     elif replacing:
         builder.delete_pods(pod for pod in observed.pods if pod.metadata.name in replacing)
     sizes = {name: role.replicas for name, role in job.roles.items()}
-    builder.delete_services(each for each in observed.services if _is_beyond(job, sizes, each))
+    in_use = {replica.name for replica, _ in replicas.live}  # These names need no parsing.
+    unused = (each for each in observed.services if each.metadata.name not in in_use)
+    builder.delete_services(each for each in unused if _is_beyond(job, sizes, each))
 
 
 def finish_scale_down(builder: PlanBuilder) -> None:

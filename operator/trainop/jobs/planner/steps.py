@@ -131,7 +131,7 @@ def _run_attempt(builder: PlanBuilder) -> None:
                 replicas = classify_replicas(builder)  # The same pods now belong to a new attempt.
     if not state.finished:
         _mark_running_if_recovered(builder, replicas)
-        scaling.delete_unwanted(builder)
+        scaling.delete_unwanted(builder, replicas)
         create_missing(builder, replicas)
         explain_wait(builder, replicas)
     count_replicas(builder, replicas)
