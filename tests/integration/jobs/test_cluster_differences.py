@@ -1,5 +1,8 @@
 """The operator on a cluster that has another CRD than ours, or that is OpenShift."""
 
+import hashlib
+from types import SimpleNamespace
+
 import pytest
 
 from kubeloop.envtest import ControlPlane, eventually
@@ -8,6 +11,7 @@ from tests.support.crds import needs_upstream, root_schema, training_operators_c
 from tests.support.jobs import exited, pytorch_job, role, states
 from tests.support.operator import run_operator
 from trainop.crds import definition
+from trainop.jobs.reconcile.status_schemas import StatusSchemas
 from trainop_api import PyTorchJob
 
 OURS = definition(PyTorchJob)
@@ -70,6 +74,34 @@ async def test_no_job_starts_on_a_crd_that_drops_status_fields(own_cluster, clus
 
         await cluster.wait_pods(3)
         assert not await is_outdated(operator)
+
+
+async def test_a_schema_that_is_newer_than_the_openapi_index_is_not_kept_for_ever(own_cluster):
+    """The index lags by up to a second, so it never shows a CRD that is put back within one."""
+    request = own_cluster.client.request
+    await publish(own_cluster, OURS)
+    ours = await request("GET", "/openapi/v3/apis/kubeflow.org/v1")
+
+    async def index_with_ours():
+        index = await request("GET", "/openapi/v3")
+        return hashlib.sha512(ours).hexdigest().upper().encode() in index and index
+
+    index, downloads = await eventually(index_with_ours), []
+
+    async def request_with_a_lagging_index(method, path):
+        if path == "/openapi/v3":
+            return index
+        downloads.append(path)
+        return await request(method, path)
+
+    schemas = StatusSchemas(SimpleNamespace(request=request_with_a_lagging_index))
+    seen = []
+    for crd in (without_the_restart_count(), OURS, OURS):
+        await publish(own_cluster, crd)
+        await schemas.read(PyTorchJob)
+        seen.append((schemas.prunes_status(PyTorchJob), len(downloads)))
+
+    assert seen == [(True, 1), (False, 2), (False, 2)]
 
 
 @needs_upstream

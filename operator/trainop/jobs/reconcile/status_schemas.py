@@ -4,6 +4,7 @@ It uses the OpenAPI documents, which every account may read, so it needs no perm
 """
 
 import asyncio
+import hashlib
 import logging
 from collections.abc import Mapping, Set
 
@@ -68,7 +69,7 @@ class StatusSchemas:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._lock = asyncio.Lock()
-        self._urls: dict[str, str] = {}
+        self._hashes: dict[str, str] = {}
         self._dropped: dict[str, Mapping[str, Set[str]]] = {}
 
     def has_read(self, model: type[Job]) -> bool:
@@ -93,7 +94,13 @@ class StatusSchemas:
             log.debug("The OpenAPI schemas cannot be read: %s", error)
 
     async def _read_document(self, resource: ResourceType, url: str) -> None:
-        if self._urls.get(resource.api_version) != url:  # It holds a hash of the content.
-            document = await self._client.request("GET", f"/openapi/v3/apis/{resource.api_version}")
-            self._dropped[resource.api_version] = dropped_fields(document)
-            self._urls[resource.api_version] = url
+        """Download a group's document, unless the hash in its URL is that of the last download.
+
+        The hash is computed, not copied from the URL, because the index lags behind the documents.
+        """
+        known = self._hashes.get(resource.api_version)
+        if known and known in url:
+            return
+        document = await self._client.request("GET", f"/openapi/v3/apis/{resource.api_version}")
+        self._dropped[resource.api_version] = dropped_fields(document)
+        self._hashes[resource.api_version] = hashlib.sha512(document).hexdigest().upper()
