@@ -68,6 +68,10 @@ class PlanBuilder:
             if label and label.isdecimal() and int(label) < _MAX_ATTEMPT
         }
 
+    @cached_property
+    def service_names(self) -> set[str]:
+        return {service.metadata.name for service in self.observed.services}
+
     @property
     def latest_attempt(self) -> int:
         """The highest attempt in the state or on a pod. A restored backup may lack the status."""

@@ -23,6 +23,8 @@ class ClassifiedReplicas:
     """The job's replicas in rank order, except those that finished in an earlier reconcile."""
 
     live: list[tuple[Replica, Pod]] = field(default_factory=list)
+    pending: list[tuple[Replica, Pod]] = field(default_factory=list)
+    """Those of `live` whose pod is Pending."""
     failed: list[tuple[Replica, Outcome]] = field(default_factory=list)
     """Failures that have not been acted on yet."""
     missing: dict[str, IndexRanges] = field(default_factory=dict)
@@ -39,6 +41,7 @@ class ClassifiedReplicas:
     def fail(self, replica: Replica, pod: Pod, outcome: Outcome) -> None:
         """Classify a live replica as failed after all."""
         self.live = [each for each in self.live if each[1] is not pod]
+        self.pending = [each for each in self.pending if each[1] is not pod]
         if pod.status.phase == "Running" and self.active[replica.role.name]:
             self.active[replica.role.name] -= 1
         self.failed.append((replica, outcome))
@@ -127,7 +130,9 @@ def _classify_replica(
         result.restarted.append((replica, pod))
     if outcome is None and pod:
         result.live.append((replica, pod))
-        if pod.status.phase == "Running" and runs_attempt(builder, pod):
+        if (pod_phase := pod.status.phase) == "Pending":
+            result.pending.append((replica, pod))
+        elif pod_phase == "Running" and runs_attempt(builder, pod):
             result.active[role.name] += 1
             if phase is ReplicaPhase.PENDING:
                 states.mark_started(index)

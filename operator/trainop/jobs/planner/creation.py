@@ -30,7 +30,7 @@ def create_missing(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
         return
     failure = observed.create_failure
     size = FIRST_BATCH if failure else min(max(3 * len(observed.pods), FIRST_BATCH), LARGEST_BATCH)
-    services = {service.metadata.name for service in observed.services}
+    services = builder.service_names
     if sum(replica.name in services for replica, _ in replicas.live) == job.size:
         return  # Every replica has its pod and its service.
     incomplete = list(islice(_incomplete(builder, replicas, services), size + 1))

@@ -105,7 +105,7 @@ def relax_avoidance(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     """
     stuck = [
         replica
-        for replica, pod in replicas.live
+        for replica, pod in replicas.pending
         if AVOIDS_NODES in pod.metadata.annotations and not pod.spec.node_name and pod.unschedulable
     ]
     if not stuck or replicas.missing or replicas.leaving or replicas.failed:

@@ -45,9 +45,9 @@ def delete_unwanted(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     elif replacing:
         builder.delete_pods(pod for pod in observed.pods if pod.metadata.name in replacing)
     sizes = {name: role.replicas for name, role in job.roles.items()}
-    in_use = {replica.name for replica, _ in replicas.live}  # These names need no parsing.
-    unused = (each for each in observed.services if each.metadata.name not in in_use)
-    builder.delete_services(each for each in unused if _is_beyond(job, sizes, each))
+    if names := builder.service_names - {replica.name for replica, _ in replicas.live}:
+        unused = (each for each in observed.services if each.metadata.name in names)
+        builder.delete_services(each for each in unused if _is_beyond(job, sizes, each))
 
 
 def finish_scale_down(builder: PlanBuilder) -> None:

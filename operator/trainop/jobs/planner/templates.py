@@ -14,11 +14,12 @@ volume that fails to mount."""
 
 def replace_outdated(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
     """Replace the stuck pods of an older template. They never ran, so no restart is counted."""
+    if builder.job.generation == 1:  # never edited
+        return
     outdated = [
         replica
-        for replica, pod in replicas.live
-        if pod.status.phase == "Pending"
-        and replica.index not in builder.state.replicas(replica.role.name).started
+        for replica, pod in replicas.pending
+        if replica.index not in builder.state.replicas(replica.role.name).started
         and _is_outdated(builder, replica, pod)
         and _is_stuck(builder, pod)
     ]
@@ -34,8 +35,6 @@ def _is_outdated(builder: PlanBuilder, replica: Replica, pod: Pod) -> bool:
 
     A pod from another operator or an older release has no hash, so any edit of the job counts.
     """
-    if builder.job.generation == 1:  # never edited
-        return False
     if made_from := pod.metadata.annotations.get(TEMPLATE_HASH):
         return made_from != builder.job.template_hashes[replica.role.name]
     return builder.state.observed_generation not in (None, builder.job.generation)

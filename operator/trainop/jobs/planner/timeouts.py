@@ -46,13 +46,17 @@ def check_startup(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
             attempt.reset_startup_clock()  # The training has yet to start.
         else:
             attempt.mark_came_up()
-    elif gang.hold_pods or gang.queued or any(p.spec.scheduling_gates for _, p in replicas.live):
+    elif gang.hold_pods or gang.queued or _any_is_gated(replicas):
         attempt.pause_startup_clock(builder.now)
     elif attempt.starting_since or not restarts.is_delayed(builder):
         since = attempt.run_startup_clock(builder.now)
         limit = job.failure_policy.startup_timeout_seconds
         if limit and attempt.incident is None and builder.is_due(since, limit):
             _time_out(builder, _startup_failure(builder, replicas, limit))
+
+
+def _any_is_gated(replicas: ClassifiedReplicas) -> bool:
+    return any(pod.spec.scheduling_gates for _, pod in replicas.pending)
 
 
 def check_stall(builder: PlanBuilder, replicas: ClassifiedReplicas) -> None:
