@@ -13,7 +13,7 @@ import functools
 import gc
 from collections.abc import Iterable
 from enum import Enum
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
@@ -50,7 +50,7 @@ class UntrackedStore(Store[R]):
 
 
 def exempt(objects: Iterable[object]) -> None:
-    """Untrack newly decoded objects and all their parts.
+    """Untrack newly decoded objects and all their parts, and let them share what is alike.
 
     If any part could later join a cycle, or they nest too deeply, nothing is untracked.
     """
@@ -67,7 +67,29 @@ def exempt(objects: Iterable[object]) -> None:
             return
         level = list({id(each): each for each in level if type(each) in kinds}.values())
         parts += level
+        if models := _models_among(kinds):
+            _share_fields_sets([each for each in level if type(each) in models])
         level = gc.get_referents(*level)
+
+
+def _share_fields_sets(models: Iterable[Any]) -> None:
+    """Give frozen models that have the same fields set one `model_fields_set` between them.
+
+    pydantic makes a set of 216 to 728 bytes for each, and changes it only in a copy.
+    """
+    for model in models:
+        shared = _shared_set(frozenset(model.__pydantic_fields_set__))
+        object.__setattr__(model, "__pydantic_fields_set__", shared)
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared_set(names: frozenset[str]) -> set[str]:
+    return set(names)  # pydantic's serializer takes no frozenset.
+
+
+@functools.lru_cache(maxsize=1024)
+def _models_among(kinds: frozenset[type]) -> frozenset[type]:
+    return frozenset(kind for kind in kinds if issubclass(kind, BaseModel))
 
 
 @functools.lru_cache(maxsize=1024)

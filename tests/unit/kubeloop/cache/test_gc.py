@@ -56,6 +56,28 @@ def test_an_exempt_object_is_freed_with_its_last_reference():
     assert alive() is None
 
 
+class Size(Model):
+    width: int = 0
+    height: int = 0
+
+
+class Box(Resource):
+    size: Size
+
+
+def test_exempt_models_share_their_fields_set_and_a_changed_copy_gets_its_own():
+    sizes = [{"width": 1}, {"width": 2}, {"height": 3}]
+    boxes = [codec.decode(Box, json.dumps({"size": size}).encode()) for size in sizes]
+    exempt(boxes)
+    first, second, _ = (box.size for box in boxes)
+
+    taller = first.model_copy(update={"height": 4})
+
+    assert first.model_fields_set is second.model_fields_set
+    assert taller.model_dump(exclude_unset=True) == {"width": 1, "height": 4}
+    assert [box.size.model_dump(exclude_unset=True) for box in boxes] == sizes
+
+
 class Remembers(Model):
     @cached_property
     def owner(self):
